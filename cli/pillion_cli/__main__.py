@@ -1,0 +1,3 @@
+from pillion_cli.main import main
+
+main(prog_name="pillion")

@@ -1,0 +1,33 @@
+"""The root command. It imports a subcommand only when that one runs, which keeps sidecars light."""
+
+import importlib
+import pkgutil
+
+import click
+
+from pillion_cli import commands
+from pillion_core import __version__
+from pillion_core.errors import PillionError
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except PillionError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="pillion")
+def main() -> None:
+    """Give agents on Kubernetes their MCP tools."""

@@ -1,0 +1,1 @@
+"""The controller: resolves references, renders configs, probes servers and writes status."""

@@ -1,0 +1,207 @@
+"""`config.json`: what the controller renders and a sidecar reads.
+
+Old sidecars outlive upgrades, so the format only grows. A reader ignores unknown fields. A field
+that narrows access comes with a name in its entry's `requires`, and a reader that does not know
+that name withholds the entry. An unknown `version` serves nothing.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from pillion_core.errors import PillionError
+
+VERSION = 1
+# A Secret holds 1 MiB. Files written by hand get more room.
+MAX_BYTES = 8 << 20
+FEATURES = frozenset({"limits", "pins", "required-overrides", "tool-policy"})
+
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(gt=0)]
+RetryPolicy = Literal["auto", "always", "conservative"]
+
+
+class ConfigError(PillionError):
+    """The file does not parse."""
+
+
+class UnknownVersionError(ConfigError):
+    """The file is from a format that this release does not know."""
+
+
+class _Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    def __repr__(self) -> str:
+        # Records hold credentials, and a repr ends up in tracebacks.
+        return f"{type(self).__name__}({getattr(self, 'name', '...')})"
+
+
+class Overrides(_Record, frozen=True):
+    """Which headers a run may set ("*" is any), and which it must."""
+
+    allow: tuple[str, ...] = ("Authorization",)
+    require: tuple[str, ...] = ()
+
+
+class ToolPolicy(_Record, frozen=True):
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    read_only: bool = False
+    # Tool name to approved digest. None turns pinning off; empty approves nothing.
+    pins: dict[str, str] | None = None
+
+
+class Limits(_Record, frozen=True):
+    max_concurrent_calls: Count | None = None
+    calls_per_minute: Count | None = None
+
+
+class Server(_Record, frozen=True):
+    # Unique in the file: the prefix of its tools and the name in its own route.
+    name: str
+    # The MCPServer as "namespace/name", for metrics.
+    source: str = ""
+    url: str = ""
+    # The address came from a Secret, so no part of it may be shown.
+    secret_url: bool = False
+    transport: Literal["http", "sse"] = "http"
+    headers: dict[str, str] = {}
+    # The OAuth access token. It replaces an Authorization in `headers`.
+    bearer: str | None = None
+    # The command that logs in, which an agent is told when the server answers 401.
+    login: str | None = None
+    # PEM certificates of a private CA.
+    ca: str | None = None
+    timeout: Seconds = 30.0
+    tool_call_timeout: Seconds | None = None
+    retry_policy: RetryPolicy = "auto"
+    overrides: Overrides = Overrides()
+    tools: ToolPolicy = ToolPolicy()
+    limits: Limits = Limits()
+    # Another namespace's server that only a Tool refers to: no pod gets it but through an Agent.
+    agent_only: bool = False
+    # Why the server must not be used. Such an entry needs no other field.
+    withheld: str | None = None
+    requires: tuple[str, ...] = ()
+
+
+class ToolRef(_Record, frozen=True):
+    server: str
+    tool: str
+
+
+class InlineServer(_Record, frozen=True):
+    name: str
+    url: str
+
+
+class Agent(_Record, frozen=True):
+    name: str
+    prompt: str = ""
+    tools: tuple[ToolRef, ...] = ()
+    # Server name to the headers that the Agent's overrides give it.
+    headers: dict[str, dict[str, str]] = {}
+    # `spec.mcpServers`: the Agent gets all of their tools, and they get no headers.
+    mcp_servers: tuple[InlineServer, ...] = ()
+    # One sentence for each tool or server of the Agent's that was left out.
+    problems: tuple[str, ...] = ()
+    withheld: str | None = None
+    requires: tuple[str, ...] = ()
+
+
+class Config(_Record, frozen=True):
+    version: int
+    revision: str = ""
+    servers: tuple[Server, ...] = ()
+    agents: tuple[Agent, ...] = ()
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Outline(msgspec.Struct):
+    revision: str = ""
+    servers: list[msgspec.Raw] = []
+    agents: list[msgspec.Raw] = []
+
+
+class _EntryOutline(msgspec.Struct):
+    name: str
+    requires: list[str] = []
+
+
+_Entry = TypeVar("_Entry", Server, Agent)
+
+
+def build(servers: Sequence[Server], agents: Sequence[Agent] = ()) -> Config:
+    """Sorts the entries, fills in `requires`, and derives the revision from the content."""
+    config = Config(
+        VERSION,
+        servers=tuple(
+            msgspec.structs.replace(server, requires=_features(server))
+            for server in sorted(servers, key=lambda server: server.name)
+        ),
+        agents=tuple(sorted(agents, key=lambda agent: agent.name)),
+    )
+    return msgspec.structs.replace(config, revision=hashlib.sha256(dumps(config)).hexdigest()[:16])
+
+
+def dumps(config: Config) -> bytes:
+    return msgspec.json.encode(config, order="deterministic")
+
+
+def loads(data: bytes) -> Config:
+    """Reads a config. An entry that needs an unknown feature comes back withheld."""
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"it is larger than {MAX_BYTES >> 20} MiB")
+    try:
+        text = data.decode("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned, strict=False).version
+        if version != VERSION:
+            raise UnknownVersionError(
+                f"its version is {version} and this sidecar reads {VERSION}; "
+                "restart the pod to get a newer sidecar"
+            )
+        outline = msgspec.json.decode(text, type=_Outline)
+        servers, agents = _entries(outline.servers, Server), _entries(outline.agents, Agent)
+    except UnicodeDecodeError:
+        raise ConfigError("it is not UTF-8") from None
+    except RecursionError:
+        raise ConfigError("it is nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise ConfigError(str(error)) from None
+    return Config(version, outline.revision, servers, agents)
+
+
+def _entries(raws: list[msgspec.Raw], kind: type[_Entry]) -> tuple[_Entry, ...]:
+    entries: dict[str, _Entry] = {}
+    for raw in raws:
+        outline = msgspec.json.decode(raw, type=_EntryOutline)
+        label = f"{kind.__name__.lower()} {outline.name!r}"
+        if outline.name in entries:
+            raise ConfigError(f"{label} appears twice")
+        if unknown := sorted(set(outline.requires) - FEATURES):
+            entries[outline.name] = kind(
+                outline.name,
+                withheld=f"it needs {', '.join(unknown)}, which this sidecar lacks; "
+                "restart the pod to get a newer sidecar",
+            )
+            continue
+        try:
+            entries[outline.name] = msgspec.json.decode(raw, type=kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"{label}: {error}") from None
+    return tuple(entries.values())
+
+
+def _features(server: Server) -> tuple[str, ...]:
+    policy = server.tools
+    used = {
+        "limits": server.limits != Limits(),
+        "pins": policy.pins is not None,
+        "required-overrides": bool(server.overrides.require),
+        "tool-policy": policy.allow is not None or bool(policy.deny) or policy.read_only,
+    }
+    return tuple(feature for feature, is_used in used.items() if is_used)

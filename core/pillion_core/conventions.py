@@ -1,0 +1,27 @@
+"""The public names that the components, and users' manifests, agree on."""
+
+GROUP = "ark.mckinsey.com"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+INJECT_LABEL = "pillion.dev/inject"
+# The webhook sets it to "true" on each pod that it injects, so that those can be selected.
+INJECTED_LABEL = "pillion.dev/injected"
+IMPORT_ANNOTATION = "pillion.dev/import"
+SERVERS_ANNOTATION = "pillion.dev/servers"
+AGENT_ANNOTATION = "pillion.dev/agent"
+CONFIG_REVISION_ANNOTATION = "pillion.dev/config-revision"
+
+SIDECAR_NAME = "pillion-proxy"
+CONFIG_SECRET = "pillion-config"
+CONFIG_KEY = "config.json"
+
+PROXY_PORT = 7411
+ADMIN_PORT = 7412
+URL_VARIABLE = "AGENT_MCP_URL"
+SERVERS_VARIABLE = "AGENT_MCP_SERVERS"
+
+OVERRIDES_HEADER = "Pillion-Overrides"
+OVERRIDES_META = "pillion.dev/overrides"
+# In a tool result's `_meta`, as {"server": NAME}, when the server refused a run's own credential.
+UNAUTHORIZED_META = "pillion.dev/unauthorized"

@@ -1,0 +1,13 @@
+"""Keeps other people's text harmless in a terminal, a status or an error."""
+
+
+def visible(text: str, *, limit: int | None = None, keep: str = "") -> str:
+    """Escapes control and formatting characters, except those in `keep`, and cuts at `limit`."""
+    if limit is not None and len(text) > limit:
+        text = text[:limit] + "..."
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
+        for char in text
+    )

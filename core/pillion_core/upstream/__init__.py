@@ -1,0 +1,1 @@
+"""The MCP client that the proxy calls with and the controller probes with."""

@@ -1,0 +1,1 @@
+"""What runs in a pod: the proxy sidecar and the ready-made agent."""

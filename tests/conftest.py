@@ -1,0 +1,24 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.processes import Process
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+# Every peer in these tests is on this machine.
+for name in list(os.environ):
+    if name.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        del os.environ[name]
+
+
+@pytest.fixture
+def spawn():
+    """Starts a Process that ends with the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *command, **options: stack.enter_context(Process(*command, **options))
