@@ -1,0 +1,1 @@
+"""Sample MCP servers on the official SDK, for the demo, the examples and the tests."""
