@@ -1,0 +1,122 @@
+"""A pod's port as a local URL, through the API server, as with `kubectl port-forward`.
+
+It reaches ports that listen on the pod's loopback only, and needs no route to the pod.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import aiohttp
+from pillion_core.upstream.network import proxy_for
+
+from pillion_cli import kube
+
+# Each message starts with its channel. The first on each channel holds only the port number.
+_PROTOCOL = "v4.channel.k8s.io"
+_DATA, _ERRORS = 0, 1
+
+
+@contextlib.contextmanager
+def to_pod(cluster: kube.Cluster, namespace: str, pod: str, port: int) -> Iterator[str]:
+    """Yields `http://127.0.0.1:N`. If the block fails because the tunnel did, that is the error."""
+    tunnel = _Tunnel(cluster, namespace, pod, port)
+    with asyncio.Runner() as runner:
+        server = runner.run(asyncio.start_server(tunnel.relay, "127.0.0.1", 0))
+        loop = runner.get_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        except Exception:
+            if tunnel.failure:
+                where = f"port {port} of pod {namespace}/{pod}"
+                raise kube.KubeError(f"cannot reach {where}: {tunnel.failure}") from None
+            raise
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            server.close()
+
+
+def to_service(
+    cluster: kube.Cluster, namespace: str, service: str, port: str
+) -> contextlib.AbstractContextManager[str]:
+    """The same for a Service's named port, on one of its ready pods."""
+    labels = f"kubernetes.io/service-name={service}"
+    for part in cluster.items("endpointslices", namespace, labels):
+        numbers = [each["port"] for each in part.get("ports") or [] if each.get("name") == port]
+        for endpoint in part.get("endpoints") or []:
+            if numbers and "targetRef" in endpoint and endpoint["conditions"].get("ready"):
+                return to_pod(cluster, namespace, endpoint["targetRef"]["name"], numbers[0])
+    raise kube.KubeError(f"Service {namespace}/{service} has no ready pod behind its port {port!r}")
+
+
+class _Tunnel:
+    """One WebSocket for each local connection."""
+
+    def __init__(self, cluster: kube.Cluster, namespace: str, pod: str, port: int) -> None:
+        self._cluster = cluster
+        self._url = f"{cluster.url}{kube.path('pods', namespace, pod)}/portforward?ports={port}"
+        self.failure: str | None = None
+
+    async def relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        cluster = self._cluster
+        timeout = aiohttp.ClientTimeout(total=kube.TIMEOUT_SECONDS)
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=timeout) as session,
+                session.ws_connect(
+                    self._url,
+                    protocols=[_PROTOCOL],
+                    headers=cluster.credentials(),
+                    ssl=cluster.tls,
+                    server_hostname=cluster.server_name,
+                    proxy=cluster.proxy or proxy_for(cluster.url),
+                ) as socket,
+            ):
+                sending = asyncio.create_task(self._send(reader, socket))
+                try:
+                    await self._receive(socket, writer)
+                finally:
+                    sending.cancel()
+        except aiohttp.WSServerHandshakeError as error:
+            self.failure = (
+                "you need the rights to get and create pods/portforward"
+                if error.status == 403
+                else f"the API server answered HTTP {error.status}; is the pod running?"
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            self.failure = str(error) or "the API server did not answer in time"
+        except (ConnectionError, asyncio.CancelledError):
+            # The local side is done. Python 3.11 would log a handler that ends cancelled.
+            pass
+        finally:
+            writer.close()
+
+    async def _send(
+        self, reader: asyncio.StreamReader, socket: aiohttp.ClientWebSocketResponse
+    ) -> None:
+        with contextlib.suppress(ConnectionError):
+            while data := await reader.read(1 << 16):
+                await socket.send_bytes(bytes([_DATA]) + data)
+        await socket.close()
+
+    async def _receive(
+        self, socket: aiohttp.ClientWebSocketResponse, writer: asyncio.StreamWriter
+    ) -> None:
+        opened = set()
+        async for message in socket:
+            if message.type is not aiohttp.WSMsgType.BINARY or not message.data:
+                continue
+            channel, data = message.data[0], message.data[1:]
+            if channel not in opened:
+                opened.add(channel)
+            elif channel == _ERRORS:
+                text = data.decode(errors="replace")
+                self.failure = "nothing listens there" if "refused" in text else text
+                return
+            else:
+                writer.write(data)
+                await writer.drain()

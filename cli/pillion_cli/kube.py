@@ -1,0 +1,212 @@
+"""The CLI's access to a cluster, with the user's own kubeconfig and rights.
+
+Objects are plain dicts, and kinds are named by their plural, as in kubectl.
+"""
+
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+import yaml
+from kubernetes.client.configuration import Configuration
+from kubernetes.config import incluster_config, kube_config
+from kubernetes.config.config_exception import ConfigException
+
+from pillion_core import conventions
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+Object = dict[str, Any]
+
+TIMEOUT_SECONDS = 20.0
+_PAGE = 500
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+_POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+_GROUPS = {
+    "agents": conventions.API_VERSION,
+    "customresourcedefinitions": "apiextensions.k8s.io/v1",
+    "deployments": "apps/v1",
+    "endpointslices": "discovery.k8s.io/v1",
+    "leases": "coordination.k8s.io/v1",
+    "mcpservers": conventions.API_VERSION,
+    "mutatingwebhookconfigurations": "admissionregistration.k8s.io/v1",
+    "subjectaccessreviews": "authorization.k8s.io/v1",
+    "tools": conventions.API_VERSION,
+}
+
+
+class KubeError(PillionError):
+    """`status` is the API server's HTTP status, or None if it gave none."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(visible(message, limit=1000))
+        self.status = status
+
+
+class Cluster:
+    def __init__(self, configuration: Configuration, namespace: str) -> None:
+        self.namespace = namespace
+        self.url: str = configuration.host
+        self.proxy: str | None = configuration.proxy
+        self.server_name: str | None = configuration.tls_server_name
+        self.tls = _tls_context(configuration)
+        self._configuration = configuration
+        self.http = httpx2.Client(verify=self.tls, proxy=self.proxy, timeout=TIMEOUT_SECONDS)
+
+    def credentials(self) -> dict[str, str]:
+        """The headers that authenticate a request. An exec plugin's token is kept fresh."""
+        token = self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+        return {"Authorization": token.strip()} if token else {}
+
+    def get(self, plural: str, name: str, namespace: str | None = None) -> Object:
+        return self.request("GET", path(plural, namespace, name))
+
+    def find(self, plural: str, name: str, namespace: str | None = None) -> Object | None:
+        try:
+            return self.get(plural, name, namespace)
+        except KubeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def items(self, plural: str, namespace: str | None = None, labels: str = "") -> list[Object]:
+        """A kind's objects in a namespace or, with None, in the whole cluster."""
+        found: list[Object] = []
+        query = {"limit": str(_PAGE), "labelSelector": labels, "continue": ""}
+        while True:
+            page = self.request("GET", path(plural, namespace), query=query)
+            found += page.get("items") or []
+            query["continue"] = page["metadata"].get("continue", "")
+            if not query["continue"]:
+                return found
+
+    def patch(self, plural: str, name: str, namespace: str | None, changes: Object) -> Object:
+        """A JSON merge patch. With `metadata.resourceVersion` it is conditional."""
+        return self.request("PATCH", path(plural, namespace, name), changes)
+
+    def request(
+        self,
+        method: str,
+        location: str,
+        body: Object | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Object:
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            response = self.http.request(
+                method,
+                self.url + location,
+                json=body,
+                params=query,
+                headers={**self.credentials(), "Content-Type": media},
+                extensions={"sni_hostname": self.server_name} if self.server_name else None,
+            )
+        except httpx2.LocalProtocolError:
+            # Its text quotes the header.
+            raise KubeError("the kubeconfig's token cannot be sent in a header") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            cause = str(error) or type(error).__name__
+            raise KubeError(f"cannot reach the cluster at {self.url}: {cause}") from None
+        return self._read(response, location)
+
+    def _read(self, response: httpx2.Response, location: str) -> Object:
+        try:
+            answer = response.json()
+        except ValueError:
+            answer = None
+        status = response.status_code
+        if isinstance(answer, dict) and response.is_success:
+            return answer
+        if status == 401:
+            raise KubeError("the cluster refused your credentials; log in to it again", status)
+        if isinstance(answer, dict) and answer.get("message"):
+            raise KubeError(str(answer["message"]), status)
+        if status == 404 and conventions.GROUP in location:
+            raise KubeError("this cluster lacks Pillion's CRDs; install the chart", status)
+        raise KubeError(f"{self.url} answered {location} with HTTP {status} and no object", status)
+
+
+def path(plural: str, namespace: str | None = None, name: str | None = None) -> str:
+    for part in (namespace, name):
+        if part is not None and not _NAME.fullmatch(part):
+            raise KubeError(f"{part!r} is not a Kubernetes name: use a-z, 0-9, '-' and '.'")
+    root = f"/apis/{_GROUPS[plural]}" if plural in _GROUPS else "/api/v1"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{plural}" + (f"/{name}" if name else "")
+
+
+def connect(
+    namespace: str | None = None, context: str | None = None, kubeconfig: str | None = None
+) -> Cluster:
+    """Reads the kubeconfig as kubectl does. In a pod without one, uses the ServiceAccount."""
+    configuration = Configuration()
+    files = _files(kubeconfig)
+    try:
+        merged = kube_config.KubeConfigMerger(files)
+        if merged.config is not None:
+            default = _load(merged, context, configuration)
+        elif "KUBERNETES_SERVICE_HOST" in os.environ and not context:
+            incluster_config.load_incluster_config(configuration)
+            with open(_POD_NAMESPACE) as file:
+                default = file.read()
+        else:
+            raise KubeError(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
+        return Cluster(configuration, (namespace or default).strip())
+    except (ConfigException, OSError) as error:
+        raise KubeError(f"cannot use the kubeconfig {files}: {error}") from None
+    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
+        # The parser's message would quote the file, credentials included.
+        raise KubeError(f"{files} is not a valid kubeconfig; try `kubectl config view`") from None
+
+
+def completions(plural: str, flags: Mapping[str, Any]) -> list[str]:
+    """Names for the shell to offer. A shell has no place for an error."""
+    try:
+        if plural == "contexts":
+            return _contexts(kube_config.KubeConfigMerger(_files(flags.get("kubeconfig"))))
+        cluster = connect(flags.get("namespace"), flags.get("context"), flags.get("kubeconfig"))
+        cluster.http.timeout = httpx2.Timeout(3)
+        objects = cluster.items(plural, None if plural == "namespaces" else cluster.namespace)
+        return [item["metadata"]["name"] for item in objects]
+    except Exception:
+        return []
+
+
+def _files(kubeconfig: str | None) -> str:
+    return kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+
+
+def _contexts(merged: kube_config.KubeConfigMerger) -> list[str]:
+    return [str(entry["name"]) for entry in merged.config.value["contexts"]]
+
+
+def _load(
+    merged: kube_config.KubeConfigMerger, context: str | None, configuration: Configuration
+) -> str:
+    """Fills in the configuration, and returns the context's namespace."""
+    # Of several files, kubectl takes the first that names a context. The library takes the last.
+    current = (file.get("current-context") for file in merged.config_files.values())
+    context = context or next(filter(None, current), None)
+    if context not in (known := _contexts(merged)):
+        problem = f"no context {context!r}" if context else "no current context"
+        raise KubeError(f"the kubeconfig has {problem}; --context takes: {', '.join(known)}")
+    loader = kube_config.KubeConfigLoader(
+        merged.config, context, config_base_path=None, config_persister=merged.save_changes
+    )
+    loader.load_and_set(configuration)
+    return str(loader.current_context["context"].get("namespace") or "default")
+
+
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    # Python 3.13 turns this on, and the CAs of older clusters do not pass it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not configuration.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if configuration.cert_file:
+        context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    return context
