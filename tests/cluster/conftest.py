@@ -1,0 +1,76 @@
+"""One cluster for the whole run, with the chart installed as a user would install it."""
+
+import pytest
+
+from tests.support.kube.helm import SYSTEM, Release
+from tests.support.kube.manifests import RESTRICTED
+from tests.support.kube.namespaces import namespaces
+from tests.support.kube.node import RUNTIME_IMAGE, WEBHOOK_IMAGE, Cluster
+
+
+def _image(reference):
+    return {"image": dict(zip(("repository", "tag"), reference.split(":"), strict=True))}
+
+
+VALUES = {
+    "webhook": _image(WEBHOOK_IMAGE),
+    "runtime": _image(RUNTIME_IMAGE),
+    "tls": {"provider": "self-signed"},
+}
+
+
+def pytest_collection_modifyitems(items):
+    # The first test would otherwise pay for the cluster's start out of its own time limit.
+    for item in items:
+        if "cluster" in item.fixturenames and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(240, func_only=True))
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    with Cluster() as started, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KUBECONFIG", str(started.kubeconfig))
+        yield started
+
+
+@pytest.fixture(scope="package")
+def kubectl(cluster):
+    return cluster.kubectl
+
+
+@pytest.fixture(scope="package")
+def chart(kubectl):
+    """The release. A test that upgrades it ends with `chart.upgrade()`, which restores it."""
+    kubectl.new_namespace(None, name=SYSTEM, labels=RESTRICTED)
+    release = Release(kubectl, VALUES)
+    release.upgrade()
+    return release
+
+
+def _namespaces(request, chart):
+    failures = request.session.testsfailed
+
+    def failed():
+        return request.session.testsfailed > failures
+
+    with namespaces(chart.kubectl, failed) as new:
+        yield new
+    if failed():
+        print(chart.kubectl.report())
+
+
+@pytest.fixture
+def new_namespace(request, chart):
+    yield from _namespaces(request, chart)
+
+
+@pytest.fixture(scope="module")
+def new_module_namespace(request, chart):
+    """For pods that the tests of one module share."""
+    yield from _namespaces(request, chart)
+
+
+@pytest.fixture
+def namespace(new_namespace):
+    """kubectl in a fresh namespace that is labelled for injection."""
+    return new_namespace()
