@@ -1,0 +1,32 @@
+"""The kinds of object that the controller reads or writes."""
+
+from typing import Any, NamedTuple
+
+from pillion_core.conventions import API_VERSION
+
+Json = dict[str, Any]
+# Namespace and name. The namespace is empty for a Namespace.
+Key = tuple[str, str]
+
+
+class Kind(NamedTuple):
+    name: str
+    plural: str
+    api_version: str = "v1"
+
+
+NAMESPACE = Kind("Namespace", "namespaces")
+SECRET = Kind("Secret", "secrets")
+CONFIG_MAP = Kind("ConfigMap", "configmaps")
+SERVICE = Kind("Service", "services")
+POD = Kind("Pod", "pods")
+EVENT = Kind("Event", "events")
+LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1")
+MCP_SERVER = Kind("MCPServer", "mcpservers", API_VERSION)
+TOOL = Kind("Tool", "tools", API_VERSION)
+AGENT = Kind("Agent", "agents", API_VERSION)
+
+
+def key_of(body: Json) -> Key:
+    metadata = body["metadata"]
+    return metadata.get("namespace", ""), metadata["name"]

@@ -1,0 +1,150 @@
+"""What the three kinds share: metadata, conditions, and rules stated once for Python and CEL."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from pillion_controller.kinds import Json, Key
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+NAMESPACE_PATTERN = rf"^{_LABEL}$"
+NAME_PATTERN = rf"^{_LABEL}(\.{_LABEL})*$"
+
+Name = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
+NamespaceName = Annotated[str, Field(max_length=63, pattern=NAMESPACE_PATTERN)]
+# Where Ark reads an empty namespace as the object's own.
+OptionalNamespace = Annotated[str, Field(max_length=63, pattern=rf"^({_LABEL})?$")]
+Word = Annotated[str, Field(min_length=1, max_length=256)]
+Url = Annotated[str, Field(max_length=4096, pattern=r"^https?://\S+$")]
+
+
+class InvalidError(PillionError):
+    """An object does not fit its schema. The message names fields, never their values."""
+
+
+class Model(BaseModel):
+    """Unknown fields are refused, since one may be a restriction that this release would miss.
+
+    So a field added later must not have a default in the CRD: during an upgrade, the API server
+    would show it to the old controller on every object.
+    """
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+    # Fields of which exactly one must be set.
+    one_of: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        # As the API server does, so that `headers:` with nothing under it means no headers.
+        if isinstance(data, dict):
+            return {name: value for name, value in data.items() if value is not None}
+        return data
+
+    @model_validator(mode="after")
+    def _check_one_of(self) -> Self:
+        if self.one_of and sum(getattr(self, name) is not None for name in self.one_of) != 1:
+            raise ValueError(self._one_of_message())
+        return self
+
+    @classmethod
+    def _one_of_message(cls) -> str:
+        return f"set exactly one of: {', '.join(map(to_camel, cls.one_of))}"
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Json:
+        schema: Json = handler.resolve_ref_schema(handler(core_schema))
+        if cls.one_of:
+            count = " + ".join(f"(has(self.{to_camel(name)}) ? 1 : 0)" for name in cls.one_of)
+            rule = {"rule": f"{count} == 1", "message": cls._one_of_message()}
+            schema["x-kubernetes-validations"] = [rule]
+        return schema
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Lenient(Model):
+    """For what others write too, or a later release did: unknown fields are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Metadata(Lenient):
+    name: Name
+    namespace: NamespaceName = "default"
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Condition(Lenient):
+    type: str
+    """What the condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """The cause, as one word."""
+    message: str = ""
+    """The cause and the fix, for people."""
+    observed_generation: int | None = None
+    """The metadata.generation that it describes."""
+    last_transition_time: str = ""
+    """When its status last changed."""
+
+
+Conditions = Annotated[
+    tuple[Condition, ...],
+    Field(
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    ),
+]
+
+
+class Resource(Model):
+    api_version: str = ""
+    kind: str = ""
+    metadata: Metadata
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.namespace, self.metadata.name
+
+    @classmethod
+    def parse(cls, body: Json) -> Self:
+        try:
+            return cls.model_validate(body, by_name=False)
+        except ValidationError as error:
+            raise InvalidError(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors(include_input=False)[:5]:
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+        message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        problems.append(visible(f"{path.lstrip('.')}: {message}", limit=300))
+    return "; ".join(problems)
+
+
+_PLAINER = {
+    "extra_forbidden": "unknown field",
+    "missing": "required",
+    "model_type": "must be a mapping",
+    "dict_type": "must be a mapping",
+    "tuple_type": "must be a list",
+    "string_type": "must be a string; put it in quotes",
+}
