@@ -52,7 +52,8 @@ class _Flaky:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         first = await receive()
         app = self._app
         # Clients put the method before the arguments, so the first chunk has it.

@@ -1,0 +1,85 @@
+"""Compares what a pinned server lists with its approvals, and reports the difference."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from prometheus_client import Gauge
+
+from pillion_controller.kinds import CONFIG_MAP, Json, Key
+from pillion_controller.pinning import record as records
+from pillion_controller.pinning.record import Record
+from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.resources.tool import ToolStatus
+from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from pillion_controller.hooks import Context
+
+PENDING = Gauge(
+    "pillion_controller_tools_pending_approval",
+    "Tools of a pinned server that are new or changed, and withheld until approved.",
+    ["server"],
+)
+
+
+class Reviewer:
+    def __init__(self, context: "Context") -> None:
+        self._context = context
+        # To tell that someone has approved a tool, which `pillion approve` does unannounced.
+        self._waiting: dict[Key, dict[str, str | None]] = {}
+
+    async def review(self, server: MCPServer, tools: list[Json]) -> Mapping[str, ToolStatus]:
+        namespace, name = server.key
+        stored = await self._context.kube.get(CONFIG_MAP, namespace, records.record_name(name))
+        before = records.load(stored) if stored else None
+        after = records.observe(before, tools)
+        if before is None or after != before or records.lacks_definitions(before, after):
+            await self._store(server, stored, after)
+        self._announce(server, before, after)
+        self._waiting[server.key] = after.pending
+        PENDING.labels(f"{namespace}/{name}").set(len(after.pending))
+        return {tool: _status(server, after, tool) for tool in after.pending}
+
+    def forget(self, key: Key) -> None:
+        self._waiting.pop(key, None)
+        with contextlib.suppress(KeyError):
+            PENDING.remove("/".join(key))
+
+    async def _store(self, server: MCPServer, stored: Json | None, record: Record) -> None:
+        """Both writes are conditional, so an approval made meanwhile is never overwritten."""
+        namespace, name = server.key
+        content = records.content(record)
+        if stored is None:
+            labels = {records.LABEL: "true"}
+            metadata = {"namespace": namespace, "name": records.record_name(name), "labels": labels}
+            await self._context.kube.create(CONFIG_MAP, {"metadata": metadata, **content})
+        elif any(stored.get(part) != value for part, value in content.items()):
+            await self._context.kube.replace(CONFIG_MAP, {**stored, **content})
+
+    def _announce(self, server: MCPServer, before: Record | None, after: Record) -> None:
+        event = self._context.event
+        if before is None:
+            message = f"Approved the {len(after.approved)} tools that were first discovered"
+            event(server, "ToolsPinned", message, warning=False)
+        known = before.pending if before else {}
+        if changed := [tool for tool, d in after.pending.items() if known.get(tool, "") != d]:
+            message = f"New or changed, and withheld until approved: {_names(changed)}"
+            event(server, "ToolDefinitionChanged", f"{message}; {_advice(server)}")
+        waited = self._waiting.get(server.key, {})
+        if approved := [tool for tool, d in waited.items() if d and after.approved.get(tool) == d]:
+            event(server, "ToolsApproved", f"Approved: {_names(approved)}", warning=False)
+
+
+def _status(server: MCPServer, record: Record, tool: str) -> ToolStatus:
+    cause = "Its definition has changed" if tool in record.approved else "It is new"
+    message = f"{cause}, so it is withheld until approved; {_advice(server)}"
+    return ToolStatus(state=records.PENDING_STATE, message=message)
+
+
+def _advice(server: MCPServer) -> str:
+    return f"run `pillion diff {server.metadata.name} -n {server.metadata.namespace}`"
+
+
+def _names(tools: Iterable[str]) -> str:
+    return visible(", ".join(sorted(tools)), limit=400)
