@@ -1,0 +1,1 @@
+"""What Pillion costs, measured beside its peers. `python -m benchmarks --help` lists the parts."""

@@ -1,0 +1,61 @@
+"""Stores a part's figures in results/, and writes its tables into docs/performance.md."""
+
+import datetime
+import json
+import os
+import platform
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.targets import Target
+from pillion_core.errors import PillionError
+
+RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parents[1] / "docs/performance.md"
+
+
+def machine() -> str:
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gibibytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"{os.cpu_count()} cores of {cpu[0] if cpu else platform.machine()}, {gibibytes:.0f} GiB, "
+        f"Linux, Python {platform.python_version()}"
+    )
+
+
+def publish(part: str, result: Mapping[str, Any], blocks: Mapping[str, str]) -> None:
+    """Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->`, for each block."""
+    RESULTS.mkdir(exist_ok=True)
+    stored = {"date": str(datetime.date.today()), "machine": machine(), "result": result}
+    (RESULTS / f"{part}.json").write_text(json.dumps(_rounded(stored), indent=1) + "\n")
+    page = PAGE.read_text()
+    for name, block in blocks.items():
+        before, opening, rest = page.partition(f"<!-- {name} -->\n")
+        _, closing, after = rest.partition(f"<!-- /{name} -->")
+        if not closing:
+            raise PillionError(f"{PAGE.name} has no markers for the block {name!r}")
+        page = f"{before}{opening}{block}\n{closing}{after}"
+    PAGE.write_text(page)
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Markdown. The first column names the row, and the rest are aligned as figures."""
+    lines = [head, ["---", *["--:"] * (len(head) - 1)], *rows]
+    return "\n".join("| " + " | ".join(map(figure, line)) + " |" for line in lines)
+
+
+def target_table(targets: Iterable[Target]) -> str:
+    rows = [(t.what, t.value, t.at_most, "yes" if t.is_met else "**no**") for t in targets]
+    return table(("Check", "Measured", "At most", "Met"), rows)
+
+
+def figure(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value)
+
+
+def _rounded(value: Any) -> Any:
+    return json.loads(json.dumps(value), parse_float=lambda text: float(f"{float(text):.5g}"))
