@@ -1,0 +1,39 @@
+{{- with .Values.networkPolicy }}
+{{- if .enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pillion.metadata" (list $ "webhook") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pillion.selector" (list $ "webhook") | nindent 6 }}
+  # The webhook calls nothing.
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: https}]
+      {{- with .apiServerFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- with .metricsFrom }}
+    - ports: [{port: metrics}]
+      from: {{ toJson . }}
+    {{- end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pillion.metadata" (list $ "controller") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pillion.selector" (list $ "controller") | nindent 6 }}
+  # The controller must reach every MCP server, wherever it is.
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: http}]
+      {{- if .apiServerFrom }}
+      from: {{ concat .apiServerFrom .metricsFrom .callbackFrom | toJson }}
+      {{- end }}
+{{- end }}
+{{- end }}

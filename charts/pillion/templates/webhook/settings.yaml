@@ -1,0 +1,21 @@
+{{- define "pillion.settings" }}
+{{- $runtime := .Values.runtime }}
+{{- $settings := pick $runtime "port" "adminPort" "logLevel" "maxNameLength" "resources" }}
+{{- $pullSecrets := list }}
+{{- range $runtime.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets (dict "name" .) }}{{ end }}
+{{- merge $settings (dict
+  "image" (include "pillion.image" (list . $runtime.image))
+  "imagePullPolicy" $runtime.image.pullPolicy
+  "imagePullSecrets" $pullSecrets
+  "trustedRepositories" (prepend $runtime.trustedRepositories $runtime.image.repository)
+  "env" (include "pillion.env" $runtime.env | fromJsonArray)
+) | toPrettyJson }}
+{{- end -}}
+
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "pillion.metadata" (list . "webhook") | nindent 2 }}
+data:
+  settings.json: |
+    {{- include "pillion.settings" . | nindent 4 }}

@@ -1,0 +1,88 @@
+# docs/install.md describes every value.
+
+# Serve only these namespaces, with Roles in place of cluster-wide rights. Empty: all.
+namespaces: []
+# Never injected, whatever their label. So are the release's own, kube-system and cert-manager.
+excludedNamespaces: []
+
+crds:
+  takeOver: false # Replace the MCPServer, Tool and Agent CRDs that Ark installed.
+
+tls:
+  provider: cert-manager # or self-signed, or existing
+  certManager:
+    issuerRef: {} # Empty: a CA of the release's own.
+  existing:
+    secretName: ""
+    caBundle: ""
+
+webhook:
+  # The control plane image. The controller runs from it too.
+  image:
+    repository: localhost/pillion-webhook
+    tag: "" # Empty: the chart's appVersion.
+    pullPolicy: IfNotPresent
+    pullSecrets: []
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  env: {}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+controller:
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: {cpu: 20m, memory: 160Mi}
+    limits: {memory: 512Mi}
+  env: {} # Such as HTTPS_PROXY and NO_PROXY.
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# The sidecar. A pod's pillion.dev/proxy-* annotations override these.
+runtime:
+  image:
+    repository: localhost/pillion-runtime
+    tag: ""
+    pullPolicy: IfNotPresent
+    pullSecrets: [] # Added to injected pods, so each must exist in their namespaces.
+  trustedRepositories: [] # Besides the one above, for copies of injected pods. Globs.
+  port: 7411
+  adminPort: 7412
+  logLevel: info
+  maxNameLength: 59
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {cpu: "1", memory: 256Mi}
+  env: {} # Such as ARK_MCP_TOOL_CALL_MAX_ATTEMPTS, HTTPS_PROXY and OTEL_EXPORTER_OTLP_ENDPOINT.
+
+oauth:
+  callbackURL: "" # Empty: `pillion auth login` relays the callback from the user's machine.
+  loginGroups: [system:authenticated]
+
+networkPolicy:
+  enabled: false
+  apiServerFrom: [] # The API server, as NetworkPolicy peers. Empty: any source.
+  metricsFrom: [] # Prometheus.
+  callbackFrom: [] # Whatever serves oauth.callbackURL.
+
+monitoring:
+  podMonitor: false
+  alerts: false
+  labels: {}
+
+test:
+  namespace: "" # A labelled namespace for the pod of `helm test`. Empty: a temporary one.
