@@ -1,0 +1,141 @@
+"""`pillion agent`: the ready-made agent, and `submit` to give it work."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from pillion_core import log
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from pillion_runtime.agent.task import Answer
+
+# Line breaks, and the spaces and joiners that ordinary prose and emoji are written with.
+_PROSE = "\n\t\u00a0\u2009\u200c\u200d\u202f\u3000"
+
+_output = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="How to print."
+)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--prompt", metavar="TEXT", help="Run this one task, with no queue. - reads stdin.")
+@_output
+@click.pass_context
+def command(context: click.Context, prompt: str | None, output: str) -> None:
+    """Run the ready-made agent: a queue worker, or one task.
+
+    \b
+    AGENT_MODEL          the model's name
+    AGENT_PROVIDER       anthropic (default) or openai
+    ANTHROPIC_API_KEY    or OPENAI_API_KEY
+    ANTHROPIC_BASE_URL   or OPENAI_BASE_URL, for a compatible server
+    AGENT_SYSTEM_PROMPT  the instructions, unless the pod is bound to an Agent
+    TASK_QUEUE_URL       a Redis URL or host:port; not needed with --prompt
+
+    Tools come from the sidecar at AGENT_MCP_URL or, without one, from AGENT_MCP_SERVERS.
+    """
+    if context.invoked_subcommand:
+        if prompt is not None or output != "text":
+            raise click.UsageError("options for submit go after it")
+        return
+    # A container's first process ignores a signal that it has no handler for.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0 if prompt is None else 143))
+    from pillion_runtime.agent import settings, task
+
+    if prompt is None:
+        agent, worker = settings.for_worker(os.environ)
+        log.configure(agent.log_level)
+        from pillion_runtime.agent.main import work
+
+        asyncio.run(work(agent, worker))
+    else:
+        agent = settings.for_one_task(os.environ)
+        one = task.parse(_fields(prompt, None))
+        # The steps say what went wrong, more plainly than the libraries do.
+        log.configure("error")
+        from pillion_runtime.agent.main import answer_once
+
+        _print(asyncio.run(answer_once(agent, one, _step)), output)
+
+
+@command.command()
+@click.argument("text")
+@click.option("--wait", is_flag=True, help="Wait for the task to end, and print its answer.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Wait, but give up after this long. The task stays queued.",
+)
+@click.option(
+    "--overrides", type=click.File("rb"), help="A JSON file of headers for this task alone."
+)
+@click.option("--queue", "url", envvar="TASK_QUEUE_URL", show_envvar=True, help="Redis's address.")
+@click.option("--stream", envvar="TASK_QUEUE_STREAM", show_envvar=True, help="The stream's name.")
+@_output
+def submit(
+    text: str,
+    wait: bool,
+    timeout: float | None,
+    overrides: BinaryIO | None,
+    url: str | None,
+    stream: str | None,
+    output: str,
+) -> None:
+    """Queue TEXT as a task, and print its id. With - as TEXT, read it from stdin."""
+    from pillion_runtime.agent import queue, settings, submission
+
+    if not (url := (url or "").strip()):
+        raise PillionError("TASK_QUEUE_URL is not set (a Redis URL or host:port); or use --queue")
+    name = (stream or "").strip() or settings.DEFAULT_STREAM
+    fields = _fields(text, overrides)
+
+    async def run() -> None:
+        client = queue.connect(url)
+        try:
+            queued = await submission.submit(client, name, fields)
+            if not (wait or timeout):
+                click.echo(json.dumps({"task_id": queued.id}) if output == "json" else queued.id)
+                return
+            _step(f"queued {queued.id}")
+            _print(await asyncio.wait_for(queued.answer(), timeout), output, task_id=queued.id)
+        except TimeoutError:
+            raise PillionError(
+                f'no result after {timeout:g} s; the task stays queued. Is a worker on "{name}"?'
+            ) from None
+        finally:
+            await client.aclose()
+
+    asyncio.run(run())
+
+
+def _fields(text: str, overrides: BinaryIO | None) -> dict[bytes, bytes]:
+    from pillion_runtime.agent.task import MAX_OVERRIDES_BYTES, MAX_PROMPT_BYTES
+
+    prompt = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1) if text == "-" else os.fsencode(text)
+    if overrides is None:
+        return {b"prompt": prompt}
+    given = overrides.read(MAX_OVERRIDES_BYTES + 1)
+    if not given.strip():
+        # Most likely the command that was to write it failed.
+        raise PillionError("the overrides file is empty; leave out --overrides to use none")
+    return {b"prompt": prompt, b"overrides": given}
+
+
+def _step(text: str) -> None:
+    click.echo(visible(text), err=True)
+
+
+def _print(answer: "Answer", output: str, **fields: str) -> None:
+    if output == "text":
+        click.echo(visible(answer.text.replace("\r\n", "\n"), keep=_PROSE))
+        return
+    tokens = {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens}
+    click.echo(json.dumps({**fields, "result": answer.text, **tokens}))

@@ -1,0 +1,36 @@
+"""The two ways to run the agent: as a queue worker, or for one task."""
+
+import asyncio
+import contextlib
+import signal
+
+from pillion_core import log
+from pillion_runtime.agent import health, queue
+from pillion_runtime.agent.errors import TaskError
+from pillion_runtime.agent.loop import Report
+from pillion_runtime.agent.settings import AgentSettings, WorkerSettings
+from pillion_runtime.agent.solver import Solver
+from pillion_runtime.agent.task import Answer, Task
+from pillion_runtime.agent.worker import Worker
+
+
+async def work(agent: AgentSettings, settings: WorkerSettings) -> None:
+    async with (
+        contextlib.aclosing(queue.connect(settings.queue_url)) as client,
+        contextlib.aclosing(Solver(agent, log.warning)) as solver,
+    ):
+        tasks = queue.Queue(client, settings.stream, settings.consumer, settings.lease)
+        worker = Worker(tasks, solver, settings)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, worker.stop)
+        async with health.serve(settings.health_host, settings.health_port, worker.why_unready):
+            await worker.run()
+
+
+async def answer_once(agent: AgentSettings, task: Task, report: Report) -> Answer:
+    async with contextlib.aclosing(Solver(agent, report)) as solver:
+        try:
+            await asyncio.wait_for(solver.connect(), agent.timeout)
+        except TimeoutError:
+            raise TaskError(f"no tools after {agent.timeout:g} s (AGENT_TIMEOUT_SECONDS)") from None
+        return await solver.solve(task, report)

@@ -1,0 +1,86 @@
+"""A conversation in terms that belong to no provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from pillion_core.text import visible
+from pillion_runtime.agent.errors import RequestRefusedError, TaskError
+from pillion_runtime.agent.results import ToolResult
+from pillion_runtime.agent.settings import ModelSettings
+
+# The SDKs insist on a key. Servers that need none ignore it.
+NO_KEY = "unused"
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    # None when the model wrote something other than a JSON object.
+    arguments: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    calls: list[ToolCall]
+    stop: Literal["done", "length", "context", "refusal"]
+    input_tokens: int
+    output_tokens: int
+    # What the provider wants back on the next turn, signed reasoning included.
+    message: Any
+
+
+@dataclass
+class Turn:
+    reply: Reply
+    # One for each of the reply's calls.
+    results: list[ToolResult]
+
+
+@dataclass
+class Conversation:
+    system_prompt: str
+    prompt: str
+    turns: list[Turn] = field(default_factory=list)
+
+
+class Model(Protocol):
+    async def reply(self, conversation: Conversation, tools: Sequence[ToolSpec]) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+def status_error(status: int, body: object, settings: ModelSettings) -> TaskError:
+    answered = f"the model's API answered {status}"
+    if status in (401, 403):
+        # The body may quote the key.
+        return TaskError(f"{answered}; check {settings.provider.upper()}_API_KEY and its rights")
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    detail = str(body.get("message", body) if isinstance(body, dict) else body or "no reason given")
+    for secret in filter(None, (settings.api_key, settings.auth_token)):
+        detail = detail.replace(secret, "[redacted]")
+    message = f"{answered}: {visible(detail, limit=500)}"
+    if status == 404:
+        message += f"; check AGENT_MODEL and {settings.provider.upper()}_BASE_URL"
+    return (RequestRefusedError if status in (400, 413, 422) else TaskError)(message)
+
+
+def connection_error(error: Exception) -> TaskError:
+    return TaskError(f"cannot reach the model's API ({type(error.__cause__ or error).__name__})")
+
+
+def unreadable_reply(settings: ModelSettings) -> TaskError:
+    return TaskError(
+        f"the model's API did not answer in the {settings.provider} format; "
+        f"check AGENT_PROVIDER and {settings.provider.upper()}_BASE_URL"
+    )

@@ -1,0 +1,230 @@
+"""The task queue on Redis Streams.
+
+The consumer group's pending list is the only state:
+
+- A task's entry stays in its stream until the task ends, so a retry keeps its id and its overrides
+  are never copied.
+- An entry's idle time is its lease. A worker resets it while it works, and any worker takes an
+  entry that has been idle for a whole lease.
+- An entry's delivery count is its attempt. With the consumer's name it proves who holds the task.
+- A task that waits for a retry is held by nobody, with an idle time that runs out when it is due.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+from pillion_runtime.agent.task import MAX_PROMPT_BYTES, Answer
+
+GROUP = "agent-workers"
+# No pod can have this name.
+WAITING = "(waiting)"
+LONGEST_BLOCK = 1.0
+_FORGET_CONSUMER_AFTER_MS = 60 * 60 * 1000
+
+_PRELUDE = f"""
+local stream, group = KEYS[1], '{GROUP}'
+local function pending(id) return redis.call('XPENDING', stream, group, id, id, 1)[1] end
+local function holds(consumer, id, attempt)
+  local entry = pending(id)
+  return entry and entry[2] == consumer and entry[4] == tonumber(attempt)
+end
+"""
+
+# Each rollout brings new pod names, and Redis never forgets a consumer by itself.
+_FORGET = f"""
+for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
+  if consumer[4] == 0 and consumer[6] > {_FORGET_CONSUMER_AFTER_MS} then
+    redis.call('XGROUP', 'DELCONSUMER', stream, group, consumer[2])
+  end
+end
+"""
+
+_RECLAIM = """
+local consumer, lease, count = unpack(ARGV)
+local claimed = {}
+for _, idle in ipairs(redis.call('XPENDING', stream, group, 'IDLE', lease, '-', '+', count)) do
+  local entry = redis.call('XCLAIM', stream, group, consumer, 0, idle[1])[1]
+  if entry then
+    table.insert(claimed, {idle[1], entry[2], idle[4] + 1})
+  else
+    redis.call('XACK', stream, group, idle[1])
+  end
+end
+return claimed
+"""
+
+_RENEW = """
+local lost = {}
+for i = 2, #ARGV, 2 do
+  if not (holds(ARGV[1], ARGV[i], ARGV[i + 1])
+      and redis.call('XCLAIM', stream, group, ARGV[1], 0, ARGV[i], 'JUSTID')[1]) then
+    table.insert(lost, i / 2 - 1)
+  end
+end
+return lost
+"""
+
+_RELEASE = f"""
+local consumer, id, attempt, idle, spent = unpack(ARGV)
+if not holds(consumer, id, attempt) then return 0 end
+redis.call('XCLAIM', stream, group, '{WAITING}', 0, id, 'IDLE', idle, 'RETRYCOUNT', spent, 'JUSTID')
+return 1
+"""
+
+# A script is not rolled back, so the one step that Redis may refuse, XADD, comes first.
+_END = """
+local consumer, id, attempt, fenced = unpack(ARGV, 1, 4)
+if not pending(id) or (fenced == '1' and not holds(consumer, id, attempt)) then return 0 end
+redis.call('XADD', KEYS[2], '*', 'task_id', id, unpack(ARGV, 5))
+redis.call('XACK', stream, group, id)
+redis.call('XDEL', stream, id)
+return 1
+"""
+
+
+class QueueError(PillionError):
+    """Redis cannot be reached, or refused a command."""
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery:
+    id: str
+    fields: Mapping[bytes, bytes] = field(repr=False)
+    attempt: int
+
+    @classmethod
+    def read(cls, id: bytes, pairs: Iterable[tuple[bytes, bytes]], attempt: int) -> "Delivery":
+        return cls(id.decode(), {name.strip().lower(): value for name, value in pairs}, attempt)
+
+
+def results_stream(stream: str) -> str:
+    return f"{stream}-results"
+
+
+def dead_stream(stream: str) -> str:
+    return f"{stream}-dead"
+
+
+def connect(url: str) -> redis.asyncio.Redis:
+    """A client for a Redis URL or `host:port`. It connects on first use."""
+    try:
+        client: redis.asyncio.Redis = redis.asyncio.Redis.from_url(
+            url if "://" in url else f"redis://{url}",
+            # A silent resend could queue a task twice.
+            retry=Retry(NoBackoff(), 0),
+            protocol=2,
+            socket_timeout=LONGEST_BLOCK + 9,
+            socket_connect_timeout=5,
+            max_connections=2000,
+        )
+        # The URL's options are only checked when a connection is made.
+        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError, redis.RedisError):
+        raise PillionError(
+            "TASK_QUEUE_URL must be host:port or a redis://, rediss:// or unix:// URL, "
+            "with any password percent-encoded"
+        ) from None
+    return client
+
+
+@contextlib.contextmanager
+def redis_errors() -> Iterator[None]:
+    try:
+        yield
+    except (redis.RedisError, OSError) as error:
+        raise QueueError(f"Redis: {visible(str(error), limit=300)}") from None
+
+
+class Queue:
+    """One worker's view of the queue."""
+
+    def __init__(
+        self, client: redis.asyncio.Redis, stream: str, consumer: str, lease: float
+    ) -> None:
+        self._redis = client
+        self._stream = stream
+        self._consumer = consumer
+        self._lease_ms = int(lease * 1000)
+
+    async def join(self) -> None:
+        """Creates the group at the stream's start, so that earlier tasks are not skipped."""
+        with redis_errors():
+            try:
+                await self._redis.xgroup_create(self._stream, GROUP, id="0", mkstream=True)
+            except redis.ResponseError as error:
+                if "BUSYGROUP" not in str(error):
+                    raise
+        await self._script(_FORGET)
+
+    async def take(self, count: int, wait: float) -> list[Delivery]:
+        """New tasks. Waits up to `wait` seconds for the first."""
+        with redis_errors():
+            reply: Any = await self._redis.xreadgroup(
+                GROUP, self._consumer, {self._stream: ">"}, count, block=int(wait * 1000) or None
+            )
+        return [
+            Delivery.read(id, fields.items(), 1) for _, entries in reply for id, fields in entries
+        ]
+
+    async def reclaim(self, count: int) -> list[Delivery]:
+        """Tasks whose worker has gone silent, or whose retry is due."""
+        claimed = await self._script(_RECLAIM, self._consumer, self._lease_ms, count)
+        return [
+            Delivery.read(id, zip(flat[::2], flat[1::2], strict=True), attempt)
+            for id, flat, attempt in claimed
+        ]
+
+    async def renew(self, held: Sequence[Delivery]) -> list[Delivery]:
+        """Extends the leases, and returns the tasks that are no longer this worker's."""
+        pairs = [part for delivery in held for part in (delivery.id, str(delivery.attempt))]
+        return [held[index] for index in await self._script(_RENEW, self._consumer, *pairs)]
+
+    async def retry(self, delivery: Delivery, delay: float) -> bool:
+        idle = max(0, self._lease_ms - int(delay * 1000))
+        return bool(await self._script(_RELEASE, *self._proof(delivery), idle, delivery.attempt))
+
+    async def hand_back(self, delivery: Delivery) -> bool:
+        """Offers the task to other workers at once. The attempt does not count."""
+        arguments = (*self._proof(delivery), self._lease_ms, delivery.attempt - 1)
+        return bool(await self._script(_RELEASE, *arguments))
+
+    async def complete(self, delivery: Delivery, answer: Answer) -> bool:
+        """Ends the task unless it has ended. The first answer wins, even from a lapsed lease."""
+        fields = {
+            "result": answer.text.encode(errors="replace"),
+            "input_tokens": answer.input_tokens,
+            "output_tokens": answer.output_tokens,
+        }
+        return await self._end(delivery, results_stream(self._stream), fields, fenced=False)
+
+    async def bury(self, delivery: Delivery, error: str, attempt: int) -> bool:
+        """Moves the task to the dead stream, unless another worker is now trying it."""
+        fields = {
+            "prompt": delivery.fields.get(b"prompt", b"")[:MAX_PROMPT_BYTES],
+            "error": error.encode(errors="replace"),
+            "attempt": attempt,
+        }
+        return await self._end(delivery, dead_stream(self._stream), fields, fenced=True)
+
+    async def _end(
+        self, delivery: Delivery, target: str, fields: Mapping[str, object], *, fenced: bool
+    ) -> bool:
+        flat = [part for pair in fields.items() for part in pair]
+        proof = self._proof(delivery)
+        return bool(await self._script(_END, *proof, int(fenced), *flat, keys=[target]))
+
+    def _proof(self, delivery: Delivery) -> tuple[str, str, int]:
+        return self._consumer, delivery.id, delivery.attempt
+
+    async def _script(self, body: str, *arguments: Any, keys: Sequence[str] = ()) -> Any:
+        with redis_errors():
+            script = self._redis.register_script(_PRELUDE + body)
+            return await script([self._stream, *keys], arguments)

@@ -1,0 +1,185 @@
+"""The agent's variables. An empty one counts as unset, and no message quotes a URL or a key."""
+
+import math
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pillion_core import conventions, headers, log, server_list
+from pillion_core.config import InlineServer
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+PROVIDERS = ("anthropic", "openai")
+DEFAULT_STREAM = "agent-tasks"
+DAY = 24 * 60 * 60
+
+
+class SettingsError(PillionError):
+    """A variable is missing or cannot be used."""
+
+
+@dataclass(frozen=True, repr=False)
+class ModelSettings:
+    provider: str
+    name: str
+    base_url: str | None
+    api_key: str | None
+    auth_token: str | None
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    model: ModelSettings
+    # None means the prompt of the Agent that the sidecar is bound to.
+    system_prompt: str | None
+    sidecar_url: str | None = field(repr=False)
+    servers: list[InlineServer]
+    timeout: float
+    max_turns: int
+    max_result_characters: int
+    log_level: str
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    queue_url: str = field(repr=False)
+    stream: str
+    consumer: str
+    concurrency: int
+    max_retries: int
+    retry_delay: float
+    lease: float
+    drain: float
+    # None is every address.
+    health_host: str | None
+    health_port: int
+
+
+class _Variables:
+    """Collects every problem, so that one failed start shows them all."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self.problems: list[str] = []
+
+    def text(self, name: str) -> str | None:
+        return self._environ.get(name, "").strip() or None
+
+    def required(self, name: str, meaning: str) -> str:
+        value = self.text(name)
+        if value is None:
+            self.problems.append(f"{name} is not set ({meaning})")
+        return value or ""
+
+    def choice(self, name: str, choices: tuple[str, ...], default: str) -> str:
+        value = (self.text(name) or default).lower()
+        if value not in choices:
+            self._refuse(name, f"one of {', '.join(choices)}")
+        return value
+
+    def seconds(self, name: str, default: float, least: float) -> float:
+        try:
+            value = float(self.text(name) or default)
+        except ValueError:
+            value = math.nan
+        if not least <= value <= DAY:
+            self._refuse(name, f"a number of seconds from {least:g} to {DAY}")
+        return value
+
+    def count(self, name: str, default: int, least: int, most: int) -> int:
+        try:
+            value = int(self.text(name) or default)
+        except ValueError:
+            value = least - 1
+        if not least <= value <= most:
+            self._refuse(name, f"a whole number from {least} to {most}")
+        return value
+
+    def url(self, name: str) -> str | None:
+        value = self.text(name)
+        if value and not server_list.is_http_url(value):
+            self.problems.append(f"{name} must be a full http:// or https:// URL")
+        return value
+
+    def key(self, name: str) -> str | None:
+        value = self.text(name)
+        if value and (headers.problem("Authorization", value) or not value.isascii()):
+            self.problems.append(f"{name} has a line break or another character that no key has")
+        return value
+
+    def check(self) -> None:
+        if self.problems:
+            raise SettingsError("; ".join(self.problems))
+
+    def _refuse(self, name: str, expected: str) -> None:
+        shown = visible(self.text(name) or "", limit=40)
+        self.problems.append(f'{name} must be {expected}, not "{shown}"')
+
+
+def for_one_task(environ: Mapping[str, str]) -> AgentSettings:
+    variables = _Variables(environ)
+    agent = _agent(variables)
+    variables.check()
+    return agent
+
+
+def for_worker(environ: Mapping[str, str]) -> tuple[AgentSettings, WorkerSettings]:
+    variables = _Variables(environ)
+    settings = _agent(variables), _worker(variables)
+    variables.check()
+    return settings
+
+
+def _agent(variables: _Variables) -> AgentSettings:
+    model = _model(variables)
+    sidecar_url = variables.url(conventions.URL_VARIABLE)
+    servers = []
+    if not sidecar_url:
+        variables.required("AGENT_SYSTEM_PROMPT", "the agent's instructions")
+        try:
+            servers = server_list.parse(variables.text(conventions.SERVERS_VARIABLE) or "")
+        except server_list.ServerListError as error:
+            variables.problems.append(f"{conventions.SERVERS_VARIABLE}: {visible(str(error))}")
+    return AgentSettings(
+        model=model,
+        system_prompt=variables.text("AGENT_SYSTEM_PROMPT"),
+        sidecar_url=sidecar_url,
+        servers=servers,
+        timeout=variables.seconds("AGENT_TIMEOUT_SECONDS", 120, least=0.1),
+        max_turns=variables.count("AGENT_MAX_TURNS", 25, 1, 1000),
+        max_result_characters=variables.count("AGENT_MAX_RESULT_CHARACTERS", 50_000, 100, 10**7),
+        log_level=variables.choice("AGENT_LOG_LEVEL", tuple(log.LEVELS), "info"),
+    )
+
+
+def _model(variables: _Variables) -> ModelSettings:
+    name = variables.required("AGENT_MODEL", "the model's name at its provider")
+    provider = variables.choice("AGENT_PROVIDER", PROVIDERS, "anthropic")
+    prefix = provider.upper()
+    base_url = variables.url(f"{prefix}_BASE_URL")
+    api_key = variables.key(f"{prefix}_API_KEY")
+    auth_token = variables.key("ANTHROPIC_AUTH_TOKEN") if provider == "anthropic" else None
+    if provider in PROVIDERS and not (base_url or auth_token):
+        variables.required(f"{prefix}_API_KEY", f"or set {prefix}_BASE_URL to a server of your own")
+    max_tokens = variables.count("AGENT_MAX_TOKENS", 8000, 1, 10**7)
+    return ModelSettings(provider, name, base_url, api_key, auth_token, max_tokens)
+
+
+def _worker(variables: _Variables) -> WorkerSettings:
+    in_pod = variables.text("KUBERNETES_SERVICE_HOST")
+    return WorkerSettings(
+        queue_url=variables.required(
+            "TASK_QUEUE_URL", "a Redis URL or host:port; --prompt runs one task without a queue"
+        ),
+        stream=variables.text("TASK_QUEUE_STREAM") or DEFAULT_STREAM,
+        consumer=variables.text("POD_NAME") or socket.gethostname(),
+        concurrency=variables.count("AGENT_MAX_CONCURRENT_TASKS", 5, 1, 1000),
+        max_retries=variables.count("AGENT_MAX_RETRIES", 3, 0, 1000),
+        retry_delay=variables.seconds("AGENT_RETRY_DELAY_SECONDS", 5, least=0),
+        lease=variables.seconds("AGENT_LEASE_SECONDS", 30, least=1),
+        drain=variables.seconds("AGENT_DRAIN_SECONDS", 25, least=0),
+        health_host=variables.text("AGENT_HEALTH_HOST") or (None if in_pod else "127.0.0.1"),
+        health_port=variables.count("AGENT_HEALTH_PORT", 8080, 1, 65535),
+    )

@@ -1,0 +1,123 @@
+"""A task and its answer, and how a task is read from a queue entry."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from pillion_core import headers
+from pillion_core.text import visible
+from pillion_runtime.agent.errors import PermanentError
+
+MAX_PROMPT_BYTES = 4 << 20
+MAX_OVERRIDES_BYTES = 64 << 10
+
+# Server name to the headers that one task gives it.
+Overrides = dict[str, dict[str, str]]
+
+# Other headers, such as a tenant's name, may well be the very thing that a tool is asked about.
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
+_SHORTEST_CREDENTIAL = 8
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: str
+    overrides: Overrides = field(default_factory=dict, repr=False)
+
+    def redact(self, text: str) -> str:
+        """Removes this task's credentials, which a server may echo and a model then repeat."""
+        for given in self.overrides.values():
+            for name, value in given.items():
+                if _CREDENTIAL_HEADER.search(name):
+                    for secret in (value, value.rpartition(" ")[2]):
+                        if len(secret) >= _SHORTEST_CREDENTIAL:
+                            text = text.replace(secret, "[redacted]")
+        return text
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    input_tokens: int
+    output_tokens: int
+
+
+class _Value(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    value: str | int | None = None
+    value_from: object = None
+
+
+class _Header(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    value: _Value | str | int
+
+
+class _Override(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    headers: list[_Header]
+    server: str = ""
+    resource_type: str = "mcpserver"
+    label_selector: object = None
+
+
+def parse(fields: Mapping[bytes, bytes]) -> Task:
+    """Reads an entry. Unknown fields are the producer's own."""
+    if b"override" in fields:
+        # Ignoring it would run the task with the shared credential.
+        raise PermanentError('the field "override" must be named "overrides"')
+    prompt = fields.get(b"prompt", b"")
+    if len(prompt) > MAX_PROMPT_BYTES:
+        raise PermanentError(f"the prompt is larger than {MAX_PROMPT_BYTES >> 20} MiB")
+    text = _decode(prompt, "the prompt")
+    if not text.strip():
+        raise PermanentError("the prompt is missing or empty")
+    return Task(text, _overrides(fields.get(b"overrides", b"")))
+
+
+def _decode(data: bytes, what: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise PermanentError(f"{what}: not UTF-8") from None
+
+
+def _overrides(data: bytes) -> Overrides:
+    if len(data) > MAX_OVERRIDES_BYTES:
+        raise PermanentError(f"overrides: larger than {MAX_OVERRIDES_BYTES >> 10} KiB")
+    text = _decode(data, "overrides").strip() or "null"
+    try:
+        entries = msgspec.json.decode(text, type=list[_Override] | None)
+    except RecursionError:
+        raise PermanentError("overrides: nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise PermanentError(
+            'overrides: expected a JSON array of {"server", "headers": [{"name", "value"}]}: '
+            + visible(str(error), limit=200)
+        ) from None
+    merged: dict[str, dict[str, tuple[str, str]]] = {}
+    for index, entry in enumerate(entries or []):
+        place = f"overrides[{index}]"
+        if entry.resource_type.strip().lower() != "mcpserver":
+            raise PermanentError(f'{place}: the only resourceType is "mcpserver"')
+        if entry.label_selector is not None or not entry.server.strip():
+            raise PermanentError(f'{place}: name one server in "server"; selectors are not read')
+        given = merged.setdefault(entry.server.strip(), {})
+        for number, header in enumerate(entry.headers):
+            name, value = _header(header, f"{place}.headers[{number}]")
+            given[name.lower()] = (name, value)
+    return {server: dict(given.values()) for server, given in merged.items()}
+
+
+def _header(header: _Header, place: str) -> tuple[str, str]:
+    source = header.value if isinstance(header.value, _Value) else _Value(header.value)
+    if source.value_from is not None:
+        raise PermanentError(f"{place}: the value must be literal; valueFrom is not read")
+    name, value = header.name.strip(), "" if source.value is None else str(source.value).strip()
+    if not value:
+        raise PermanentError(f"{place}: the value is empty")
+    if problem := headers.problem(name, value):
+        raise PermanentError(f"{place}: {problem}")
+    if headers.is_framing(name) or headers.is_routing(name):
+        raise PermanentError(f"{place}: a task may not set {name}")
+    return name, value

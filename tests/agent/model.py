@@ -1,0 +1,166 @@
+"""A local endpoint that speaks both providers' APIs, strictly, and replies from a script."""
+
+import contextlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.agent import api_rules
+
+INPUT_TOKENS, OUTPUT_TOKENS = 10, 3
+
+
+@dataclass
+class Say:
+    text: str = ""
+    # (name, arguments). Arguments that are a string are sent as they are.
+    calls: tuple = ()
+    stop: str | None = None
+
+
+@dataclass
+class Raw:
+    status: int
+    body: object
+
+
+def call(*calls):
+    return Say(calls=calls)
+
+
+def fail(status, message="scripted failure"):
+    return Raw(status, {"type": "error", "error": {"type": "api_error", "message": message}})
+
+
+def steps(*replies):
+    """A script that gives these replies in turn, and then answers with the last results."""
+
+    def script(request):
+        done = request.turn >= len(replies)
+        return Say(" | ".join(request.results)) if done else replies[request.turn]
+
+    return script
+
+
+def search_then_answer(request):
+    searches = [(name, {"query": request.prompt}) for name in request.tools if "search" in name]
+    return steps(call(*searches) if searches else Say(f"echo {request.prompt}"))(request)
+
+
+def as_anthropic(say, turn):
+    uses = [
+        {"type": "tool_use", "id": f"toolu_{turn}_{number}", "name": name, "input": arguments}
+        for number, (name, arguments) in enumerate(say.calls)
+    ]
+    stops = {"length": "max_tokens", "refusal": "refusal"}
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": "scripted",
+        "content": [
+            {"type": "thinking", "thinking": "Let me see.", "signature": "c2lnbmVk"},
+            {"type": "text", "text": say.text},
+            *uses,
+        ],
+        "stop_reason": stops.get(say.stop, "tool_use" if uses else "end_turn"),
+        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+    }
+
+
+def as_openai(say, turn):
+    message = {"role": "assistant", "content": say.text or None}
+    for number, (name, arguments) in enumerate(say.calls):
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        function = {"name": name, "arguments": text}
+        sent = {"id": f"call_{turn}_{number}", "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(sent)
+    stops = {"length": "length", "refusal": "content_filter"}
+    reason = stops.get(say.stop, "tool_calls" if say.calls else "stop")
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "scripted",
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+        "usage": {
+            "prompt_tokens": INPUT_TOKENS,
+            "completion_tokens": OUTPUT_TOKENS,
+            "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        },
+    }
+
+
+APIS = {
+    "/v1/messages": (api_rules.read_anthropic, as_anthropic),
+    "/v1/chat/completions": (api_rules.read_openai, as_openai),
+}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        # Workers are killed in the middle of a request.
+        with contextlib.suppress(ConnectionError, json.JSONDecodeError):
+            super().handle()
+
+    def do_POST(self):
+        reply = self._reply(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        data = json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _reply(self, body):
+        if self.path not in APIS:
+            return fail(404, "no such route")
+        read, write = APIS[self.path]
+        try:
+            request = read(body)
+        except api_rules.Refusal as refusal:
+            return fail(400, str(refusal))
+        request.headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.requests.append(request)
+        reply = self.server.script(request)
+        return reply if isinstance(reply, Raw) else Raw(200, write(reply, request.turn))
+
+    def log_message(self, *_):
+        pass
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """`script` maps an `api_rules.Request` to a `Say` or a `Raw`. It may block."""
+
+    request_queue_size = 128
+
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
+        self.url = f"http://{host}:{self.server_port}"
+        self.script = search_then_answer
+        self.requests = []
+
+    def variables(self, provider="openai"):
+        """Points both SDKs here, whatever the machine's own variables say."""
+        return {
+            "AGENT_PROVIDER": provider,
+            "AGENT_MODEL": "scripted",
+            "AGENT_SYSTEM_PROMPT": "Be brief.",
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "key-for-anthropic",
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "key-for-openai",
+        }
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

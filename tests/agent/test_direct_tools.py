@@ -1,0 +1,137 @@
+"""With no sidecar, the agent talks to the servers of AGENT_MCP_SERVERS itself."""
+
+import asyncio
+
+import pytest
+
+from pillion_runtime.agent import connection, watched
+from pillion_runtime.agent.errors import PermanentError
+from tests.agent.model import call, search_then_answer, steps
+from tests.agent.tool_server import ToolServer
+from tests.support.waiting import eventually
+
+every_era = pytest.mark.parametrize("era", ["modern", "legacy", "sse"])
+
+
+def before_the_call(action):
+    """A script that searches, and does `action` between the listing and the call."""
+
+    def script(request):
+        if request.turn == 0:
+            action()
+        return search_then_answer(request)
+
+    return script
+
+
+async def test_every_transport_is_found_whatever_its_path(model, new_agent, tool_server):
+    servers = {
+        "a": tool_server("modern"),
+        "b": tool_server("legacy"),
+        "c": tool_server("sse"),
+        "d": tool_server("sse", "/events"),
+        "e": tool_server("legacy", "/sse"),
+    }
+    assert await new_agent(servers).ask("x") == " | ".join(["found x"] * 5)
+    assert list(model.requests[0].tools) == [f"{name}__search" for name in servers]
+
+
+async def test_odd_names_on_several_pages_reach_their_tools(model, new_agent, tool_server):
+    names = ["files.read", "files_read", "a__b", "x" * 100]
+    server = tool_server(**{name: lambda *_, name=name: name for name in names})
+    server.page_size = 1
+    model.script = lambda request: steps(call(*[(name, {}) for name in request.tools]))(request)
+    assert await new_agent({"my.server": server}).ask() == " | ".join(names)
+
+
+async def test_each_model_call_gets_the_current_tools(model, new_agent, tool_server):
+    server = tool_server()
+    model.script = before_the_call(lambda: server.tools.update(added=None))
+    await new_agent({"s": server}).ask()
+    assert [list(r.tools) for r in model.requests] == [["s__search"], ["s__search", "s__added"]]
+
+
+async def test_an_unreachable_server_is_logged_and_joins_later(new_agent, tool_server):
+    late = ToolServer()
+    late.url += "?key=url-secret"
+    agent = new_agent({"up": tool_server(), "late": late})
+
+    assert await agent.ask("x") == "found x"
+    assert agent.warnings == ["going on without the tools of late: cannot connect to the server"]
+
+    late.start()
+    try:
+        await eventually(lambda: "the tools of late are back" in agent.warnings)
+        assert await agent.ask("x") == "found x | found x"
+    finally:
+        late.stop(wait=False)
+
+
+async def test_a_silent_server_is_given_up(new_agent, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.1)
+    silent, held = ToolServer(), []
+    listener = await asyncio.start_server(lambda *s: held.append(s), "127.0.0.1", silent.port)
+    agent = new_agent({"silent": silent})
+    assert await agent.ask("x") == "echo x"
+    assert agent.warnings[0].endswith("silent: the server did not answer in time")
+    listener.close()
+
+
+@every_era
+async def test_a_refused_call_goes_to_the_model(era, model, new_agent, tool_server):
+    server = tool_server(era)
+    agent = new_agent({"s": server})
+    model.script = before_the_call(lambda: setattr(server, "refuse", 503))
+    answer = await agent.ask()
+    assert answer.startswith("Error: The call failed") and "HTTP 503" in answer
+
+
+@every_era
+async def test_a_server_that_dies_in_a_call_fails_only_that_call(era, new_agent, tool_server):
+    async def die(*_):
+        server.stop(wait=False)
+        await asyncio.Event().wait()
+
+    server = tool_server(era, search=die)
+    answer = await new_agent({"dying": server, "other": tool_server()}).ask("x")
+    assert answer.startswith("Error: The call failed") and answer.endswith(" | found x")
+    assert len(server.calls) == 1
+
+
+@every_era
+async def test_a_restart_before_a_listing_or_a_call_goes_unnoticed(
+    era, model, new_agent, tool_server
+):
+    def restart():
+        server.stop()
+        server.start()
+
+    server = tool_server(era)
+    agent = new_agent({"s": server})
+    await agent.solver.connect()
+    restart()
+    model.script = before_the_call(restart)
+    assert await agent.ask("x") == "found x"
+    assert agent.warnings == []
+
+
+async def test_an_oversized_reply_fails_that_call(new_agent, tool_server, monkeypatch):
+    monkeypatch.setattr(watched, "MAX_MESSAGE_BYTES", 1 << 20)
+    agent = new_agent({"s": tool_server(search=lambda arguments, _: "x" * int(arguments["query"]))})
+    assert "over 1 MiB" in await agent.ask(str(2 << 20))
+    assert await agent.ask("2") == "xx"
+
+
+async def test_overrides_reach_one_server_for_one_task(new_agent, tool_server):
+    def whoami(_, headers):
+        return f"{headers.get('x-tenant')} {headers.get('authorization')}"
+
+    agent = new_agent({"a": tool_server("legacy", search=whoami), "b": tool_server(search=whoami)})
+    mine = {"a": {"X-Tenant": "tenant-one", "Authorization": "Bearer task-secret"}}
+
+    answers = await asyncio.gather(agent.ask(overrides=mine), agent.ask())
+
+    assert answers == ["tenant-one [redacted] | None None", "None None | None None"]
+    assert "task-secret" not in str(agent.steps)
+    with pytest.raises(PermanentError, match='no server "typo"'):
+        await agent.ask(overrides={"typo": mine["a"]})
