@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import ssl
+
+import httpx2
 
 from tests.support.kube.certificates import Authority
 from tests.support.kube.kubectl import Kubectl
@@ -53,6 +56,12 @@ class ControlPlane(contextlib.ExitStack):
         """A kubeconfig with no more rights than that ServiceAccount."""
         token = self.kubectl.within(namespace)("create", "token", service_account).strip()
         return self._write_kubeconfig(f"{namespace}.{service_account}", {"token": token})
+
+    def client(self):
+        """An HTTP client with every right, for when a kubectl process per request is too slow."""
+        context = ssl.create_default_context(cafile=self.ca)
+        context.load_cert_chain(*self._admin)
+        return httpx2.Client(base_url=self.url, verify=context, timeout=60)
 
     def stop_apiserver(self):
         self._apiserver.stop()
