@@ -1,0 +1,40 @@
+"""The sidecar settings that `pillion webhook` and `pillion inject` share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from pillion_cli import manifests
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from pillion_webhook.settings import Settings
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def options(command: _Command) -> _Command:
+    """Gives the command `settings_file` and `image` arguments, for `load`."""
+    settings_file = click.option(
+        "--settings",
+        "settings_file",
+        metavar="FILE",
+        help="The sidecar's image and defaults, as YAML or JSON.",
+    )
+    image = click.option("--image", help="The sidecar's image, in place of the one in --settings.")
+    return settings_file(image(command))
+
+
+def load(settings_file: str | None, image: str | None) -> "Settings":
+    from pillion_webhook import settings
+
+    found = manifests.documents(settings_file) if settings_file else []
+    documents = [document for document in found if document is not None] or [{}]
+    try:
+        if len(documents) > 1 or not isinstance(documents[0], dict):
+            raise PillionError("expected one mapping")
+        return settings.read(documents[0] | ({"image": image} if image else {}))
+    except PillionError as error:
+        raise PillionError(visible(f"{settings_file or '--image'}: {error}")) from None

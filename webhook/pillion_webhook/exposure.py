@@ -1,0 +1,140 @@
+"""Refuses a pod in which anything but the proxy could read the config Secret.
+
+These checks come before every reason to skip a pod, so opting out does not avoid them. Labels and
+annotations are the author's to write, so none of them counts as proof of an earlier injection.
+"""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from pillion_core.conventions import CONFIG_SECRET, INJECT_LABEL, SIDECAR_NAME
+from pillion_webhook import sidecar
+from pillion_webhook.errors import RefusalError, quoted
+from pillion_webhook.pod import Container, Pod, Volume
+from pillion_webhook.settings import Settings
+
+OPT_OUT = f"label the pod {INJECT_LABEL}: disabled"
+
+_HOLDS = f'the Secret "{CONFIG_SECRET}", which holds the credentials of every MCP server'
+# Through these, a genuine image can be made to run other code or to give away its TLS keys.
+_LOADER_VARIABLE = re.compile(
+    r"PATH|PYTHON(?!UNBUFFERED$|DONTWRITEBYTECODE$).*|LD_.*|GCONV_PATH|OPENSSL_.*|SSLKEYLOGFILE"
+)
+_PROGRAM_PATH = re.compile(r"/|/etc|/etc/(ld\.so|python).*|/(usr|opt|s?bin|lib[^/]*)(/.*)?")
+
+
+def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
+    """`before` is the pod as it was, for an update."""
+    proxy = sidecar.find(pod)
+    volumes = {volume.name for volume in pod.spec.volumes if _holds_config(volume)}
+    for container in pod.all_containers():
+        if container is not proxy:
+            _check_container(container, volumes)
+    if proxy is None:
+        return
+    check_shareable(pod)
+    # A running sidecar was judged when it came, and other webhooks may have edited it since.
+    known = sidecar.find(before) if before else None
+    if known and known.image == proxy.image:
+        return
+    if problem := _image_problem(proxy, settings) or (not known and _forgery(proxy, settings)):
+        raise RefusalError(
+            f'init container "{SIDECAR_NAME}" is not Pillion\'s sidecar: {problem}. Remove it '
+            "and let the webhook add the real one, or give your own container another name"
+        )
+
+
+def check_shareable(pod: Pod) -> None:
+    """Refuses a pod whose namespaces would lay a sidecar open."""
+    if pod.spec.share_process_namespace:
+        raise RefusalError(
+            "shareProcessNamespace lets the pod's containers read the sidecar's credentials; "
+            f"remove it (for kubectl debug, pass --share-processes=false), or {OPT_OUT}"
+        )
+    if pod.spec.host_pid:
+        raise RefusalError(
+            "hostPID lets the pod's containers read the sidecar's credentials; "
+            f"remove it, or {OPT_OUT}"
+        )
+    if pod.spec.host_network:
+        raise RefusalError(
+            "hostNetwork would open the sidecar to every process on the node; "
+            f'remove it, or the container "{SIDECAR_NAME}"'
+        )
+
+
+def mount_refusal(container: Container, volume: str) -> RefusalError:
+    return RefusalError(
+        f"container {quoted(container.name)} mounts {_HOLDS}; remove its mount of the volume "
+        f"{quoted(volume)}, and call tools through AGENT_MCP_URL"
+    )
+
+
+def _holds_config(volume: Volume) -> bool:
+    sources = volume.projected.sources if volume.projected else []
+    names = [source.secret.name for source in sources if source.secret]
+    return CONFIG_SECRET in (*names, volume.secret and volume.secret.secret_name)
+
+
+def _check_container(container: Container, volumes: set[str]) -> None:
+    who = f"container {quoted(container.name)}"
+    for mount in container.volume_mounts:
+        if mount.name in volumes:
+            raise mount_refusal(container, mount.name)
+    references = [
+        variable.value_from.secret_key_ref for variable in container.env if variable.value_from
+    ]
+    references += [source.secret_ref for source in container.env_from]
+    if any(reference and reference.name == CONFIG_SECRET for reference in references):
+        raise RefusalError(
+            f"{who} takes variables from {_HOLDS}; remove the reference, "
+            "and call tools through AGENT_MCP_URL"
+        )
+    if container.target_container_name == SIDECAR_NAME:
+        raise RefusalError(
+            f"{who} targets the sidecar, and so could read its credentials; "
+            "target another container, or use pillion tools and kubectl logs"
+        )
+
+
+def _image_problem(proxy: Container, settings: Settings) -> str | None:
+    """Any tag will do, because a copy of a pod can be older than the last upgrade."""
+    own = _repository(settings.image)
+    trusted = settings.trusted_repositories
+    if trusted is None:
+        trusted = ("*/" + own.rpartition("/")[2],)
+    theirs = _repository(proxy.image)
+    if theirs == own or any(fnmatchcase(theirs, pattern) for pattern in trusted):
+        return None
+    return f"its image {quoted(proxy.image)} is not from {own} or the chart's trustedRepositories"
+
+
+def _repository(image: str) -> str:
+    folder, slash, name = image.partition("@")[0].rpartition("/")
+    return folder + slash + name.partition(":")[0]
+
+
+def _forgery(proxy: Container, settings: Settings) -> str | None:
+    if tuple(proxy.command) != sidecar.COMMAND or proxy.args[:1] != ["proxy"]:
+        return "it runs another command"
+    if proxy.restart_policy != "Always":
+        return "its restartPolicy is not Always"
+    hooks = proxy.lifecycle
+    probes = (proxy.startup_probe, proxy.readiness_probe, proxy.liveness_probe)
+    for handler in (*probes, hooks.post_start, hooks.pre_stop):
+        if handler and handler.exec and tuple(handler.exec.command[:-1]) != sidecar.PROBE_COMMAND:
+            return "a probe or a hook runs another command"
+    if proxy.working_dir:
+        return "it has a workingDir"
+    if proxy.env_from:
+        return "it has an envFrom"
+    chosen = {(variable.name, variable.value) for variable in settings.env}
+    for variable in proxy.env:
+        is_chosen = (variable.name, variable.value) in chosen and not variable.value_from
+        if _LOADER_VARIABLE.fullmatch(variable.name) and not is_chosen:
+            return f"it sets {quoted(variable.name)}"
+    for mount in proxy.volume_mounts:
+        if _PROGRAM_PATH.fullmatch(posixpath.normpath("/" + mount.mount_path.lstrip("/"))):
+            return f"it mounts a volume over its program, at {quoted(mount.mount_path)}"
+    return None

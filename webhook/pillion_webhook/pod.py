@@ -1,0 +1,181 @@
+"""The few fields of a pod that injection reads.
+
+This is a view. Patches address the raw pod, so a field that is not listed here is never touched.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pillion_webhook.errors import MalformedError, quoted
+
+# Each container gets its own copy of the variables, so this bounds the size of a patch.
+MAX_CONTAINERS = 256
+
+
+class _View(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Named(_View):
+    name: str = ""
+
+
+class ValueFrom(_View):
+    secret_key_ref: Named | None = None
+
+
+class Variable(_View):
+    name: str
+    value: str = ""
+    value_from: ValueFrom | None = None
+
+
+class EnvFrom(_View):
+    secret_ref: Named | None = None
+
+
+class Mount(_View):
+    name: str
+    mount_path: str = ""
+
+
+class Port(_View):
+    container_port: int = 0
+    protocol: str = "TCP"
+
+
+class Exec(_View):
+    command: list[str] = []
+
+
+class Handler(_View):
+    """A probe or a lifecycle hook."""
+
+    exec: Exec | None = None
+
+
+class Lifecycle(_View):
+    post_start: Handler | None = None
+    pre_stop: Handler | None = None
+
+
+class Container(_View):
+    name: str
+    image: str = ""
+    command: list[str] = []
+    args: list[str] = []
+    env: list[Variable] = []
+    env_from: list[EnvFrom] = []
+    ports: list[Port] = []
+    volume_mounts: list[Mount] = []
+    working_dir: str = ""
+    restart_policy: str = ""
+    target_container_name: str = ""
+    startup_probe: Handler | None = None
+    readiness_probe: Handler | None = None
+    liveness_probe: Handler | None = None
+    lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
+
+    def index_of(self, variable: str, before: int | None = None) -> int | None:
+        """Where a variable is defined. Of several definitions, the last counts."""
+        indexes = range(len(self.env) if before is None else before)
+        return next((i for i in reversed(indexes) if self.env[i].name == variable), None)
+
+
+class SecretSource(_View):
+    secret_name: str = ""
+
+
+class Projection(_View):
+    secret: Named | None = None
+
+
+class Projected(_View):
+    sources: list[Projection] = []
+
+
+class Volume(_View):
+    name: str
+    secret: SecretSource | None = None
+    projected: Projected | None = None
+
+
+class SecurityContext(_View):
+    run_as_user: int | None = None
+
+
+class Resources(_View):
+    requests: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
+
+
+class Spec(_View):
+    containers: list[Container]
+    init_containers: list[Container] = []
+    ephemeral_containers: list[Container] = []
+    volumes: list[Volume] = []
+    image_pull_secrets: list[Named] = []
+    host_network: bool = False
+    host_pid: bool = msgspec.field(default=False, name="hostPID")
+    share_process_namespace: bool = False
+    node_selector: dict[str, Any] = {}
+    os: Named = msgspec.field(default_factory=Named)
+    security_context: SecurityContext = msgspec.field(default_factory=SecurityContext)
+    resources: Resources = msgspec.field(default_factory=Resources)
+
+
+class Metadata(_View):
+    labels: dict[str, Any] = {}
+    annotations: dict[str, Any] = {}
+
+
+class Pod(_View):
+    spec: Spec
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+    def all_containers(self) -> Iterator[Container]:
+        yield from self.spec.init_containers
+        yield from self.spec.containers
+        yield from self.spec.ephemeral_containers
+
+
+def read(raw: object, path: str = "") -> Pod:
+    """`path` is where the pod lies in its workload, for the message of a `MalformedError`."""
+    pod = _convert(raw, path)
+    _check_text_values(pod.metadata, f"{path}.metadata")
+    if sum(1 for _ in pod.all_containers()) > MAX_CONTAINERS:
+        raise MalformedError(f"the pod has more than {MAX_CONTAINERS} containers")
+    return pod
+
+
+def _convert(raw: object, path: str) -> Pod:
+    try:
+        return msgspec.convert(_without_nulls(raw), Pod, strict=False)
+    except RecursionError:
+        raise MalformedError("the pod is nested too deeply") from None
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        field = (path + place.rstrip("`")).lstrip(".") or "the pod"
+        hint = "; put it in quotes" if problem.startswith("Expected `str`") else ""
+        raise MalformedError(f"{field}: {problem}{hint}") from None
+
+
+def _without_nulls(value: object, parent: str = "") -> object:
+    """The API reads null as an absent field, and as an empty label or annotation."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if parent in ("labels", "annotations"):
+        return {key: "" if item is None else item for key, item in value.items()}
+    return {key: _without_nulls(item, key) for key, item in value.items() if item is not None}
+
+
+def _check_text_values(metadata: Metadata, path: str) -> None:
+    for field, values in (("labels", metadata.labels), ("annotations", metadata.annotations)):
+        for key, value in values.items():
+            if not isinstance(value, str):
+                place = f"{path}.{field}[{quoted(key)}]".lstrip(".")
+                raise MalformedError(f"{place}: the value must be text; put it in quotes")

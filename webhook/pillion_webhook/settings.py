@@ -1,0 +1,84 @@
+"""What the cluster's operator decides for every sidecar. The chart writes it from its values."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from pillion_core import __version__, conventions, names
+from pillion_webhook import resources
+from pillion_webhook.errors import MalformedError
+
+# The sidecar has no capability to bind a lower port.
+LOWEST_PORT = 1024
+HIGHEST_PORT = 65535
+
+_Port = Annotated[int, msgspec.Meta(ge=LOWEST_PORT, le=HIGHEST_PORT)]
+_NameLength = Annotated[int, msgspec.Meta(ge=names.SHORTEST_LIMIT, le=names.LONGEST_LIMIT)]
+
+
+class _Strict(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class PullSecret(_Strict, frozen=True):
+    name: str
+
+
+class Variable(_Strict, frozen=True, omit_defaults=True):
+    name: str
+    value: str | None = None
+    value_from: dict[str, Any] | None = None
+
+
+def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | int | float]]:
+    return {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
+
+
+class Settings(_Strict, frozen=True):
+    image: Annotated[str, msgspec.Meta(pattern=r"^\S+$")] = f"pillion-runtime:{__version__}"
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    image_pull_secrets: tuple[PullSecret, ...] = ()
+    # Globs for where a sidecar that a pod already has may come from, besides `image`'s own
+    # repository. None stands for that repository's last name in any registry, as a mirror has it.
+    trusted_repositories: tuple[str, ...] | None = None
+    port: _Port = conventions.PROXY_PORT
+    admin_port: _Port = conventions.ADMIN_PORT
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    max_name_length: _NameLength = names.MAX_LENGTH
+    resources: dict[Literal["requests", "limits"], dict[str, str | int | float]] = msgspec.field(
+        default_factory=_default_resources
+    )
+    env: tuple[Variable, ...] = ()
+
+    def quantities(self) -> dict[str, dict[str, str]]:
+        return {
+            side: {name: str(value).strip() for name, value in values.items()}
+            for side, values in self.resources.items()
+        }
+
+
+def read(raw: object) -> Settings:
+    """Settings from a parsed file. A key that is absent or null has its default."""
+    if isinstance(raw, dict):
+        raw = {key: value for key, value in raw.items() if value is not None}
+    try:
+        settings = msgspec.convert({} if raw is None else raw, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise MalformedError(str(error)) from None
+    if settings.port == settings.admin_port:
+        raise MalformedError("port and adminPort must differ")
+    _check_resources(settings.quantities())
+    return settings
+
+
+def _check_resources(quantities: resources.Resources) -> None:
+    limits = quantities.get("limits", {})
+    for side in sorted(quantities):
+        for name, value in quantities[side].items():
+            try:
+                if side == "limits":
+                    resources.check_limit(name, value)
+                elif resources.amount(value) > resources.amount(limits.get(name, value)):
+                    raise ValueError("is above its limit")
+            except ValueError as error:
+                raise MalformedError(f"resources.{side}.{name} {error}") from None

@@ -1,0 +1,111 @@
+"""The sidecar container and its volume."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from pillion_core import conventions, server_list
+from pillion_core.config import InlineServer
+from pillion_webhook import resources
+from pillion_webhook.annotations import Options
+from pillion_webhook.expansion import escape
+from pillion_webhook.pod import Container, Pod
+from pillion_webhook.settings import Settings
+
+VOLUME = "pillion-config"
+CONFIG_FOLDER = "/etc/pillion"
+COMMAND = ("pillion",)
+# A mesh can cut the kubelet off from the pod until its own proxy runs, which may be after every
+# init container. So the probe runs inside the sidecar.
+PROBE_COMMAND = ("python3", "-I", "-m", "pillion_runtime.await_proxy")
+POD_IP_VARIABLE = "PILLION_POD_IP"
+ADMIN_PORT_NAME = "pillion-admin"
+IMAGE_USER = 65532
+
+
+def find(pod: Pod) -> Container | None:
+    """The init container that claims to be the sidecar."""
+    return next((c for c in pod.spec.init_containers if c.name == conventions.SIDECAR_NAME), None)
+
+
+def flags(args: Sequence[str]) -> dict[str, str]:
+    """The `--flag=value` arguments of a sidecar, as they are written in the pod."""
+    return {flag: value for flag, _, value in (arg.partition("=") for arg in args[1:])}
+
+
+def asked_flags(options: Options) -> dict[str, str]:
+    """The flags that the pod's annotations decide."""
+    values = {
+        "--port": options.port,
+        "--admin-port": options.admin_port,
+        "--log-level": options.log_level,
+        "--max-name-length": options.max_name_length,
+        "--servers": options.servers,
+        "--agent": options.agent,
+        "--wait-for": options.wait_for or None,
+    }
+    return {
+        flag: escape(",".join(value) if isinstance(value, tuple) else str(value))
+        for flag, value in values.items()
+        if value is not None
+    }
+
+
+def container(
+    pod: Pod, options: Options, inline: list[InlineServer] | None, settings: Settings
+) -> dict[str, Any]:
+    arguments = {
+        "--config": f"{CONFIG_FOLDER}/{conventions.CONFIG_KEY}",
+        "--port": str(settings.port),
+        "--admin-port": str(settings.admin_port),
+        "--admin-host": f"$({POD_IP_VARIABLE})",
+        "--log-level": settings.log_level,
+        "--max-name-length": str(settings.max_name_length),
+    } | asked_flags(options)
+    if inline is not None:
+        arguments["--inline"] = escape(server_list.dumps(inline))
+    admin_port = int(arguments["--admin-port"])
+    pod_ip = {"name": POD_IP_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    return {
+        "name": conventions.SIDECAR_NAME,
+        "image": settings.image,
+        "imagePullPolicy": settings.image_pull_policy,
+        "restartPolicy": "Always",
+        "command": [*COMMAND],
+        "args": ["proxy", *(f"{flag}={value}" for flag, value in arguments.items())],
+        "env": [pod_ip, *map(msgspec.to_builtins, settings.env)],
+        "ports": [{"name": ADMIN_PORT_NAME, "containerPort": admin_port}],
+        "startupProbe": {
+            "exec": {"command": [*PROBE_COMMAND, str(admin_port)]},
+            "periodSeconds": 1,
+            "timeoutSeconds": 30,
+            # A restart would not bring an awaited server up any sooner.
+            "failureThreshold": 1_000_000 if options.wait_for else 10,
+        },
+        "resources": resources.merge(
+            settings.quantities(), options.resources(), pod.spec.resources
+        ),
+        "securityContext": _security_context(pod),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}],
+    }
+
+
+def volume() -> dict[str, Any]:
+    # Optional, so that a pod starts while the controller is down.
+    return {"name": VOLUME, "secret": {"secretName": conventions.CONFIG_SECRET, "optional": True}}
+
+
+def _security_context(pod: Pod) -> dict[str, Any]:
+    context: dict[str, Any] = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    # Any other pod keeps the image's user or its own, since OpenShift refuses a fixed one.
+    if pod.spec.security_context.run_as_user == 0:
+        context["runAsUser"] = IMAGE_USER
+    return context

@@ -1,0 +1,73 @@
+"""The variables that an agent's container gets."""
+
+from pillion_core.conventions import SERVERS_VARIABLE, URL_VARIABLE
+from pillion_webhook.errors import quoted
+from pillion_webhook.expansion import escape
+from pillion_webhook.patch import Patch, Path
+from pillion_webhook.pod import Container
+
+LOOPBACK = ("127.0.0.1", "localhost")
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+# Programs differ in which of the two they read.
+_NO_PROXY_VARIABLES = (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY"))
+
+
+def add(patch: Patch, path: Path, container: Container, url: str, servers: str) -> list[str]:
+    """Patches the container at `path`, and returns the warnings."""
+    warnings = []
+    # Ours come first, because a variable can refer only to those before it.
+    first, last = [], []
+    if (index := container.index_of(URL_VARIABLE)) is None:
+        first.append({"name": URL_VARIABLE, "value": url})
+    elif container.env[index].value != url:
+        warnings.append(
+            f"container {quoted(container.name)} keeps its own {URL_VARIABLE}; "
+            f"the sidecar is at {url}"
+        )
+    if container.index_of(SERVERS_VARIABLE) is None:
+        first.append({"name": SERVERS_VARIABLE, "value": escape(servers)})
+    else:
+        _set(patch, path, container, SERVERS_VARIABLE, escape(servers))
+    for name, value in _no_proxy(container).items():
+        index = container.index_of(name)
+        if index is None or container.env[index].value_from:
+            last.append({"name": name, "value": value})
+        else:
+            _set(patch, path, container, name, value)
+    patch.insert((*path, "env"), first=first, last=last)
+    return warnings
+
+
+def _set(patch: Patch, path: Path, container: Container, name: str, value: str) -> None:
+    index = container.index_of(name)
+    if index is not None and container.env[index].value != value:
+        patch.set((*path, "env", index, "value"), value)
+
+
+def _no_proxy(container: Container) -> dict[str, str]:
+    """Both spellings with loopback added, so that calls to the sidecar skip an HTTP proxy."""
+    if not any(
+        variable.name.lower() in _PROXY_VARIABLES and (variable.value or variable.value_from)
+        for variable in container.env
+    ):
+        return {}
+    values = {}
+    for name, other in _NO_PROXY_VARIABLES:
+        kept = _current(container, name)
+        if kept is None:
+            kept = _current(container, other)
+        if kept is None:
+            # An envFrom may define it. If none does, this stays text and matches no host.
+            kept = f"$({name})" if container.env_from else ""
+        hosts = [host.strip() for host in kept.split(",")]
+        # A wildcard counts only when it stands alone.
+        missing = [] if hosts == ["*"] else [host for host in LOOPBACK if host not in hosts]
+        values[name] = ",".join(filter(None, [kept.rstrip(", "), *missing]))
+    return values
+
+
+def _current(container: Container, name: str) -> str | None:
+    if (index := container.index_of(name)) is None:
+        return None
+    return f"$({name})" if container.env[index].value_from else container.env[index].value
