@@ -75,7 +75,8 @@ oauth:
 
 networkPolicy:
   enabled: false
-  apiServerFrom: [] # The API server, as NetworkPolicy peers. Empty: any source.
+  # Lists of NetworkPolicy peers.
+  apiServerFrom: []
   metricsFrom: [] # Prometheus.
   callbackFrom: [] # Whatever serves oauth.callbackURL.
 

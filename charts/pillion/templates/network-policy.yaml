@@ -15,10 +15,10 @@ spec:
       {{- with .apiServerFrom }}
       from: {{ toJson . }}
       {{- end }}
-    {{- with .metricsFrom }}
     - ports: [{port: metrics}]
+      {{- with .metricsFrom }}
       from: {{ toJson . }}
-    {{- end }}
+      {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

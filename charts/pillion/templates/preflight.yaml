@@ -4,6 +4,10 @@
 {{- end }}
 {{- end }}
 
+{{- if eq (int .Values.runtime.port) (int .Values.runtime.adminPort) }}
+{{- fail "\n\nruntime.port and runtime.adminPort must differ." }}
+{{- end }}
+
 {{- /* `helm template` looks nothing up, so it passes the checks below. */}}
 {{- $live := lookup "v1" "Namespace" "" "kube-system" }}
 {{- if and $live (eq .Values.tls.provider "cert-manager") (not (.Capabilities.APIVersions.Has "cert-manager.io/v1")) }}

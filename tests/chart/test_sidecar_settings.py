@@ -1,0 +1,83 @@
+"""The `runtime` values, from the chart through the webhook's own code to a pod."""
+
+import json
+
+import pytest
+
+from tests.support.kube.helm import template
+from tests.support.kube.manifests import agent_pod, from_secret
+from tests.support.processes import pillion
+
+
+@pytest.fixture
+def injected(tmp_path):
+    def inject(runtime):
+        [config] = (item for item in template({"runtime": runtime}) if item["kind"] == "ConfigMap")
+        settings = tmp_path / "settings.json"
+        settings.write_text(config["data"]["settings.json"])
+        pod = json.dumps(agent_pod())
+        done = pillion("inject", "-f", "-", "-o", "json", "--settings", settings, input=pod)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["spec"]
+
+    return inject
+
+
+def test_the_defaults_are_the_webhooks_own(injected):
+    plain = pillion("inject", "-f", "-", "-o", "json", input=json.dumps(agent_pod()))
+    [own], [charts] = (
+        json.loads(plain.stdout)["spec"]["initContainers"],
+        injected({})["initContainers"],
+    )
+    assert {**charts, "image": None} == {**own, "image": None}
+
+
+def test_every_value_reaches_the_pod(injected):
+    headers = from_secret("otel", "headers")
+    spec = injected(
+        {
+            "image": {
+                "repository": "mirror.example:5000/runtime",
+                "tag": "7",
+                "pullPolicy": "Always",
+                "pullSecrets": ["mirror"],
+            },
+            "port": 9001,
+            "adminPort": 9002,
+            "logLevel": "debug",
+            "maxNameLength": 40,
+            "resources": {"limits": {"cpu": None, "memory": "1Gi"}},
+            "env": {
+                "ARK_MCP_TOOL_CALL_RETRY_BUDGET_SECONDS": 10_000_000,
+                "NO_PROXY": "",
+                "OTEL_SDK_DISABLED": False,
+                "OTEL_EXPORTER_OTLP_HEADERS": {"valueFrom": headers},
+            },
+        }
+    )
+    [sidecar] = spec["initContainers"]
+    assert (sidecar["image"], sidecar["imagePullPolicy"]) == (
+        "mirror.example:5000/runtime:7",
+        "Always",
+    )
+    assert spec["imagePullSecrets"] == [{"name": "mirror"}]
+    assert sidecar["resources"]["limits"] == {"memory": "1Gi"}
+    flags = {"--port=9001", "--admin-port=9002", "--log-level=debug", "--max-name-length=40"}
+    assert flags <= set(sidecar["args"])
+    for variable in (
+        {"name": "ARK_MCP_TOOL_CALL_RETRY_BUDGET_SECONDS", "value": "10000000"},
+        {"name": "NO_PROXY", "value": ""},
+        {"name": "OTEL_SDK_DISABLED", "value": "false"},
+        {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": headers},
+    ):
+        assert variable in sidecar["env"]
+
+
+def test_a_changed_setting_replaces_the_webhooks_pods_and_not_the_controllers():
+    def pods(values):
+        objects = (item for item in template(values) if item["kind"] == "Deployment")
+        return {item["metadata"]["name"]: item["spec"]["template"] for item in objects}
+
+    before, after = pods({}), pods({"runtime": {"logLevel": "debug"}})
+    assert before["pillion-webhook"] != after["pillion-webhook"]
+    assert before["pillion-controller"] == after["pillion-controller"]
