@@ -14,6 +14,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
+from pillion_controller import metrics, nesting
 from pillion_controller.kinds import Json, Kind, key_of
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
@@ -47,7 +48,7 @@ def in_cluster() -> bool:
 class Kube:
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
-        self._rest = RESTClientObject(configuration)  # type: ignore[no-untyped-call,unused-ignore]
+        self._rest = RESTClientObject(configuration)
 
     @classmethod
     async def connect(cls, kubeconfig: str | None = None) -> Self:
@@ -77,7 +78,7 @@ class Kube:
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         try:
-            return await self._call("GET", _path(kind, namespace, name))
+            return await self._read(_path(kind, namespace, name), {}, {})
         except KubeError as error:
             if error.status != 404:
                 raise
@@ -85,19 +86,19 @@ class Kube:
 
     async def create(self, kind: Kind, body: Json) -> Json:
         path = _path(kind, body["metadata"]["namespace"])
-        return await self._call("POST", path, _typed(kind, body))
+        return await self._write(kind, "POST", path, _typed(kind, body))
 
     async def replace(self, kind: Kind, body: Json) -> Json:
         """Raises Conflict unless `metadata.resourceVersion` is still the object's."""
-        return await self._call("PUT", _path(kind, *key_of(body)), _typed(kind, body))
+        return await self._write(kind, "PUT", _path(kind, *key_of(body)), _typed(kind, body))
 
     async def patch(
         self, kind: Kind, namespace: str, name: str, patch: Json | list[Json], subresource: str = ""
     ) -> Json:
         """Applies a merge patch or, given a list, a JSON Patch."""
         form = "json" if isinstance(patch, list) else "merge"
-        headers = {"Content-Type": f"application/{form}-patch+json"}
-        return await self._call("PATCH", _path(kind, namespace, name, subresource), patch, headers)
+        path = _path(kind, namespace, name, subresource)
+        return await self._write(kind, "PATCH", path, patch, f"application/{form}-patch+json")
 
     async def assign(
         self, kind: Kind, seen: Json, fields: Mapping[str, Any], subresource: str = ""
@@ -108,7 +109,9 @@ class Kube:
         try:
             await self.patch(kind, *key_of(seen), patch, subresource)
         except KubeError as error:
-            raise Conflict(str(error), 409) if error.status == 404 else error from None
+            if error.status == 404:
+                raise Conflict(str(error), 409) from None
+            raise
 
     async def delete(
         self, kind: Kind, namespace: str, name: str, resource_version: str | None = None
@@ -116,7 +119,7 @@ class Kube:
         """An object that is already gone is no error."""
         options = {"preconditions": {"resourceVersion": resource_version}}
         try:
-            await self._call("DELETE", _path(kind, namespace, name), options)
+            await self._write(kind, "DELETE", _path(kind, namespace, name), options)
         except KubeError as error:
             if error.status != 404:
                 raise
@@ -126,7 +129,7 @@ class Kube:
     ) -> Json:
         """One page of a list. An empty namespace means all of them."""
         headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
-        return await self._call("GET", _path(kind, namespace), None, headers, query)
+        return await self._read(_path(kind, namespace), headers, query)
 
     async def watch(
         self, kind: Kind, namespace: str, query: Mapping[str, str], metadata_only: bool = False
@@ -144,22 +147,21 @@ class Kube:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
-                for event in map(msgspec.json.decode, lines):
+                for event in map(nesting.decode, lines):
                     if event["type"] == "ERROR":
                         raise _refusal("watch", path, event["object"]["code"], event["object"])
                     yield event["type"], event["object"]
 
-    async def _call(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        headers: Mapping[str, str] | None = None,
-        query: Mapping[str, str] | None = None,
+    async def _read(self, path: str, headers: Mapping[str, str], query: Mapping[str, str]) -> Json:
+        async with self._open("GET", path, None, headers, query, _TIMEOUT) as response:
+            return nesting.decode(await response.read())
+
+    async def _write(
+        self, kind: Kind, method: str, path: str, body: object, form: str = "application/json"
     ) -> Json:
-        async with self._open(method, path, body, headers or {}, query or {}, _TIMEOUT) as response:
-            answer: Json = msgspec.json.decode(await response.read())
-            return answer
+        metrics.WRITES.labels(kind.name).inc()
+        async with self._open(method, path, body, {"Content-Type": form}, {}, _TIMEOUT) as response:
+            return nesting.decode(await response.read())
 
     @contextlib.asynccontextmanager
     async def _open(

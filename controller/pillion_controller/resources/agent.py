@@ -48,7 +48,7 @@ class Requirement(Model):
 
 
 class LabelSelector(Model):
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = Field(default_factory=dict)
     """Labels that must all be there."""
     match_expressions: Annotated[tuple[Requirement, ...], Field(max_length=64)] = ()
     """Requirements that must all hold."""

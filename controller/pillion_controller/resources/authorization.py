@@ -22,7 +22,7 @@ class TokenSecretRef(Model):
     """The key of the refresh token."""
     expires_at_key: DataKey = "expires_at"
     """The key of the access token's expiry, in RFC 3339."""
-    client_id_key: DataKey = Field("client_id", alias="clientIDKey")
+    client_id_key: DataKey = Field(default="client_id", alias="clientIDKey")
     """The key of the OAuth client's ID."""
     client_secret_key: DataKey = "client_secret"
     """The key of the OAuth client's secret."""
@@ -38,12 +38,12 @@ class PrivateKeyJWT(Model):
     """The Secret with the signing key."""
     algorithm: Algorithm = "ES256"
     """The signature's algorithm."""
-    key_id: str | None = Field(None, alias="keyID", max_length=1024)
+    key_id: str | None = Field(default=None, alias="keyID", max_length=1024)
     """The assertion's kid header."""
 
 
 class ClientAuthentication(Model):
-    private_key_jwt: PrivateKeyJWT | None = Field(None, alias="privateKeyJWT")
+    private_key_jwt: PrivateKeyJWT | None = Field(default=None, alias="privateKeyJWT")
     """Authenticate with a signed assertion (RFC 7523)."""
 
 
@@ -74,7 +74,7 @@ class OAuth(Model):
     """The scopes that a login asks for. Default: those that the server names."""
     send_resource: bool = True
     """Whether to send the resource parameter (RFC 8707), which some providers reject."""
-    client_metadata_url: Url | None = Field(None, alias="clientMetadataURL")
+    client_metadata_url: Url | None = Field(default=None, alias="clientMetadataURL")
     """The URL of a client ID metadata document, to use as the client's ID."""
     client_secret_ref: KeyRef | None = None
     """The key of a Secret that holds the client's secret."""
@@ -87,7 +87,7 @@ class AuthorizationStatus(Lenient):
     """The protected resource's identifier."""
     resource_name: str | None = None
     """The protected resource's name, for people."""
-    resource_metadata_url: str | None = Field(None, alias="resourceMetadataURL")
+    resource_metadata_url: str | None = Field(default=None, alias="resourceMetadataURL")
     """Where the resource's metadata (RFC 9728) was found."""
     authorization_servers: tuple[str, ...] = ()
     """The issuers that the resource names."""

@@ -97,7 +97,7 @@ class MCPServerSpec(Model):
 
 
 class ExtensionStatus(Lenient):
-    login_api: str | None = Field(None, alias="loginAPI")
+    login_api: str | None = Field(default=None, alias="loginAPI")
     """Where `pillion auth` finds the login API: a path on the API server, or a loopback URL."""
 
 

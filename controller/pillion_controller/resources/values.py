@@ -1,6 +1,6 @@
 """Values that are written in place or taken from a Secret, a ConfigMap or a Service."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
@@ -41,7 +41,7 @@ class ServiceRef(Model):
 
 
 class KeySource(Model):
-    one_of = ("secret_key_ref", "config_map_key_ref")
+    one_of: ClassVar[tuple[str, ...]] = ("secret_key_ref", "config_map_key_ref")
 
     secret_key_ref: KeyRef | None = None
     """A key of a Secret."""

@@ -1,0 +1,80 @@
+"""`pillion controller`."""
+
+import asyncio
+import re
+from typing import Any
+
+import click
+
+from pillion_core import log
+from pillion_core.server_list import is_http_url
+
+_NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
+
+def _namespaces(ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(_NAME, value) for value in values):
+        raise click.BadParameter("give one namespace's name, and repeat the flag for more")
+    return tuple(dict.fromkeys(values))
+
+
+def _service(ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(f"{_NAME}/{_NAME}:{_NAME}", value):
+        raise click.BadParameter("write it as NAMESPACE/NAME:PORT")
+    return value
+
+
+def _url(ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not is_http_url(value):
+        raise click.BadParameter("it must be a full http:// or https:// URL")
+    return value
+
+
+@click.command()
+@click.option(
+    "--allow-loopback",
+    is_flag=True,
+    help="For development: servers and OAuth endpoints may be on loopback, over plain HTTP.",
+)
+@click.option(
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    metavar="NAME",
+    callback=_namespaces,
+    help="Serve only this namespace. May be repeated. Default: all.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="Health, metrics and the login API. Outside a cluster, on loopback. Default: 7413.",
+)
+@click.option(
+    "--leader-election/--no-leader-election",
+    default=True,
+    help="Write only while holding the Lease pillion-controller in $POD_NAMESPACE. Default: on.",
+)
+@click.option(
+    "--api-service",
+    metavar="NAMESPACE/NAME:PORT",
+    callback=_service,
+    help="The Service through which `pillion auth` reaches the login API. Default: loopback.",
+)
+@click.option(
+    "--callback-url",
+    metavar="URL",
+    callback=_url,
+    help="The public URL of the OAuth callback. Default: the CLI relays it.",
+)
+@click.option(
+    "--log-level", type=click.Choice(list(log.LEVELS), case_sensitive=False), default="info"
+)
+def command(log_level: str, **settings: Any) -> None:
+    """Keep configs, statuses, Tools and OAuth tokens current.
+
+    It uses its pod's ServiceAccount or, outside a cluster, KUBECONFIG.
+    """
+    from pillion_controller import app
+
+    log.configure(log_level)
+    asyncio.run(app.run(app.Settings(**settings)))

@@ -1,0 +1,36 @@
+"""`pillion render`."""
+
+import click
+import msgspec
+
+from pillion_cli import manifests
+from pillion_core import config
+
+
+@click.command()
+@manifests.files_option
+@click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The namespace to render, and that of objects that name none. Default: the files' own.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json"], case_sensitive=False),
+    expose_value=False,
+    help="It is always JSON.",
+)
+def command(files: tuple[str, ...], namespace: str | None) -> None:
+    """Print the config.json that the controller would render.
+
+    It reads the MCPServers, Tools, Agents, Secrets, ConfigMaps, Services and Namespaces in the
+    files, and connects to nothing. The output holds the servers' credentials.
+    """
+    from pillion_controller.offline import render_manifests
+
+    rendered = render_manifests(manifests.load(files), namespace)
+    for warning in rendered.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(msgspec.json.format(config.dumps(rendered.config)))

@@ -1,0 +1,34 @@
+"""Reads the API server's JSON, which may nest far deeper than Python can follow.
+
+A Tool's schema is free-form. One that is too deep must not stop the list or watch that it is in.
+"""
+
+import re
+
+import msgspec
+
+from pillion_controller.kinds import Json
+from pillion_core import wire
+
+# Leaves room for the deepest schema that a probe accepts, inside a Tool, inside a list.
+MAX_DEPTH = wire.MAX_DEPTH + 16
+
+_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|([\[{])|([\]}])')
+_decode = msgspec.json.Decoder(Json).decode
+
+
+def decode(data: bytes) -> Json:
+    """A list or mapping more than `MAX_DEPTH` levels down comes back as None."""
+    if not wire.too_deep(data):
+        return _decode(data)
+    kept, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(data):
+        if token[1]:
+            depth += 1
+            if depth == MAX_DEPTH + 1:
+                kept += [data[start : token.start()], b"null"]
+        elif token[2]:
+            if depth == MAX_DEPTH + 1:
+                start = token.end()
+            depth -= 1
+    return _decode(b"".join([*kept, data[start:]]))

@@ -1,0 +1,172 @@
+"""The MCPServer loop: resolve, have it probed, then write its Tools and its status."""
+
+import functools
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from pillion_controller import metrics, resolve, status
+from pillion_controller.configs import Configs
+from pillion_controller.events import Events
+from pillion_controller.hooks import Authorizer, Context, Failure, Reviewer
+from pillion_controller.kinds import MCP_SERVER, SECRET, Json, Key
+from pillion_controller.kube import KubeError
+from pillion_controller.live import Cluster, is_deleted
+from pillion_controller.lookup import Lookup, Unresolved
+from pillion_controller.loop import Loop
+from pillion_controller.probes import Outcome, Probes
+from pillion_controller.resources.base import InvalidError, Metadata
+from pillion_controller.resources.mcpserver import MCPServer, MCPServerStatus
+from pillion_controller.status import Finding
+from pillion_controller.tool_sync import ToolSync
+from pillion_core import config
+from pillion_core.errors import PillionError
+
+_RETRY_TOOLS_SECONDS = 30.0
+# Token endpoints can hang, and must not keep each other's tokens from being refreshed.
+_CONCURRENT_REFRESHES = 1000
+
+
+@dataclass(frozen=True)
+class _Resolution:
+    shown_address: str | None
+    result: config.Server | Failure
+    tokens: Json | None = None
+
+
+class Servers:
+    def __init__(
+        self,
+        cluster: Cluster,
+        configs: Configs,
+        events: Events,
+        context: Context,
+        authorizer: Authorizer,
+        reviewer: Reviewer,
+        login_api: str,
+    ) -> None:
+        self._cluster, self._configs, self._events = cluster, configs, events
+        self._authorizer, self._reviewer, self._login_api = authorizer, reviewer, login_api
+        self.loop = Loop("mcpservers", self._reconcile, concurrency=16)
+        self.tokens = Loop("tokens", self._maintain, _CONCURRENT_REFRESHES)
+        self.probes = Probes(context, authorizer, self.loop.add)
+        self.tools = ToolSync(cluster, self.loop.add)
+        self._mirror = cluster.mirrors[MCP_SERVER]
+        self._mirror.listeners.append(self._changed)
+        configs.listeners[MCP_SERVER] = self.loop.add
+
+    def _changed(self, key: Key, old: Json | None, new: Json | None) -> None:
+        self.loop.add(key)
+        for body, step in ((old, -1), (new, 1)):
+            if body:
+                metrics.SERVERS.labels(_availability(body)).inc(step)
+                if body.get("spec", {}).get("authorization"):
+                    self.tokens.add(key)
+
+    async def _reconcile(self, key: Key) -> float | None:
+        body = self._mirror.get(key)
+        if body is None or is_deleted(body) or self._cluster.is_terminating(key[0]):
+            self._forget(key)
+            # Until it is really gone, its Tools may yet be orphaned on purpose.
+            if body is None:
+                await self.tools.remove(key)
+            return None
+        try:
+            server = MCPServer.parse(body)
+        except InvalidError as error:
+            self._forget(key)
+            await self._publish(body, None, Finding(Failure("InvalidSpec", str(error))))
+            return None
+
+        found = await self._cluster.read(self.loop, key, functools.partial(_resolve, server))
+        finding: Finding | None = None
+        if isinstance(found.result, Failure):
+            self.probes.stop(key)
+            authorization = server.status.authorization if server.spec.authorization else None
+            finding = Finding(found.result, authorization=authorization)
+        else:
+            stamp = server.metadata.uid, server.metadata.generation, found.tokens
+            if outcome := self.probes.latest(server, found.result, stamp):
+                finding = await self._follow(server, outcome)
+        if not server.spec.pillion.tools.pin:
+            self._reviewer.forget(key)
+        await self._publish(body, found.shown_address, finding)
+        reason = finding and finding.failure and finding.failure.reason
+        return _RETRY_TOOLS_SECONDS if reason == status.TOOL_CREATION_FAILED else None
+
+    async def _follow(self, server: MCPServer, outcome: Outcome) -> Finding:
+        """Brings the Tools in line with a listing. After a failed probe they stay as they are."""
+        listing = outcome.tools()
+        if listing is None:
+            return outcome.finding
+        try:
+            pinned = server.spec.pillion.tools.pin
+            states = await self._reviewer.review(server, listing) if pinned else {}
+            refusal = await self.tools.follow(server.metadata, listing, states)
+        except PillionError as error:
+            if isinstance(error, KubeError) and error.is_transient:
+                raise
+            refusal = str(error)
+        if refusal is None:
+            return outcome.finding
+        return replace(outcome.finding, failure=Failure(status.TOOL_CREATION_FAILED, refusal))
+
+    async def _publish(self, body: Json, address: str | None, finding: Finding | None) -> None:
+        metadata = Metadata.model_validate(body["metadata"])
+        before = MCPServerStatus.model_validate(body.get("status") or {})
+        authorization = finding.authorization if finding else before.authorization
+        uses_oauth = authorization or body.get("spec", {}).get("authorization")
+        after = status.of_server(
+            before,
+            metadata.generation,
+            address,
+            finding,
+            self._configs.claims(MCP_SERVER, (metadata.namespace, metadata.name)),
+            self._login_api if uses_oauth else None,
+        )
+        if after.to_json() != before.to_json():
+            fields = {"/status": after.to_json()}
+            await self._cluster.kube.assign(MCP_SERVER, body, fields, "status")
+            self._events.transitions(MCP_SERVER, metadata, before.conditions, after.conditions)
+
+    async def _maintain(self, key: Key) -> float | None:
+        body = self._mirror.get(key)
+        if body is None or is_deleted(body) or not body.get("spec", {}).get("authorization"):
+            self._cluster.forget(self.tokens, key)
+            return None
+        server = MCPServer.parse(body)
+        found = await self._cluster.read(self.tokens, key, functools.partial(_resolve, server))
+        if isinstance(found.result, Failure):
+            return None
+        return await self._authorizer.maintain(server, found.result)
+
+    def _forget(self, key: Key) -> None:
+        self._cluster.forget(self.loop, key)
+        self.probes.stop(key)
+        self._authorizer.forget(key)
+        self._reviewer.forget(key)
+
+
+def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
+    try:
+        url = resolve.address(server, lookup)
+    except Unresolved as error:
+        return _Resolution(None, Failure("AddressResolutionFailed", str(error)))
+    shown = "<redacted>" if resolve.has_secret_address(server) else _without_password(url)
+    try:
+        target = resolve.server(server, lookup)
+    except Unresolved as error:
+        return _Resolution(shown, Failure("ClientCreationFailed", str(error)))
+    reference = server.spec.authorization and server.spec.authorization.token_secret_ref
+    tokens = lookup.get(SECRET, server.metadata.namespace, reference.name) if reference else None
+    return _Resolution(shown, target, tokens and tokens.get("data", {}))
+
+
+def _without_password(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _availability(body: Json) -> str:
+    conditions = (body.get("status") or {}).get("conditions") or []
+    found = (each["status"] for each in conditions if each["type"] == status.AVAILABLE)
+    return next(found, "Unknown")

@@ -1,0 +1,159 @@
+"""Which Tools a server's listing calls for, and how the existing ones differ. It does no I/O."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pillion_controller.kinds import MCP_SERVER, Json
+from pillion_controller.resources.base import NAME_PATTERN, Metadata
+from pillion_controller.resources.tool import ToolStatus
+
+SERVER_LABEL = "mcp/server"
+MAX_TOOLS = 2000
+READY = ToolStatus(state="Ready")
+
+_MAX_NAME = 253
+_MAX_LABEL = 63
+_MAX_DESCRIPTION = 32 << 10
+_MAX_SCHEMA_BYTES = 256 << 10
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+@dataclass
+class Plan:
+    create: list[Json] = field(default_factory=list)
+    # Each is a Tool's outline and what it should be.
+    update: list[tuple[Json, Json]] = field(default_factory=list)
+    delete: list[Json] = field(default_factory=list)
+
+
+def outline(tool: Json) -> Json:
+    """A Tool without its text and schema, which a digest stands for. Clusters have many Tools."""
+    metadata, spec = tool["metadata"], tool.get("spec") or {}
+    kept = {name: metadata.get(name) for name in ("name", "namespace", "resourceVersion")}
+    if metadata.get("deletionTimestamp"):
+        kept["deletionTimestamp"] = metadata["deletionTimestamp"]
+    for owner in metadata.get("ownerReferences") or []:
+        is_server = (owner["apiVersion"], owner["kind"]) == (MCP_SERVER.api_version, "MCPServer")
+        if is_server and owner.get("controller") and SERVER_LABEL in (metadata.get("labels") or {}):
+            kept |= {"server": owner["name"], "serverUid": owner["uid"], "digest": _digest(spec)}
+    return {
+        "metadata": kept,
+        "spec": {name: spec[name] for name in ("type", "mcp") if name in spec},
+        "status": tool.get("status") or {},
+    }
+
+
+def generator(outlined: Json | None) -> str | None:
+    """The name of the MCPServer that the Tool was generated for. None for a user's own."""
+    return outlined["metadata"].get("server") if outlined else None
+
+
+def plan(
+    server: Metadata,
+    listing: Sequence[Json],
+    states: Mapping[str, ToolStatus],
+    owned: Sequence[Json],
+    taken: Container[str],
+) -> Plan:
+    """`owned` are the outlines of the server's Tools, and `taken` the names of all Tools."""
+    listed = {tool["name"]: tool for tool in _storable(listing)}
+    result, existing = Plan(), {}
+    for old in sorted(owned, key=lambda old: old["metadata"]["name"]):
+        bound = old["spec"].get("mcp", {}).get("toolName")
+        if bound in listed and bound not in existing:
+            existing[bound] = old
+        else:
+            result.delete.append(old)
+    fresh = names(server.name, listed.keys() - existing.keys(), taken)
+    for bound, tool in listed.items():
+        current = existing.get(bound)
+        name = current["metadata"]["name"] if current else fresh[bound]
+        new = _manifest(server, name, tool, states.get(bound, READY))
+        if current is None:
+            result.create.append(new)
+        elif _essence(current) != _essence(outline(new)):
+            result.update.append((current, new))
+    return result
+
+
+def names(server: str, tools: Collection[str], taken: Container[str]) -> dict[str, str]:
+    """Ark's name for each tool or, where that is invalid or not its alone, one with a hash."""
+    plain = {tool: f"{server}-{tool}".lower().replace("_", "-") for tool in tools}
+    claims = Counter(plain.values())
+    chosen = {}
+    for tool, name in plain.items():
+        is_valid = len(name) <= _MAX_NAME and re.fullmatch(NAME_PATTERN, name)
+        # Among `a-b` and `a_b`, the one that is spelt like the name has it.
+        is_own = claims[name] == 1 or name == f"{server}-{tool}"
+        if is_valid and is_own and name not in taken:
+            chosen[tool] = name
+    used = set(chosen.values())
+    for tool in sorted(plain.keys() - chosen.keys()):
+        name, seed = "", f"{server}/{tool}"
+        while not name or name in taken or name in used:
+            name, seed = _with_hash(plain[tool], seed, _MAX_NAME), f"{seed}/"
+        chosen[tool] = name
+        used.add(name)
+    return chosen
+
+
+def _storable(listing: Sequence[Json]) -> list[Json]:
+    """Without the half characters and infinite numbers that the API server would change."""
+    text = json.dumps(listing, ensure_ascii=False).encode(errors="replace")
+    storable: list[Json] = json.loads(text, parse_constant=lambda _: None)
+    return storable
+
+
+def _with_hash(name: str, seed: str, limit: int) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "-", name)[: limit - 9].strip("-")
+    return f"{stem}-{hashlib.sha256(seed.encode()).hexdigest()[:8]}"
+
+
+def _manifest(server: Metadata, name: str, tool: Json, status: ToolStatus) -> Json:
+    reference = {"name": server.name, "namespace": server.namespace}
+    spec: Json = {"type": "mcp", "mcp": {"mcpServerRef": reference, "toolName": tool["name"]}}
+    # A server may send anything. These fields only inform, so one that is unfit is left out.
+    description, schema, hints = map(tool.get, ("description", "inputSchema", "annotations"))
+    if isinstance(description, str) and description:
+        spec["description"] = description[:_MAX_DESCRIPTION]
+    if isinstance(schema, dict) and len(json.dumps(schema)) <= _MAX_SCHEMA_BYTES:
+        spec["inputSchema"] = schema
+    hints = hints if isinstance(hints, dict) else {}
+    annotations: Json = {hint: hints[hint] for hint in _HINTS if isinstance(hints.get(hint), bool)}
+    if isinstance(title := hints.get("title") or tool.get("title"), str):
+        annotations["title"] = title[:_MAX_NAME]
+    if annotations:
+        spec["annotations"] = annotations
+    fits = len(server.name) <= _MAX_LABEL
+    label = server.name if fits else _with_hash(server.name, server.name, _MAX_LABEL)
+    owner = {
+        "apiVersion": MCP_SERVER.api_version,
+        "kind": MCP_SERVER.name,
+        "name": server.name,
+        "uid": server.uid,
+        "controller": True,
+    }
+    return {
+        "metadata": {
+            "name": name,
+            "namespace": server.namespace,
+            "labels": {SERVER_LABEL: label},
+            "ownerReferences": [owner],
+        },
+        "spec": spec,
+        "status": status.to_json(),
+    }
+
+
+def _essence(outlined: Json) -> tuple[object, ...]:
+    return outlined["metadata"]["digest"], outlined["metadata"]["serverUid"], outlined["status"]
+
+
+def _digest(spec: Json) -> str:
+    # The API server stores 1.0 as 1, and an integer past 64 bits as a double.
+    doubles = json.loads(json.dumps(spec), parse_int=float)
+    return hashlib.sha256(json.dumps(doubles, sort_keys=True).encode()).hexdigest()[:20]
