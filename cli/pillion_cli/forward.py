@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 
 import aiohttp
-from pillion_core.upstream.network import proxy_for
 
 from pillion_cli import kube
+from pillion_core.upstream.network import proxy_for
 
 # Each message starts with its channel. The first on each channel holds only the port number.
 _PROTOCOL = "v4.channel.k8s.io"
@@ -32,7 +32,9 @@ def to_pod(cluster: kube.Cluster, namespace: str, pod: str, port: int) -> Iterat
         except Exception:
             if tunnel.failure:
                 where = f"port {port} of pod {namespace}/{pod}"
-                raise kube.KubeError(f"cannot reach {where}: {tunnel.failure}") from None
+                raise kube.KubeError(
+                    f"cannot reach {where}: {tunnel.failure}", tunnel.status
+                ) from None
             raise
         finally:
             loop.call_soon_threadsafe(loop.stop)
@@ -44,12 +46,8 @@ def to_service(
     cluster: kube.Cluster, namespace: str, service: str, port: str
 ) -> contextlib.AbstractContextManager[str]:
     """The same for a Service's named port, on one of its ready pods."""
-    labels = f"kubernetes.io/service-name={service}"
-    for part in cluster.items("endpointslices", namespace, labels):
-        numbers = [each["port"] for each in part.get("ports") or [] if each.get("name") == port]
-        for endpoint in part.get("endpoints") or []:
-            if numbers and "targetRef" in endpoint and endpoint["conditions"].get("ready"):
-                return to_pod(cluster, namespace, endpoint["targetRef"]["name"], numbers[0])
+    for pod, number in kube.ready_pods(cluster, namespace, service, port):
+        return to_pod(cluster, namespace, pod, number)
     raise kube.KubeError(f"Service {namespace}/{service} has no ready pod behind its port {port!r}")
 
 
@@ -60,6 +58,7 @@ class _Tunnel:
         self._cluster = cluster
         self._url = f"{cluster.url}{kube.path('pods', namespace, pod)}/portforward?ports={port}"
         self.failure: str | None = None
+        self.status: int | None = None
 
     async def relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         cluster = self._cluster
@@ -82,6 +81,7 @@ class _Tunnel:
                 finally:
                     sending.cancel()
         except aiohttp.WSServerHandshakeError as error:
+            self.status = error.status
             self.failure = (
                 "you need the rights to get and create pods/portforward"
                 if error.status == 403

@@ -3,10 +3,16 @@
 Objects are plain dicts, and kinds are named by their plural, as in kubectl.
 """
 
+# The library's kubeconfig loaders have no annotations.
+# mypy: allow-untyped-calls
+
+import contextlib
 import os
 import re
 import ssl
 from collections.abc import Mapping
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
@@ -31,9 +37,9 @@ _GROUPS = {
     "deployments": "apps/v1",
     "endpointslices": "discovery.k8s.io/v1",
     "leases": "coordination.k8s.io/v1",
+    "localsubjectaccessreviews": "authorization.k8s.io/v1",
     "mcpservers": conventions.API_VERSION,
     "mutatingwebhookconfigurations": "admissionregistration.k8s.io/v1",
-    "subjectaccessreviews": "authorization.k8s.io/v1",
     "tools": conventions.API_VERSION,
 }
 
@@ -53,6 +59,8 @@ class Cluster:
         self.proxy: str | None = configuration.proxy
         self.server_name: str | None = configuration.tls_server_name
         self.tls = _tls_context(configuration)
+        # The API server's clock at its last answer, since a laptop's may be off.
+        self.now = datetime.now(UTC)
         self._configuration = configuration
         self.http = httpx2.Client(verify=self.tls, proxy=self.proxy, timeout=TIMEOUT_SECONDS)
 
@@ -110,6 +118,8 @@ class Cluster:
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             cause = str(error) or type(error).__name__
             raise KubeError(f"cannot reach the cluster at {self.url}: {cause}") from None
+        with contextlib.suppress(ValueError):
+            self.now = parsedate_to_datetime(response.headers.get("Date", "")).astimezone(UTC)
         return self._read(response, location)
 
     def _read(self, response: httpx2.Response, location: str) -> Object:
@@ -129,9 +139,35 @@ class Cluster:
         raise KubeError(f"{self.url} answered {location} with HTTP {status} and no object", status)
 
 
+def condition(resource: Object, kind: str) -> Object:
+    """One of an object's conditions, or an empty one."""
+    conditions = resource.get("status", {}).get("conditions") or []
+    return next((entry for entry in conditions if entry["type"] == kind), {})
+
+
+def ready_pods(cluster: Cluster, namespace: str, service: str, port: str) -> list[tuple[str, int]]:
+    """The name and port number of each ready pod behind a Service's named port."""
+    found = []
+    for part in cluster.items("endpointslices", namespace, f"kubernetes.io/service-name={service}"):
+        for target in part.get("ports") or []:
+            found += [
+                (endpoint["targetRef"]["name"], target["port"])
+                for endpoint in part.get("endpoints") or []
+                if target.get("name") == port
+                and "targetRef" in endpoint
+                and endpoint["conditions"].get("ready")
+            ]
+    # A dual-stack Service lists each pod twice.
+    return list(dict.fromkeys(found))
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
 def path(plural: str, namespace: str | None = None, name: str | None = None) -> str:
     for part in (namespace, name):
-        if part is not None and not _NAME.fullmatch(part):
+        if part is not None and not is_name(part):
             raise KubeError(f"{part!r} is not a Kubernetes name: use a-z, 0-9, '-' and '.'")
     root = f"/apis/{_GROUPS[plural]}" if plural in _GROUPS else "/api/v1"
     scope = f"/namespaces/{namespace}" if namespace else ""

@@ -1,6 +1,7 @@
 """kubectl's flags, for the commands that talk to a cluster or print data."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
@@ -46,6 +47,14 @@ def cluster(command: _Command) -> _Command:
     return command
 
 
+def repeated(target: Mapping[str, str | None]) -> str:
+    """The `cluster` flags that the user gave, for a command that is suggested next."""
+    flags = {"namespace": "-n", "context": "--context", "kubeconfig": "--kubeconfig"}
+    return " ".join(
+        f"{flags[name]} {shlex.quote(value)}" for name, value in target.items() if value
+    )
+
+
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
 
 output = click.option(
@@ -55,3 +64,22 @@ output = click.option(
     default="text",
     help="Default: text.",
 )
+
+
+def pod(purpose: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--pod",
+        metavar="NAME",
+        shell_complete=names_of("pods"),
+        help=f"{purpose} deploy/NAME is one of a Deployment's pods.",
+    )
+
+
+def proxy(command: _Command) -> _Command:
+    """Adds `pod`, `url` and the `cluster` flags: the arguments of `sidecar_client.chosen`."""
+    url = click.option(
+        "--url",
+        metavar="URL",
+        help="A local proxy. Default: $AGENT_MCP_URL, or http://127.0.0.1:7411/mcp.",
+    )
+    return pod("The pod whose sidecar to ask.")(url(cluster(command)))
