@@ -6,7 +6,6 @@ Secrets, so no message quotes a value.
 """
 
 import contextlib
-import copy
 import json
 import math
 import re
@@ -111,6 +110,12 @@ def _check_depth(value: Any, depth: int) -> None:
             _check_depth(child, depth + 1)
 
 
+def _unshared(document: Any) -> Any:
+    """Without a copy, patching one container would patch each that shares its anchor."""
+    _check_depth(document, 0)
+    return json.loads(json.dumps(document))
+
+
 def _fault(event: Any, problem: str) -> DocumentError:
     return DocumentError(f"line {event.start_mark.line + 1}: {problem}")
 
@@ -126,11 +131,12 @@ class _Builder:
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors.clear()
-                yield self._node(next(self._events), 0)
+                document = self._node(next(self._events), 0)
+                yield _unshared(document) if self._anchors else document
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
+            return self._alias(event)
         start = self._size
         self._size += 1
         if event.tag and not event.tag.startswith(_TAG):
@@ -158,7 +164,7 @@ class _Builder:
         is_text = event.tag == f"{_TAG}str" if event.tag else event.style
         return event.value if is_text else _plain(event.value)
 
-    def _alias(self, event: Any, depth: int) -> Any:
+    def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             raise _fault(
                 event, 'an alias has no anchor; put a value that starts with "*" in quotes'
@@ -168,9 +174,7 @@ class _Builder:
         self._aliased += size
         if self._aliased > MAX_ALIASED:
             raise _fault(event, f"aliases add more than {MAX_ALIASED:,} characters to the file")
-        _check_depth(value, depth)
-        # A copy, or patching one container would patch each that shares its anchor.
-        return copy.deepcopy(value)
+        return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}

@@ -1,6 +1,8 @@
 """Reads Kubernetes objects from the files, folders and standard input that `-f` names."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +11,21 @@ from typing import Any
 import click
 
 from pillion_cli import kube_yaml
+from pillion_core.conventions import GROUP
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
 MAX_FILE_BYTES = 16 << 20
 MAX_FILES = 10_000
 SUFFIXES = (".yaml", ".yml", ".json")
+
+# The kinds that commands act on, by API group. A misspelt one would pass for an unrelated kind.
+_KINDS = {
+    "": "ConfigMap List Namespace Pod PodTemplate ReplicationController Secret Service",
+    "apps": "DaemonSet Deployment ReplicaSet StatefulSet",
+    "batch": "CronJob Job",
+    GROUP: "Agent MCPServer Tool",
+}
 
 # Gives the command a `files` argument, for `load`.
 files_option = click.option(
@@ -142,6 +153,10 @@ def _problem(body: Any) -> str | None:
     for key in ("apiVersion", "kind"):
         if not (body.get(key) and isinstance(body[key], str)):
             return f"{key} is missing or is not text"
+    letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", body["kind"])).lower()
+    for kind in _KINDS.get(body["apiVersion"].rpartition("/")[0], "").split():
+        if letters == kind.lower() and body["kind"] != kind:
+            return f'kind "{visible(body["kind"], limit=80)}" is unknown; did you mean {kind}?'
     metadata = body.get("metadata") or {}
     if not isinstance(metadata, dict):
         return "metadata must be a mapping"

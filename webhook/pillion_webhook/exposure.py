@@ -21,7 +21,7 @@ _HOLDS = f'the Secret "{CONFIG_SECRET}", which holds the credentials of every MC
 _LOADER_VARIABLE = re.compile(
     r"PATH|PYTHON(?!UNBUFFERED$|DONTWRITEBYTECODE$).*|LD_.*|GCONV_PATH|OPENSSL_.*|SSLKEYLOGFILE"
 )
-_PROGRAM_PATH = re.compile(r"/|/etc|/etc/(ld\.so|python).*|/(usr|opt|s?bin|lib[^/]*)(/.*)?")
+_PROGRAM_PATH = re.compile(r"/|/etc|/etc/(ld\.so|python).*|/(app|usr|opt|s?bin|lib[^/]*)(/.*)?")
 
 
 def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:

@@ -1,0 +1,123 @@
+"""`pillion inject`."""
+
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from pillion_cli.main import main
+from tests.webhook.build import SETTINGS, container, inject, pod, proxy
+
+TEMPLATE = {key: pod()[key] for key in ("metadata", "spec")}
+
+
+def workload(api_version, kind, path, template=TEMPLATE, **metadata):
+    body = template
+    for step in reversed(path.split(".")):
+        body = {step: body}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": "w", **metadata}, **body}
+
+
+def deployment(template=TEMPLATE, **metadata):
+    return workload("apps/v1", "Deployment", "spec.template", template, **metadata)
+
+
+def run(*objects, flags=(f"--image={SETTINGS.image}",)):
+    text = yaml.safe_dump_all(objects)
+    return CliRunner().invoke(main, ["inject", "-f", "-", *flags], text, catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        ("v1", "PodTemplate", "template"),
+        ("v1", "ReplicationController", "spec.template"),
+        ("apps/v1", "DaemonSet", "spec.template"),
+        ("apps/v1", "Deployment", "spec.template"),
+        ("apps/v1", "ReplicaSet", "spec.template"),
+        ("apps/v1", "StatefulSet", "spec.template"),
+        ("batch/v1", "Job", "spec.template"),
+        ("batch/v1", "CronJob", "spec.jobTemplate.spec.template"),
+    ],
+    ids=lambda kind: kind[1],
+)
+def test_each_workload_kind_gets_the_webhooks_patch(kind):
+    assert yaml.safe_load(run(workload(*kind)).stdout) == workload(*kind, inject(TEMPLATE))
+
+
+def test_other_kinds_pass_through_in_order_and_a_second_run_changes_nothing():
+    others = [
+        workload("batch.volcano.sh/v1", "Job", "spec.template"),
+        workload("v1", "Secret", "x"),
+    ]
+    once = list(yaml.safe_load_all(run(others[0], None, pod(), others[1]).stdout))
+    assert once == [others[0], inject(pod()), others[1]]
+    assert list(yaml.safe_load_all(run(*once).stdout)) == once
+
+
+def test_json_is_one_object_or_a_list():
+    assert json.loads(run(pod(), flags=["-ojson"]).stdout)["kind"] == "Pod"
+    assert len(json.loads(run(pod(), deployment(), flags=["-ojson"]).stdout)["items"]) == 2
+
+
+def test_containers_that_share_an_anchor_are_patched_apart():
+    env = [{"name": "A", "value": "1"}]
+    raw = pod(container() | {"env": env}, container("b") | {"env": env}, ask={"containers": "b"})
+    agent, other = yaml.safe_load(run(raw).stdout)["spec"]["containers"]
+    assert (len(agent["env"]), len(other["env"])) == (1, 3)
+
+
+def test_each_error_names_the_file_the_object_and_the_field_and_nothing_is_printed():
+    done = run(
+        pod(),
+        deployment(pod(container(env={"PORT": 80})), namespace="team"),
+        deployment(pod(ask={"proxy-port": 9000})),
+        deployment(None),
+        pod(ask={"agnet": "a"}),
+    )
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert done.stderr.removeprefix("Error: ").replace("standard input: ", "").splitlines() == [
+        "Deployment team/w: spec.template.spec.containers[0].env[0].value: "
+        "Expected `str`, got `int`; put it in quotes",
+        'Deployment w: spec.template.metadata.annotations["pillion.dev/proxy-port"]: '
+        "the value must be text; put it in quotes",
+        "Deployment w: spec.template is missing or is not a mapping",
+        'Pod a: annotation "pillion.dev/agnet" is unknown; did you mean pillion.dev/agent?',
+    ]
+
+
+def test_warnings_go_to_standard_error():
+    done = run(pod(hostNetwork=True), deployment(annotations={"pillion.dev/servers": "a"}))
+    assert next(yaml.safe_load_all(done.stdout)) == pod(hostNetwork=True)
+    assert "Pod a: no sidecar was added: it uses hostNetwork" in done.stderr
+    assert "no effect on a workload; move it to spec.template.metadata" in done.stderr
+
+
+def with_settings(tmp_path, text):
+    (tmp_path / "settings.yaml").write_text(text)
+    return run(pod(), flags=[f"--settings={tmp_path}/settings.yaml"])
+
+
+def test_settings_give_the_defaults(tmp_path):
+    done = with_settings(tmp_path, 'port: "9000"\nenv:\nresources: {limits: {cpu: 0.5}}\n---\n')
+    sidecar = proxy(yaml.safe_load(done.stdout))
+    assert "--port=9000" in sidecar["args"]
+    assert sidecar["resources"] == {"limits": {"cpu": "0.5"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("imag: a", "unknown field `imag`"),
+        ("port: 7412", "must differ"),
+        ("resources: {limits: {memory: lots}}", "resources.limits.memory must be a quantity"),
+        ("resources: {requests: {cpu: 2}, limits: {cpu: 1}}", "requests.cpu is above its limit"),
+        ("- a", "expected one mapping"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, text, cause):
+    done = with_settings(tmp_path, text)
+    assert done.exit_code == 1
+    assert "settings.yaml: " in done.stderr
+    assert cause in done.stderr

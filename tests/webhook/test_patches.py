@@ -1,0 +1,23 @@
+"""Each pod in pods/ lies beside its patch. After a deliberate change, run with UPDATE_PATCHES=1."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from pillion_cli import injection_settings, manifests
+from pillion_webhook.injection import decide
+
+FOLDER = Path(__file__).parent / "pods"
+
+
+@pytest.mark.parametrize("name", ["plain", "selected", "adopted", "meshed"])
+def test_the_patch_is_the_one_beside_the_pod(name):
+    [pod] = manifests.load([FOLDER / f"{name}.pod.yaml"])
+    decision = decide(pod.body, injection_settings.load(str(FOLDER / "settings.yaml"), None))
+    expected = FOLDER / f"{name}.patch.json"
+    if os.environ.get("UPDATE_PATCHES"):
+        expected.write_text(json.dumps(decision.patch, indent=2) + "\n")
+    assert decision.patch == json.loads(expected.read_text())
+    assert decision.warnings == []
