@@ -33,6 +33,7 @@ _OLD_OCTAL = re.compile(r"[-+]?0[0-7]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 64
 _SPACE = re.compile(r"\s*")
+_BLANKS = (("\t", "tab"), ("\N{NO-BREAK SPACE}", "no-break space"))
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
@@ -49,14 +50,21 @@ def loads(text: str) -> list[Any]:
     try:
         return list(_Builder(text).documents())
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise DocumentError(f"{line}{error.problem} {error.context or ''}".strip()) from None
+        raise DocumentError(_syntax_problem(text, error)) from None
     except yaml.YAMLError:
         raise DocumentError("it holds a control character, so it is not YAML") from None
 
 
 def dumps(documents: Iterable[Any]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=4096)
+
+
+def _syntax_problem(text: str, error: yaml.MarkedYAMLError) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    # The parser often stumbles one line after the cause, and these two cannot be seen.
+    nearby = "".join(text.splitlines()[max(number - 1, 0) : number + 1])
+    hints = [f"; replace the {name} there with spaces" for char, name in _BLANKS if char in nearby]
+    return f"line {number + 1}: {error.problem} {error.context or ''}".strip() + "".join(hints)
 
 
 def _plain(text: str) -> Any:

@@ -97,6 +97,8 @@ FAULTS = {
     "save it as UTF-8": TEXT.encode("latin-1"),
     "control character": HEAD + "key: hunter2\x1b",
     "line 3: mapping values are not allowed": HEAD + "key: hunter2: x",
+    "replace the tab": HEAD + "data:\n\tkey: hunter2",
+    "replace the no-break space": "apiVersion:\xa0v1\nkind: Secret",
     "template": HEAD + "key: {{ .Values.key }}",
     "document 2: kind is missing": HEAD + "---\napiVersion: v1",
     "document 1: expected a Kubernetes object": "hunter2",
