@@ -1,0 +1,83 @@
+import click
+
+from pillion_cli import options
+from pillion_core.text import visible
+
+_server = click.argument("name", shell_complete=options.names_of("mcpservers"))
+_api_url = click.option(
+    "--api-url",
+    metavar="URL",
+    help="The login API, such as a port-forward. Default: through the Kubernetes API server.",
+)
+
+
+@click.group("auth")
+def command() -> None:
+    """Log an MCPServer in to its OAuth provider, or out."""
+
+
+@command.command()
+@_server
+@options.cluster
+@click.option("--force", is_flag=True, help="Log in even if the server is authorized.")
+@click.option("--no-open", is_flag=True, help="Only print the URL; open no browser.")
+@click.option("--timeout", default="5m", metavar="DURATION", help="How long to wait. Default: 5m.")
+@click.option(
+    "--scope",
+    "scopes",
+    multiple=True,
+    metavar="SCOPE",
+    help="A scope to ask for, besides those of the current login. Repeatable.",
+)
+@click.option(
+    "--callback-port",
+    type=click.IntRange(0, 65535),
+    help="The loopback port that the provider redirects to. Default: 7414, or else any free one.",
+)
+@_api_url
+def login(
+    name: str,
+    force: bool,
+    no_open: bool,
+    timeout: str,
+    scopes: tuple[str, ...],
+    callback_port: int | None,
+    api_url: str | None,
+    **cluster: str | None,
+) -> None:
+    """Log in once, in a browser, for every pod that uses MCPServer NAME."""
+    from pillion_cli import kube, login
+    from pillion_cli.login_api import LoginApi
+
+    seconds = login.timeout_seconds(timeout)
+    api = LoginApi(kube.connect(**cluster), name, api_url)
+    expires_at = login.run(api, force, scopes, callback_port, seconds, open_browser=not no_open)
+    until = f" Its access token is good until {visible(expires_at)}." if expires_at else ""
+    click.echo(f"{api.label} is authorized.{until}")
+
+
+@command.command()
+@_server
+@options.cluster
+@click.option("--keep-client", is_flag=True, help="Keep the client's ID and secret.")
+@click.option("--delete-secret", is_flag=True, help="Delete the whole token Secret.")
+@_api_url
+def logout(
+    name: str, keep_client: bool, delete_secret: bool, api_url: str | None, **cluster: str | None
+) -> None:
+    """Remove the tokens of MCPServer NAME, and revoke them."""
+    if keep_client and delete_secret:
+        raise click.UsageError("--keep-client and --delete-secret exclude each other")
+    from pillion_cli import kube
+    from pillion_cli.login_api import LoginApi
+
+    api = LoginApi(kube.connect(**cluster), name, api_url)
+    done = api.logout(keep_client, delete_secret)
+    if done["noop"]:
+        click.echo(f"{api.label} was not logged in.")
+        return
+    what = "deleted its Secret" if done["deleted"] else f"cleared {', '.join(done['cleared_keys'])}"
+    revoked = " The provider revoked the tokens." if done.get("revoked") else ""
+    click.echo(visible(f"{api.label} is logged out: {what}.{revoked}"))
+    if done.get("message"):
+        click.echo(f"Warning: the tokens were not revoked: {visible(done['message'])}", err=True)

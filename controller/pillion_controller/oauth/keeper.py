@@ -1,0 +1,145 @@
+"""Keeps one MCPServer's access token alive: decides when to renew it, and how soon to try again."""
+
+import asyncio
+import math
+import time
+
+from msgspec.structs import replace
+from prometheus_client import Counter
+
+from pillion_controller.oauth import client_credentials, discovery, refresh
+from pillion_controller.oauth.challenge import Challenge
+from pillion_controller.oauth.discovery import Discovered
+from pillion_controller.oauth.errors import OAuthProblem, ProviderError
+from pillion_controller.oauth.record import Grant, fingerprint
+from pillion_controller.oauth.store import require_writable
+from pillion_controller.oauth.subject import Subject
+from pillion_controller.oauth.tokens import TokenSecret
+from pillion_core import log
+
+# A server with a working token is asked without one only this often, since that shows in its logs.
+CHALLENGE_SECONDS = 600.0
+LONGEST_BACKOFF = 30.0
+# A server that rejects every token costs one refresh in this time.
+REJECTION_SECONDS = 300.0
+# Timers stand still while a machine sleeps, and tokens do not.
+LONGEST_SLEEP = 300.0
+
+RENEWALS = Counter(
+    "pillion_oauth_renewals", "Attempts to get a new access token.", ["server", "result"]
+)
+
+
+class Keeper:
+    def __init__(self, redemptions: set[asyncio.Task[bool]]) -> None:
+        # Why the latest renewal failed, until one works or its inputs change.
+        self.failure: OAuthProblem | None = None
+        self._redemptions = redemptions
+        self._rejected: str | None = None
+        self._rejected_at = -math.inf
+        self._inputs: object = None
+        self._failures = 0
+        self._retry_at = 0.0
+        self._challenge = Challenge()
+        self._challenge_for: object = None
+        self._challenge_at = -math.inf
+
+    async def discover(self, subject: Subject, hint: Challenge | None = None) -> Discovered:
+        is_old = time.monotonic() > self._challenge_at + CHALLENGE_SECONDS
+        if hint or is_old or self._challenge_for != subject.address:
+            self._challenge = hint or await discovery.ask_for_challenge(subject)
+            self._challenge_for, self._challenge_at = subject.address, time.monotonic()
+        return await discovery.discover(subject, self._challenge)
+
+    def accepted(self) -> None:
+        self._rejected, self._rejected_at = None, -math.inf
+
+    def rejected(self, token: str) -> None:
+        """Makes the token due, unless it is itself the replacement of a rejected one."""
+        if time.monotonic() > self._rejected_at + REJECTION_SECONDS:
+            self._rejected, self._rejected_at = token, time.monotonic()
+
+    async def tend(self, subject: Subject) -> tuple[TokenSecret, float | None]:
+        """Does what is due. Returns the Secret after that, and the seconds until more is due."""
+        while True:
+            secret = await subject.store.read()
+            self._notice(subject, secret)
+            wait = self._wait(subject, secret)
+            if wait is None or wait > 0:
+                return secret, wait and min(wait, LONGEST_SLEEP)
+            try:
+                await self._step(subject, secret)
+            except OAuthProblem as problem:
+                self._fail(subject, problem)
+
+    def _notice(self, subject: Subject, secret: TokenSecret) -> None:
+        held = (secret.fingerprints, secret.client_id, secret.client_secret, secret.is_writable)
+        inputs = (subject.server.spec, subject.address, subject.target.ca, held)
+        if inputs != self._inputs:
+            self._inputs, self.failure, self._failures, self._retry_at = inputs, None, 0, 0.0
+
+    def _wait(self, subject: Subject, secret: TokenSecret) -> float | None:
+        """Zero if there is a step to take now, and None if there never will be."""
+        due_in = 0 if secret.access == self._rejected else secret.due_at() - time.time()
+        if subject.machine:
+            if not secret.is_writable and secret.access:
+                return None
+            due_in = due_in if client_credentials.is_current(subject, secret) else 0
+        elif not (secret.is_writable and secret.fingerprints) or secret.obstacle(subject.address):
+            return None
+        elif secret.grant is None:
+            return 0
+        elif secret.ended or not secret.refresh:
+            return None
+        elif secret.is_spent:
+            return refresh.claim_ends_in(secret)
+        elif secret.grant.endpoints is None:
+            due_in = 0
+        return max(due_in, self._retry_at - time.monotonic(), 0)
+
+    async def _step(self, subject: Subject, secret: TokenSecret) -> None:
+        if subject.machine:
+            require_writable(secret)
+            await client_credentials.mint(subject, secret, lambda: self.discover(subject))
+        elif secret.grant is None:
+            first_use = Grant(secret.fingerprints, fingerprint(subject.address), time.time())
+            return await _bind(subject, secret, first_use)
+        elif secret.is_spent:
+            return await refresh.settle_abandoned(subject.store, secret)
+        elif secret.grant.endpoints is None:
+            found = await self.discover(subject)
+            self.failure = None
+            bound = replace(
+                secret.grant, resource=found.resource.resource, endpoints=found.endpoints
+            )
+            return await _bind(subject, secret, bound)
+        elif not await refresh.refresh(subject, secret, self._redemptions):
+            return None
+        RENEWALS.labels(subject.target.source, "success").inc()
+        self._rejected = None
+        # Whatever the provider answered, the next request is not immediate.
+        self._notice(subject, await subject.store.read())
+        self.failure, self._failures, self._retry_at = None, 0, time.monotonic() + 0.5
+        return None
+
+    def _fail(self, subject: Subject, problem: OAuthProblem) -> None:
+        RENEWALS.labels(subject.target.source, "failure").inc()
+        delay = min(2.0 ** min(self._failures - 1, 10), LONGEST_BACKOFF)
+        if isinstance(problem, ProviderError):
+            delay = max(delay, problem.retry_after or 0)
+        is_news = str(problem) != str(self.failure)
+        self.failure, self._failures = problem, self._failures + 1
+        self._retry_at = time.monotonic() + delay
+        if is_news:
+            log.warning("cannot get a token", server=subject.target.source, error=str(problem))
+            subject.context.reprobe(subject.server)
+
+
+async def _bind(subject: Subject, seen: TokenSecret, grant: Grant) -> None:
+    """Ties tokens that were put in by hand to where they are first used."""
+
+    def bind(current: TokenSecret) -> TokenSecret | None:
+        is_same = (current.fingerprints, current.grant) == (seen.fingerprints, seen.grant)
+        return current.edit(grant=grant) if is_same else None
+
+    await subject.store.update(bind)

@@ -1,0 +1,194 @@
+"""Requests to the authorization server, which the SDK's stateless steps build and check.
+
+This module gives those steps Pillion's transport, and sorts their errors by the one thing that a
+refresh depends on: whether the provider may have acted.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+import httpx2
+from mcp.client import oauth as sdk
+
+from pillion_controller.oauth import transport
+from pillion_controller.oauth.discovery import Discovered
+from pillion_controller.oauth.errors import OutcomeUnknown, ProviderError, Refused, Unavailable
+from pillion_controller.oauth.record import Endpoints
+from pillion_controller.oauth.store import read_key
+from pillion_controller.oauth.subject import Subject
+from pillion_controller.oauth.tokens import TokenSecret
+
+TOKEN_SECONDS = 20.0
+LONGEST_LIFETIME = 10 * 365 * 86400
+
+_GATEWAY_DOWN = (502, 503, 504)
+_NOT_ACTED = (403, 404, 408, 429, 503)
+_CALLBACK_PROBLEMS = {
+    "iss_missing": "the provider promises to name itself (iss) in its answer, and did not",
+    "iss_mismatch": "the answer names another issuer (iss) than the one that was asked",
+}
+_steps = sdk.OAuthSteps()
+
+
+class Provider:
+    def __init__(self, subject: Subject, redirect_uri: str | None = None) -> None:
+        self._subject = subject
+        omitted = {} if subject.options.send_resource else {"resource": None}
+        self._context = sdk.StepContext(
+            server_url=subject.address,
+            client_name="Pillion",
+            client_metadata_url=subject.options.client_metadata_url,
+            http_client_factory=lambda: httpx2.AsyncClient(
+                transport=transport.Transport(subject), trust_env=False
+            ),
+            settings=sdk.ServerSettings(
+                redirect_uri=redirect_uri,
+                # The callback has one path for all issuers, which is what users register.
+                allow_fixed_redirect_uri=True,
+                authorization_params=omitted,
+                token_params=omitted,
+                token_timeout=TOKEN_SECONDS,
+            ),
+        )
+
+    async def client_secret(self, secret: TokenSecret) -> str:
+        """The secret of a client that the user registered."""
+        subject = self._subject
+        if (ref := subject.options.client_secret_ref) is None:
+            return secret.client_secret
+        return await read_key(subject.context.kube, subject.server.metadata.namespace, ref)
+
+    async def stored_client(self, secret: TokenSecret, issuer: str) -> sdk.RegisteredClient | None:
+        if not secret.client_id:
+            return None
+        known = secret.client
+        kind = known.kind if known else "pre_registered"
+        method = known.auth_method if known else None
+        password = secret.client_secret
+        if kind == "pre_registered":
+            password = await self.client_secret(secret)
+            # It may have been given a secret since it was last used.
+            method = None if method == "none" else method
+        return sdk.RegisteredClient(
+            issuer=issuer,
+            client_id=secret.client_id,
+            client_secret=password or None,
+            client_secret_expires_at=known.secret_expires_at if known else None,
+            token_endpoint_auth_method=method if password else "none",
+            kind=kind,
+        )
+
+    async def new_client(self, found: Discovered, scopes: Sequence[str]) -> sdk.RegisteredClient:
+        """The client ID metadata document where the provider takes one, or a registration."""
+        with _sorted("the registration"):
+            return await _steps.get_client(self._context, _discovery(found), scopes)
+
+    async def start(
+        self, found: Discovered, client: sdk.RegisteredClient, scopes: Sequence[str]
+    ) -> sdk.PendingAuthorization:
+        with _sorted("the login"):
+            return await _steps.start_authorization(
+                self._context, _discovery(found), client, scopes
+            )
+
+    async def finish(self, pending: sdk.PendingAuthorization, query: str) -> sdk.Tokens:
+        callback = f"{pending.redirect_uri}?{query}"
+        with _sorted("the login"):
+            return _bounded(await _steps.finish_authorization(self._context, pending, callback))
+
+    async def request_tokens(
+        self,
+        endpoints: Endpoints,
+        resource: str,
+        client: sdk.RegisteredClient | None,
+        scopes: Sequence[str],
+        **form: str | None,
+    ) -> sdk.Tokens:
+        where = sdk.Discovery(authorization_server=_metadata(endpoints), resource=resource)
+        with _sorted("the token request"):
+            tokens = await _steps.request_tokens(self._context, where, client, scopes, **form)
+        return _bounded(tokens)
+
+    async def require_up(self, endpoints: Endpoints) -> None:
+        """A gateway's 502 or 504 leaves a refresh in doubt, so first ask with nothing at stake."""
+        try:
+            status = (await transport.get(self._subject, endpoints.token)).status_code
+        except OutcomeUnknown as error:
+            raise Unavailable(str(error)) from None
+        if status in _GATEWAY_DOWN:
+            raise Unavailable(f"the token endpoint answered HTTP {status}")
+
+    async def revoke(self, secret: TokenSecret) -> bool:
+        """Revokes the tokens (RFC 7009). False if their provider offers no way to."""
+        endpoints = secret.grant.endpoints if secret.grant else None
+        if endpoints is None or not endpoints.revocation:
+            return False
+        tokens = sdk.Tokens(
+            access_token="none",
+            refresh_token=secret.refresh or None,
+            authorization_server=_metadata(endpoints),
+            client=await self.stored_client(secret, endpoints.issuer),
+        ).model_copy(update={"access_token": secret.access})
+        with _sorted("the revocation"):
+            await _steps.revoke(self._context, tokens)
+        if secret.refresh and secret.access:
+            # Not every provider ends it with its refresh token, nor can every one end it at all.
+            with contextlib.suppress(sdk.OAuthError, ProviderError):
+                await _steps.revoke(
+                    self._context, tokens.model_copy(update={"refresh_token": None})
+                )
+        return True
+
+
+def endpoints_of(tokens: sdk.Tokens) -> Endpoints:
+    server = tokens.authorization_server
+    methods = server.token_endpoint_auth_methods_supported
+    return Endpoints(server.issuer, server.token_endpoint, server.revocation_endpoint, methods)
+
+
+def _metadata(endpoints: Endpoints) -> sdk.AuthorizationServerMetadata:
+    return sdk.AuthorizationServerMetadata(
+        issuer=endpoints.issuer,
+        token_endpoint=endpoints.token,
+        revocation_endpoint=endpoints.revocation,
+        token_endpoint_auth_methods_supported=endpoints.auth_methods,
+    )
+
+
+def _discovery(found: Discovered) -> sdk.Discovery:
+    known = set(sdk.AuthorizationServerMetadata.model_fields) - {"scopes_supported"}
+    server = sdk.AuthorizationServerMetadata(**found.provider.model_dump(include=known))
+    return sdk.Discovery(authorization_server=server, resource=found.resource.resource)
+
+
+def _bounded(tokens: sdk.Tokens) -> sdk.Tokens:
+    latest = time.time() + LONGEST_LIFETIME
+    expires_at = tokens.expires_at and min(tokens.expires_at, latest)
+    return tokens.model_copy(update={"expires_at": expires_at})
+
+
+@contextlib.contextmanager
+def _sorted(action: str) -> Iterator[None]:
+    try:
+        yield
+    except sdk.OAuthError as error:
+        sorted_error = _sort(error, action)
+        sorted_error.retry_after = error.retry_after
+        raise sorted_error from None
+
+
+def _sort(error: sdk.OAuthError, action: str) -> ProviderError:
+    code, response = error.error_code, error.response
+    status = response.status_code if response else None
+    detail = f"HTTP {status} {code or ''}".strip() if status else code
+    if isinstance(error, sdk.OAuthUnavailableError):
+        # An OAuth error comes from the provider itself, which thereby says that it issued nothing.
+        declined = code in ("server_error", "temporarily_unavailable") and status not in (502, 504)
+        kind = Unavailable if declined or status in _NOT_ACTED else OutcomeUnknown
+        return kind(f"{action} got no usable answer ({detail or 'it timed out'})")
+    if response or code:
+        return Refused(f"the provider refused {action} ({detail})", code, error.description or "")
+    if error.reason in _CALLBACK_PROBLEMS:
+        return Refused(_CALLBACK_PROBLEMS[error.reason])
+    return OutcomeUnknown(f"{action} failed: {error}")

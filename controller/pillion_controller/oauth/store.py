@@ -1,0 +1,93 @@
+"""Reads and changes a token Secret. Every write is conditional on the version that was read."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from pillion_controller import lookup
+from pillion_controller.kinds import SECRET
+from pillion_controller.kube import Conflict, Kube, KubeError
+from pillion_controller.oauth.errors import SecretProblem
+from pillion_controller.oauth.tokens import LABEL, TokenSecret
+from pillion_controller.resources.authorization import TokenSecretRef
+from pillion_controller.resources.values import KeyRef
+from pillion_core import log
+
+# Returns the next version, or None to leave the Secret alone. It may be called again.
+Change = Callable[[TokenSecret], TokenSecret | None]
+
+_ATTEMPTS = 8
+PERSIST_SECONDS = 15 * 60
+
+
+class Store:
+    def __init__(self, kube: Kube, namespace: str, keys: TokenSecretRef) -> None:
+        self._kube, self._namespace, self._keys = kube, namespace, keys
+
+    async def read(self) -> TokenSecret:
+        body = await self._kube.get(SECRET, self._namespace, self._keys.name)
+        lookup.check_source(body or {"metadata": {"name": self._keys.name}})
+        return TokenSecret(self._keys, self._namespace, body)
+
+    async def update(self, change: Change) -> TokenSecret | None:
+        """Returns what was written, or None if `change` declined."""
+        for _ in range(_ATTEMPTS):
+            current = await self.read()
+            if (changed := change(current)) is None:
+                return None
+            require_writable(current)
+            write = self._kube.replace if current.exists else self._kube.create
+            try:
+                return TokenSecret(self._keys, self._namespace, await write(SECRET, changed.body))
+            except Conflict:
+                continue
+        raise Conflict(f'Secret "{self._keys.name}" keeps changing', 409)
+
+    async def persist(self, change: Change) -> TokenSecret | None:
+        """`update` for what cannot be had again, so it waits out the API server's trouble."""
+        deadline, delay = time.monotonic() + PERSIST_SECONDS, 0.1
+        while True:
+            try:
+                return await self.update(change)
+            except KubeError as error:
+                # A 404 is a Secret that was deleted between the read and the write.
+                if not (error.is_transient or error.status == 404) or time.monotonic() > deadline:
+                    raise
+                log.warning("cannot store tokens yet", secret=self._keys.name, error=str(error))
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, 3)
+
+    async def delete(self) -> TokenSecret:
+        """Returns what the Secret last held."""
+        current = await self.read()
+        if current.exists:
+            require_writable(current)
+            version = current.body["metadata"]["resourceVersion"]
+            await self._kube.delete(SECRET, self._namespace, current.name, version)
+        return current
+
+
+def require_writable(secret: TokenSecret) -> None:
+    if not secret.is_writable:
+        raise SecretProblem(why_read_only(secret))
+
+
+def why_read_only(secret: TokenSecret) -> str:
+    if secret.body.get("immutable"):
+        return f'Secret "{secret.name}" is immutable, so Pillion only reads it'
+    return (
+        f'Secret "{secret.name}" is not Pillion\'s to write, so it is only read; '
+        f"label it {LABEL}=true to hand it over"
+    )
+
+
+async def read_key(kube: Kube, namespace: str, ref: KeyRef) -> str:
+    """A client's secret or private key. It is empty if an optional reference finds none."""
+    body = await kube.get(SECRET, namespace, ref.name)
+    if body is not None:
+        lookup.check_source(body)
+    value = lookup.text(body, ref.key) if body else None
+    if value or ref.optional:
+        return value or ""
+    problem = f'has no value for key "{ref.key}"' if body else "does not exist"
+    raise SecretProblem(f'Secret "{ref.name}" {problem}')

@@ -1,0 +1,58 @@
+"""One MCPServer, resolved, with all that its OAuth steps have in common."""
+
+from dataclasses import dataclass
+
+from pillion_controller.hooks import Context
+from pillion_controller.oauth import tokens, urls
+from pillion_controller.oauth.errors import SecretProblem
+from pillion_controller.oauth.store import Store
+from pillion_controller.resources.authorization import ClientCredentials, OAuth
+from pillion_controller.resources.mcpserver import MCPServer
+from pillion_core import config
+from pillion_core.server_list import is_http_url
+from pillion_core.text import visible
+
+NO_SECRET_REF = (
+    "set spec.authorization.tokenSecretRef.name to the Secret that is to hold the tokens"
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    context: Context
+    server: MCPServer
+    target: config.Server
+
+    @property
+    def address(self) -> str:
+        return self.target.url
+
+    @property
+    def options(self) -> OAuth:
+        return self.server.spec.pillion.oauth
+
+    @property
+    def machine(self) -> ClientCredentials | None:
+        authorization = self.server.spec.authorization
+        return authorization.client_credentials if authorization else None
+
+    @property
+    def has_store(self) -> bool:
+        return tokens.reference(self.server) is not None
+
+    @property
+    def store(self) -> Store:
+        if (keys := tokens.reference(self.server)) is None:
+            raise SecretProblem(NO_SECRET_REF)
+        return Store(self.context.kube, self.server.metadata.namespace, keys)
+
+    def show(self, url: str) -> str:
+        """A URL for a message. Those of a server with a secret address give that address away."""
+        return "(redacted)" if self.target.secret_url else visible(url.partition("?")[0], limit=200)
+
+    def url_problem(self, url: str) -> str | None:
+        """Plain HTTP is for the origins that the MCPServer itself names."""
+        named = (self.address, self.options.issuer, self.machine and self.machine.token_endpoint)
+        trusted = [urls.origin(own) for own in named if own and is_http_url(own)]
+        problem = urls.problem(url, trusted, self.context.allow_loopback)
+        return problem and f"{self.show(url)} {problem}"

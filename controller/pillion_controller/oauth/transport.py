@@ -1,0 +1,90 @@
+"""HTTP to the URLs that a server or its provider chose.
+
+Requests take the same road as probes, so the address guard, the private CA and the egress proxy
+apply, and redirects stay within an origin. They carry none of the MCPServer's headers.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl
+
+import httpx2
+import msgspec
+
+from pillion_controller.oauth.errors import OutcomeUnknown, Unavailable
+from pillion_controller.oauth.subject import Subject
+from pillion_core import config
+from pillion_core.upstream import errors as upstream
+from pillion_core.upstream.channel import Channel, next_chunk
+from pillion_core.upstream.network import Network
+
+MAX_BODY_BYTES = 256 << 10
+CONNECT_SECONDS = 8.0
+GET_SECONDS = 10.0
+
+_FORM = "application/x-www-form-urlencoded"
+_SENT_HEADERS = ("accept", "authorization", "content-type")
+
+
+async def send(
+    subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+) -> httpx2.Response:
+    if problem := subject.url_problem(url):
+        raise Unavailable(problem)
+    target = subject.target
+    peer = config.Server(
+        target.name, url=url, secret_url=target.secret_url, ca=target.ca, timeout=CONNECT_SECONDS
+    )
+    try:
+        async with (
+            Network(subject.context.guard) as network,
+            await Channel(network, peer, {}).send(method, headers, body) as response,
+        ):
+            content = bytearray()
+            while chunk := await next_chunk(response):
+                content += chunk
+                if len(content) > MAX_BODY_BYTES:
+                    raise upstream.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
+    except upstream.OutcomeUnknown as error:
+        raise OutcomeUnknown(f"{subject.show(url)}: {error.cause}") from None
+    except upstream.UpstreamError as error:
+        raise Unavailable(f"{subject.show(url)}: {error}") from None
+    answer = bytes(content)
+    if response.content_type == _FORM:
+        # The SDK reads only JSON.
+        answer = msgspec.json.encode(dict(parse_qsl(answer.decode("ascii", "replace").strip())))
+    retry_after = response.headers.get("Retry-After", "").encode("ascii", "replace")
+    return httpx2.Response(response.status, headers={b"Retry-After": retry_after}, content=answer)
+
+
+async def get(subject: Subject, url: str) -> httpx2.Response:
+    try:
+        async with asyncio.timeout(GET_SECONDS):
+            return await send(subject, "GET", url, {"Accept": "application/json"})
+    except TimeoutError:
+        raise Unavailable(f"{subject.show(url)} did not answer in {GET_SECONDS:g} s") from None
+
+
+async def fetch_document(subject: Subject, url: str) -> dict[str, Any]:
+    """The JSON object at a URL, which is empty if there is none."""
+    response = await get(subject, url)
+    if response.is_server_error or response.status_code == 429:
+        raise Unavailable(f"{subject.show(url)} answered HTTP {response.status_code}")
+    try:
+        text = response.content.decode("utf-8-sig") if response.is_success else "{}"
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return {}
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """Carries the SDK's requests."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        headers = {name: request.headers[name] for name in _SENT_HEADERS if name in request.headers}
+        body = await request.aread()
+        return await send(self._subject, request.method, str(request.url), headers, body)

@@ -1,0 +1,194 @@
+"""From what a probe, discovery and the token Secret showed, to what an MCPServer's status says."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from pillion_controller.hooks import Failure, Verdict
+from pillion_controller.oauth import bearer, refresh
+from pillion_controller.oauth.challenge import Challenge
+from pillion_controller.oauth.discovery import Discovered
+from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, Refused
+from pillion_controller.oauth.store import why_read_only
+from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
+from pillion_controller.oauth.tokens import TokenSecret, timestamp
+from pillion_controller.resources.authorization import AuthorizationStatus
+from pillion_core.text import visible
+
+State = Literal["Required", "DiscoveryFailed", "Authorized"]
+MAX_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Facts:
+    subject: Subject
+    # "refused" is a 401, or a 403 that asks for more scopes. "silent" says nothing about OAuth.
+    answer: Literal["listed", "refused", "silent"]
+    challenge: Challenge
+    secret: TokenSecret | None
+    # None if discovery was not tried.
+    metadata: Discovered | DiscoveryFailed | None
+    # Why the latest renewal failed.
+    trouble: OAuthProblem | None
+
+    @property
+    def has_bearer(self) -> bool:
+        return bool(self.secret and self.secret.bearer(self.subject.address))
+
+
+def verdict(facts: Facts) -> Verdict:
+    subject, secret = facts.subject, facts.secret
+    if secret and secret.ended and not subject.machine:
+        return _failed(facts, "Required", "AuthorizationRequired", _ask(facts, secret.ended))
+    if facts.answer == "refused":
+        return _refused(facts)
+    if facts.answer == "silent":
+        last = subject.server.status.authorization
+        if not (secret and last and last.state):
+            return Verdict()
+        is_out = last.state == "Authorized" and not facts.has_bearer
+        return Verdict(_status(facts, "Required" if is_out else last.state))
+    if facts.has_bearer:
+        return Verdict(_status(facts, "Authorized"), note=_caveat(facts))
+    if not isinstance(facts.metadata, Discovered):
+        return Verdict(note=str(facts.trouble or ""))
+    fix = facts.trouble if subject.machine else f"run `{bearer.command(subject.server)}`"
+    return Verdict(_status(facts, "Required"), note=f"calls may need a token: {fix}")
+
+
+def event(facts: Facts, outcome: Verdict) -> Failure | None:
+    """The Event that stands for this situation."""
+    secret, state = facts.secret, outcome.authorization and outcome.authorization.state
+    if secret is None or (facts.answer == "silent" and not secret.ended):
+        return None
+    if state == "Authorized":
+        return Failure("TokenAcquired", f'The access token in Secret "{secret.name}" is accepted')
+    if outcome.failure and (secret.ended or facts.has_bearer):
+        return Failure("TokenRejected", outcome.failure.message)
+    if outcome.failure and not facts.subject.machine:
+        problem = secret.obstacle(facts.subject.address) or (
+            f'Secret "{secret.name}" has no value for key "{secret.keys.access_token_key}"'
+            if secret.exists
+            else f'Secret "{secret.name}" does not exist yet'
+        )
+        return Failure("AuthorizationSecretUnresolvable", problem)
+    return None
+
+
+def _refused(facts: Facts) -> Verdict:
+    subject, secret, trouble = facts.subject, facts.secret, facts.trouble
+    cause = _cause(facts)
+    is_renewable = secret and secret.refresh and not facts.challenge.insufficient_scope
+    if secret and is_renewable and facts.has_bearer and not isinstance(trouble, Refused):
+        busy = "a refresh is under way" if refresh.claim_ends_in(secret) else None
+        if why := trouble or busy:
+            message = f"{cause}, and there is no new one yet: {why}. The login is kept"
+            return _failed(facts, "Authorized", "TokenAcquisitionFailed", message)
+    if subject.machine and not isinstance(trouble, DiscoveryFailed):
+        message = f"cannot get a token with the client credentials: {trouble or cause}"
+        return _failed(facts, "Required", "TokenAcquisitionFailed", message)
+    if not isinstance(facts.metadata, Discovered):
+        message = f"{cause or 'the server answered 401'}, and {_no_login(facts)}"
+        return _failed(facts, "DiscoveryFailed", "AuthorizationDiscoveryFailed", message)
+    if trouble:
+        cause = "; ".join(filter(None, [cause, str(trouble)]))
+    return _failed(facts, "Required", "AuthorizationRequired", _ask(facts, cause))
+
+
+def _cause(facts: Facts) -> str:
+    """What was wrong with the credential that was sent, if one was."""
+    subject, secret = facts.subject, facts.secret
+    if facts.challenge.insufficient_scope:
+        return f"the token lacks a scope ({' '.join(facts.challenge.scopes) or 'not named'})"
+    if secret and facts.has_bearer:
+        return f'the server rejected the access token in Secret "{secret.name}"'
+    if secret:
+        return secret.obstacle(subject.address) or ""
+    if names := ", ".join(subject.target.headers):
+        return f"the server rejected the API key in spec.headers ({visible(names, limit=200)})"
+    return ""
+
+
+def _no_login(facts: Facts) -> str:
+    problem = f"OAuth discovery failed: {facts.metadata}"
+    if facts.secret:
+        return problem
+    if facts.subject.target.headers:
+        return f"no login can replace it, so check its value ({facts.metadata})"
+    return f"{problem}. If it takes an API key, put that in spec.headers"
+
+
+def _ask(facts: Facts, cause: str) -> str:
+    subject, secret = facts.subject, facts.secret
+    name = _status(facts, "Required").resource_name or subject.server.metadata.name
+    command = bearer.command(subject.server)
+    if facts.challenge.insufficient_scope:
+        command += "".join(f" --scope {shlex.quote(s)}" for s in facts.challenge.scopes[:10])
+    fix = f"Run `{command}`"
+    if secret is None:
+        fix = f"To log in, {NO_SECRET_REF}, and run `{command}`"
+    elif not secret.is_writable:
+        fix = f"{why_read_only(secret)}, then run `{command}`"
+    return f"OAuth authorization required for {name}{f': {cause}' if cause else ''}. {fix}"
+
+
+def _caveat(facts: Facts) -> str:
+    secret = facts.secret
+    assert secret
+    if not secret.is_writable:
+        return f"the token is used as it is and never refreshed: {why_read_only(secret)}"
+    if facts.trouble:
+        return f"the token cannot be renewed at present: {facts.trouble}"
+    if secret.expiry and secret.expires_at is None:
+        return f'key "{secret.keys.expires_at_key}" of Secret "{secret.name}" is not RFC 3339'
+    if secret.expires_at and not (secret.refresh or facts.subject.machine):
+        return "there is no refresh token, so a new login is needed when the token expires"
+    return ""
+
+
+def _failed(facts: Facts, state: State, reason: str, message: str) -> Verdict:
+    return Verdict(_status(facts, state), Failure(reason, message[:1].upper() + message[1:]))
+
+
+def _status(facts: Facts, state: State) -> AuthorizationStatus:
+    """While a token works, the metadata that was last found outlasts a failed discovery."""
+    last = facts.subject.server.status.authorization
+    is_secret = facts.subject.target.secret_url
+    if isinstance(facts.metadata, Discovered):
+        status = _discovered(facts.metadata, is_secret)
+    elif last and state != "DiscoveryFailed" and not is_secret:
+        status = last
+    else:
+        status = AuthorizationStatus()
+    expires_at = facts.secret.expires_at if facts.secret and facts.has_bearer else None
+    return status.model_copy(
+        update={"state": state, "expires_at": timestamp(expires_at) if expires_at else None}
+    )
+
+
+def _discovered(found: Discovered, is_secret: bool) -> AuthorizationStatus:
+    resource, provider = found.resource, found.provider
+    places = {
+        "resource": resource.resource,
+        "resource_metadata_url": found.resource_metadata_url,
+        "authorization_servers": _listed(resource.authorization_servers),
+        "registration_endpoint": provider.registration_endpoint,
+        "authorization_endpoint": provider.authorization_endpoint,
+        "token_endpoint": provider.token_endpoint,
+    }
+    return AuthorizationStatus(
+        resource_name=visible(resource.resource_name or "", limit=200) or None,
+        scopes_supported=_listed(resource.scopes_supported or provider.scopes_supported),
+        grant_types_supported=_listed(provider.grant_types_supported),
+        token_endpoint_auth_methods_supported=_listed(
+            provider.token_endpoint_auth_methods_supported
+        ),
+        token_endpoint_auth_signing_alg_values_supported=_listed(
+            provider.token_endpoint_auth_signing_alg_values_supported
+        ),
+        last_discovered=timestamp(found.at),
+    ).model_copy(update={} if is_secret else places)
+
+
+def _listed(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(visible(text, limit=256) for text in texts[:MAX_LISTED])
