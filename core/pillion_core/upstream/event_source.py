@@ -1,0 +1,127 @@
+"""The HTTP+SSE transport: messages go out by POST, and all answers share one event stream."""
+
+import asyncio
+import re
+from collections.abc import Collection, Mapping
+
+from aiohttp import ClientResponse
+from msgspec import Raw
+from yarl import URL
+
+from pillion_core import sse, wire
+from pillion_core.background import spawn
+from pillion_core.memory import Allowance
+from pillion_core.upstream.channel import (
+    EVENT_STREAM,
+    POST_HEADERS,
+    TOO_LARGE,
+    Channel,
+    is_stream,
+    refusal_body,
+    status_error,
+)
+from pillion_core.upstream.errors import ConnectFailed, OutcomeUnknown, SessionLost, UpstreamError
+from pillion_core.upstream.legacy import LegacyLink, blames_session
+from pillion_core.upstream.link import Peer, Request, own_id, parse
+from pillion_core.wire import Message
+
+_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
+_ID = rb'"id"\s*:\s*("?\d+"?)'
+# A response's id is its first or last member, but for "jsonrpc".
+_OUTER_ID = re.compile(
+    rb"\A\s*\{\s*(?:%b\s*,\s*)?%b|%b\s*(?:,\s*%b\s*)?\}\s*\Z" % (_VERSION, _ID, _ID, _VERSION)
+)
+_STREAM_ENDED = "its event stream ended"
+
+
+class NotAStream(UpstreamError):
+    """The address does not open an HTTP+SSE session."""
+
+
+class EventSourceLink(LegacyLink):
+    transport = "sse"
+
+    def __init__(self, channel: Channel, peer: Peer) -> None:
+        super().__init__(channel, peer)
+        self._endpoint: URL | None = None
+        self._announced: asyncio.Future[str | None] = asyncio.Future()
+        self._reader: asyncio.Task[None] | None = None
+        self._waiting: dict[int, tuple[asyncio.Future[Message | UpstreamError], Allowance]] = {}
+
+    async def open(self, capabilities: Mapping[str, object]) -> None:
+        response = await self.channel.send("GET", {"Accept": EVENT_STREAM})
+        if response.status != 200 or not is_stream(response):
+            response.close()
+            if response.status >= 300:
+                raise status_error(response)
+            raise NotAStream("its address does not serve an event stream")
+        self._reader = spawn(self._read_notices(response, sse.Parser(wire.MAX_MESSAGE_BYTES)))
+        self._reader.add_done_callback(lambda _: self._end(response))
+        if (endpoint := await self._announced) is None:
+            raise ConnectFailed(f"{_STREAM_ENDED} before it named an endpoint")
+        self._endpoint = self.channel.resolve(response.url, endpoint, "its endpoint event")
+        await super().open(capabilities)
+
+    async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
+        opened.set()
+        if self._reader:
+            await asyncio.wait([self._reader])
+        raise SessionLost(_STREAM_ENDED)
+
+    async def close(self) -> None:
+        await super().close()
+        if self._reader:
+            self._reader.cancel()
+
+    async def _exchange(
+        self, identifier: int, request: Request, meta: Mapping[str, object], allowance: Allowance
+    ) -> Message:
+        answered: asyncio.Future[Message | UpstreamError] = asyncio.Future()
+        self._waiting[identifier] = (answered, allowance)
+        try:
+            await self._post(self._body(identifier, request, meta), request.trace_headers)
+            answer = await answered
+        finally:
+            self._waiting.pop(identifier, None)
+        if isinstance(answer, UpstreamError):
+            raise answer
+        return answer
+
+    async def _post(self, message: bytes, trace_headers: Mapping[str, str] | None = None) -> None:
+        if self._reader is None or self._reader.done():
+            raise SessionLost(_STREAM_ENDED)
+        headers = self._headers({**POST_HEADERS, **(trace_headers or {})})
+        async with await self.channel.send("POST", headers, message, self._endpoint) as response:
+            body = await refusal_body(response) if response.status <= 400 else b""
+            if response.status in (404, 410) or (response.status == 400 and blames_session(body)):
+                raise SessionLost(f"it no longer knows its session (HTTP {response.status})")
+            if response.status >= 300:
+                raise status_error(response)
+
+    def _on_event(self, event: sse.Event, allowance: Allowance) -> None:
+        if event.name == b"endpoint" and not self._announced.done():
+            self._announced.set_result(event.data.decode(errors="replace").strip())
+        elif event.oversized:
+            match = _OUTER_ID.search(event.data)
+            for identifier in [own_id(Raw(match[1] or match[2]))] if match else [*self._waiting]:
+                self._settle(identifier, UpstreamError(TOO_LARGE), allowance)
+        elif event.name == b"message":
+            for message in parse(event.data):
+                if message.method is None:
+                    self._settle(own_id(message.id), message, allowance)
+                else:
+                    self._dispatch(message.method, message, None)
+
+    def _settle(self, identifier: int, answer: Message | UpstreamError, held: Allowance) -> None:
+        answered, allowance = self._waiting.pop(identifier, (None, held))
+        if answered and not answered.done():
+            answered.set_result(answer)
+            held.hand_to(allowance)
+
+    def _end(self, response: ClientResponse) -> None:
+        response.close()
+        if not self._announced.done():
+            self._announced.set_result(None)
+        for identifier in [*self._waiting]:
+            failure = OutcomeUnknown(f"{_STREAM_ENDED} before it answered")
+            self._settle(identifier, failure, self.channel.allowance())

@@ -1,0 +1,94 @@
+"""Reads a whole list from a server: every page, and each item once."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from pillion_core import wire
+from pillion_core.upstream.errors import ConnectFailed, ListingFailed, OutcomeUnknown
+from pillion_core.upstream.link import Link, Request
+from pillion_core.wire import Fields, RpcError
+
+MAX_PAGES = 1000
+MAX_ITEMS = 10_000
+# A list may take as long as connecting may, and at least this long.
+MIN_SECONDS = 30.0
+
+
+class Kind(NamedTuple):
+    method: str
+    capability: str
+    # The result's field that holds the items, and the item's field that names it.
+    field: str
+    key: str
+
+
+TOOLS = Kind("tools/list", "tools", "tools", "name")
+PROMPTS = Kind("prompts/list", "prompts", "prompts", "name")
+RESOURCES = Kind("resources/list", "resources", "resources", "uri")
+TEMPLATES = Kind("resources/templates/list", "resources", "resourceTemplates", "uriTemplate")
+
+
+class Listing(NamedTuple):
+    items: dict[str, Fields]
+    ttl_seconds: float
+
+
+async def fetch(
+    link: Link, kind: Kind, capabilities: Mapping[str, object] | None = None
+) -> Listing:
+    # Servers forget to declare their tools, so those are asked for in any case.
+    if kind is not TOOLS and kind.capability not in link.capabilities:
+        return Listing({}, 0)
+    seconds = max(link.channel.server.timeout, MIN_SECONDS)
+    try:
+        async with asyncio.timeout(seconds):
+            return await _pages(link, kind, capabilities or {})
+    except TimeoutError:
+        raise ListingFailed(f"{kind.method} took longer than {seconds:g} s") from None
+    except OutcomeUnknown as error:
+        raise ConnectFailed(f"during {kind.method}, {error.cause}") from None
+    except RpcError as error:
+        is_optional = kind is not TOOLS or kind.capability not in link.capabilities
+        if error.code == wire.METHOD_NOT_FOUND and is_optional:
+            return Listing({}, 0)
+        raise ListingFailed(f"{kind.method} failed with JSON-RPC error {error.code}") from None
+
+
+async def _pages(link: Link, kind: Kind, capabilities: Mapping[str, object]) -> Listing:
+    items: dict[str, Fields] = {}
+    cursors: set[str] = set()
+    params: dict[str, str] = {}
+    lifetimes, size = [], 0
+    for _ in range(MAX_PAGES):
+        result = await link.request(Request(kind.method, params, capabilities=capabilities))
+        # A copy, so that the items do not keep the rest of the message alive.
+        text = bytes(result.get(kind.field, wire.NULL))
+        size += len(text)
+        for item in _items(text, kind):
+            if name := wire.read(item, kind.key, str):
+                items.setdefault(name, item)
+        if size > wire.MAX_MESSAGE_BYTES or len(items) > MAX_ITEMS:
+            raise ListingFailed(
+                f"{kind.method} gave over {MAX_ITEMS} items or {wire.MAX_MESSAGE_BYTES >> 20} MiB"
+            )
+        lifetimes.append((wire.read(result, "ttlMs", float) or 0) / 1000)
+        # An empty cursor is a real one. One that was seen before would repeat for ever.
+        cursor = wire.read(result, "nextCursor", str)
+        if cursor is None or cursor in cursors:
+            return Listing(items, min(lifetimes))
+        size += len(cursor)
+        cursors.add(cursor)
+        params = {"cursor": cursor}
+    raise ListingFailed(f"{kind.method} has more than {MAX_PAGES} pages")
+
+
+def _items(text: bytes, kind: Kind) -> list[Fields]:
+    if wire.too_deep(text):
+        raise ListingFailed(f"{kind.method} is nested more than {wire.MAX_DEPTH} levels deep")
+    items = [] if text == b"null" else wire.read({"": Raw(text)}, "", list[Fields])
+    if items is None:
+        raise ListingFailed(f"the result of {kind.method} is not a list of objects")
+    return items

@@ -1,0 +1,27 @@
+"""One visit to a server: connect, list its tools, say goodbye."""
+
+from typing import Any
+
+from pillion_core import wire
+from pillion_core.config import Server
+from pillion_core.upstream import listing
+from pillion_core.upstream.channel import Channel, credentials
+from pillion_core.upstream.connect import connect
+from pillion_core.upstream.errors import ListingFailed, Unauthorized, UpstreamError
+from pillion_core.upstream.network import Guard, Network
+
+
+async def probe(server: Server, guard: Guard | None = None) -> list[dict[str, Any]]:
+    """The server's tools. `guard` sees each address before a connection is made to it."""
+    async with Network(guard) as network:
+        link = await connect(Channel(network, server, credentials(server)))
+        try:
+            found = await listing.fetch(link, listing.TOOLS)
+        except Unauthorized:
+            raise
+        except UpstreamError as error:
+            raise ListingFailed(str(error)) from None
+        finally:
+            await link.close()
+    tools: list[dict[str, Any]] = wire.plain(list(found.items.values()))
+    return tools

@@ -1,0 +1,219 @@
+"""JSON-RPC on the wire. Values stay raw JSON, so numbers and unknown fields pass unchanged.
+
+A request from an agent is read strictly, because a server may read an ambiguous one differently
+than the proxy did. A server's message is read leniently, because it only has to be understood.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_DEPTH = 200
+MAX_KEYS = 256
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+Fields = dict[str, Raw]
+NULL = Raw(b"null")
+ABSENT = Raw()
+
+_T = TypeVar("_T")
+encode = msgspec.json.Encoder().encode
+
+
+class RpcError(Exception):
+    """A JSON-RPC error. `status` is the HTTP status that it calls for, where there is a choice."""
+
+    def __init__(self, code: int, message: str, data: object = None, status: int = 200) -> None:
+        super().__init__(message)
+        self.code, self.message, self.data, self.status = code, message, data, status
+
+    def body(self) -> dict[str, object]:
+        error = {"code": self.code, "message": self.message}
+        return error if self.data is None else {**error, "data": self.data}
+
+
+class Malformed(RpcError):
+    """The bytes are not a message that may be acted on."""
+
+    def __init__(self, message: str, code: int = INVALID_REQUEST) -> None:
+        super().__init__(code, message, status=400)
+
+
+class Message(msgspec.Struct, gc=False):
+    id: Raw = ABSENT
+    method: str | None = None
+    params: Fields | None = None
+    result: Fields | None = None
+    error: Fields | None = None
+
+    def outcome(self) -> Fields:
+        """A response's result, or its error as an exception."""
+        if self.error is None:
+            return self.result or {}
+        code = read(self.error, "code", int)
+        message = read(self.error, "message", str) or "Unknown error"
+        raise RpcError(INTERNAL_ERROR if code is None else code, message, self.error.get("data"))
+
+
+class _Key:
+    """An object's key that equals no other, so that a repeated one survives decoding."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, _: type, text: str) -> None:
+        self.text = text
+
+
+_decode_keys = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=_Key).decode
+_decode_batch = msgspec.json.Decoder(list[Raw]).decode
+_decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
+_KNOWN_KEYS = frozenset(
+    ("jsonrpc", "id", "method", "params", "result", "error", "name", "arguments", "uri", "_meta")
+)
+_ID = re.compile(rb'".{0,1024}"|-?\d{1,128}', re.DOTALL)
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)", re.IGNORECASE)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_LINE_SEPARATORS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
+
+
+def raw(value: object) -> Raw:
+    return Raw(encode(value))
+
+
+def read(fields: Mapping[str, Raw], key: str, kind: type[_T]) -> _T | None:
+    """A field's value, or None if it is absent or of another type."""
+    if (value := fields.get(key)) is None:
+        return None
+    try:
+        return msgspec.json.decode(value, type=kind)
+    except (ValueError, RecursionError):
+        return None
+
+
+def plain(value: object) -> Any:
+    """Ordinary Python values in place of raw ones."""
+    return json.loads(encode(value).decode(errors="replace"))
+
+
+def too_deep(data: bytes) -> bool:
+    if len(data) <= MAX_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    return any(map(MAX_DEPTH.__lt__, itertools.accumulate(map(_STEP.__getitem__, brackets))))
+
+
+def checked_json(data: bytes) -> bytes:
+    """An agent's body, if it is UTF-8 and within the nesting limit."""
+    if not data.isascii():
+        try:
+            data = data.decode("utf-8-sig").encode()
+        except UnicodeDecodeError:
+            raise Malformed("The body is not UTF-8", PARSE_ERROR) from None
+    if too_deep(data):
+        raise Malformed(f"The body is nested more than {MAX_DEPTH} levels deep")
+    return data
+
+
+def strict_object(data: bytes | Raw, what: str) -> Fields:
+    """Refuses keys that repeat or differ only in case: servers disagree on which one counts."""
+    try:
+        pairs = _decode_keys(data)
+    except msgspec.ValidationError:
+        raise Malformed(f"{what} must be a JSON object") from None
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"{what} is not valid JSON: {error}", PARSE_ERROR) from None
+    if len(pairs) > MAX_KEYS:
+        raise Malformed(f"{what} has more than {MAX_KEYS} keys")
+    fields, seen = {}, set()
+    for key, value in pairs.items():
+        text, folded = key.text, key.text.casefold()
+        if folded in seen or (folded != text and folded in _KNOWN_KEYS):
+            raise Malformed(f"{what} has the key {folded[:80]!r} twice or in another letter case")
+        seen.add(folded)
+        fields[text] = value
+    return fields
+
+
+def parse_from_agent(data: bytes) -> Message | list[Message]:
+    data = checked_json(data)
+    if data[:1] == b"{" or not data.lstrip().startswith(b"["):
+        return _strict_message(data)
+    try:
+        items = _decode_batch(data)
+    except ValueError as error:
+        raise Malformed(f"The batch is not valid JSON: {error}", PARSE_ERROR) from None
+    if not 0 < len(items) <= MAX_KEYS:
+        raise Malformed(f"A batch holds 1 to {MAX_KEYS} messages")
+    return [_strict_message(item) for item in items]
+
+
+def _strict_message(data: bytes | Raw) -> Message:
+    fields = strict_object(data, "The message")
+    if read(fields, "jsonrpc", str) != "2.0":
+        raise Malformed('The message needs "jsonrpc": "2.0"')
+    identifier = fields.get("id", ABSENT)
+    if identifier and not _ID.fullmatch(identifier):
+        raise Malformed("The id must be an integer, or a string of up to 1024 bytes")
+    if "method" in fields:
+        if (method := read(fields, "method", str)) is None:
+            raise Malformed("The method must be a string")
+        params = fields.get("params", NULL)
+        return Message(
+            identifier, method, None if params == NULL else strict_object(params, "params")
+        )
+    if not identifier or ("result" in fields) == ("error" in fields):
+        raise Malformed("The message needs a method, or an id with one of result and error")
+    if "error" in fields:
+        return Message(identifier, error=strict_object(fields["error"], "error"))
+    return Message(identifier, result=strict_object(fields["result"], "result"))
+
+
+def parse_from_server(data: bytes) -> list[Message]:
+    try:
+        try:
+            decoded: Message | list[Message] = _decode_messages(data)
+        except ValueError:
+            # JavaScript servers cut strings inside a surrogate pair, which is no Unicode text.
+            decoded = _decode_messages(_ESCAPE.sub(lambda m: b"\\ufffd" if m[1] else m[0], data))
+    except (ValueError, RecursionError):
+        raise Malformed("The message is not JSON-RPC", PARSE_ERROR) from None
+    return decoded if isinstance(decoded, list) else [decoded]
+
+
+def request(identifier: object, method: str, params: Mapping[str, object]) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": params})
+
+
+def notification(method: str, params: Mapping[str, object] | None = None) -> bytes:
+    message = {"jsonrpc": "2.0", "method": method}
+    return encode({**message, "params": params} if params else message)
+
+
+def response(identifier: Raw, outcome: Mapping[str, object] | RpcError) -> bytes:
+    if isinstance(outcome, RpcError):
+        return encode({"jsonrpc": "2.0", "id": identifier or NULL, "error": outcome.body()})
+    return encode({"jsonrpc": "2.0", "id": identifier, "result": outcome})
+
+
+def one_line(data: bytes) -> bytes:
+    """The same JSON as valid UTF-8, with nothing that a careless reader takes for a line end."""
+    if not data.isascii():
+        data = data.decode(errors="replace").encode()
+        for separator, escape in _LINE_SEPARATORS:
+            data = data.replace(separator, escape)
+    if b"\n" in data or b"\r" in data:
+        data = data.translate(None, b"\r\n")
+    return data
