@@ -1,0 +1,77 @@
+import sys
+from typing import Any
+
+import click
+import msgspec
+
+from pillion_cli import options, terminal
+from pillion_core.text import visible
+
+MAX_ARGUMENT_BYTES = 4 << 20
+
+
+@click.command()
+@click.argument("tool")
+@click.argument("args", default="{}")
+@options.proxy
+@options.output
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 86400),
+    metavar="SECONDS",
+    help="Give up after this long. Default: never.",
+)
+def command(
+    tool: str,
+    args: str,
+    pod: str | None,
+    url: str | None,
+    output: str,
+    timeout: int | None,
+    **target: str | None,
+) -> None:
+    """Call a tool as a pod or a local proxy would.
+
+    ARGS is a JSON object, or - to read one from stdin. Exits with 1 if the tool fails.
+    """
+    from pillion_cli import sidecar_client
+
+    body = _request(tool, args)
+    with sidecar_client.chosen(pod, url, target) as sidecar:
+        result = sidecar.call(body, timeout)
+    failed = result.get("isError") is True
+    if output == "json":
+        terminal.print_json(result)
+    elif not result["content"] and "structuredContent" in result:
+        terminal.print_json(result["structuredContent"])
+    else:
+        for block in result["content"]:
+            click.echo(visible(_text(block).replace("\r\n", "\n"), keep="\n\t"), err=failed)
+    if failed:
+        raise SystemExit(1)
+
+
+def _request(tool: str, args: str) -> bytes:
+    try:
+        if args == "-":
+            given = sys.stdin.buffer.read(MAX_ARGUMENT_BYTES + 1)
+            if len(given) > MAX_ARGUMENT_BYTES:
+                raise ValueError(f"it is larger than {MAX_ARGUMENT_BYTES >> 20} MiB")
+            args = given.decode("utf-8-sig")
+        # Raw values keep every digit of a number.
+        arguments = msgspec.json.decode(args.strip() or "{}", type=dict[str, msgspec.Raw])
+        return msgspec.json.encode({"name": tool.strip(), "arguments": arguments})
+    except (ValueError, RecursionError) as error:
+        example = """'{"query": "pods"}'"""
+        raise click.UsageError(f"ARGS must be a JSON object, such as {example}: {error}") from None
+
+
+def _text(block: Any) -> str:
+    match block:
+        case {"text": str(text)} | {"resource": {"text": str(text)}}:
+            return text
+        case {"uri": str(uri)}:
+            return f"[link to {uri}]"
+        case {"mimeType": str(kind)} | {"resource": {"mimeType": str(kind)}} | {"type": str(kind)}:
+            return f"[{kind}; -o json has the data]"
+    return "[unknown content; -o json has it]"

@@ -1,0 +1,84 @@
+"""The order of the checks, and which are pointless once an earlier one has failed."""
+
+from collections.abc import Generator, Iterable, Iterator
+
+from pillion_cli import installation, kube, pods
+from pillion_cli.diagnosis import control_plane, exposure, namespace, sidecars
+from pillion_cli.diagnosis.findings import Finding, Note, failure, guarded, warning
+from pillion_cli.installation import Installation
+
+
+def walk(cluster: kube.Cluster, all_namespaces: bool, pod: str | None) -> Iterator[Finding]:
+    if not (yield from _link("kubernetes", control_plane.version(cluster))):
+        return
+    if not (yield from _link("crds", control_plane.crds(cluster))):
+        return
+    installed: list[Installation] = []
+    yield from _link("webhook", _find_installations(cluster, installed))
+    serving = None if all_namespaces else installation.serving(installed, cluster.namespace)
+    for each in [serving] if serving else installed:
+        yield from _link("webhook", control_plane.webhook(cluster, each))
+        yield from _link("certificate", control_plane.certificate(cluster, each))
+        yield from _link("controller", control_plane.controller(cluster, each))
+    names = [] if all_namespaces else [cluster.namespace]
+    if all_namespaces:
+        yield from _link("namespace", _find_namespaces(cluster, names))
+    for name in names:
+        yield from _namespace(namespace.Namespace(cluster, name, installed), pod)
+
+
+def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]:
+    name = space.name
+    if (yield from _link("namespace", namespace.label(space), name)):
+        yield from _link("admission", namespace.admission(space), name)
+        yield from _link("config", namespace.rendered_config(space), name)
+    elif space.body is None:
+        return
+    yield from _link("server", namespace.servers(space), name)
+    yield from _link("agent", namespace.agents(space), name)
+    chosen: list[kube.Object] = []
+    yield from _link("pod", _pods(space, pod, chosen), name)
+    yield from _link("exposure", namespace.injected_servers(space), name)
+    yield from _link("exposure", exposure.of_pods(space, chosen), name)
+    yield from _link("exposure", exposure.of_accounts(space, chosen), name)
+
+
+def _link(
+    check: str, notes: Iterable[Note], within: str | None = None
+) -> Generator[Finding, None, bool]:
+    """Returns whether nothing failed."""
+    holds = True
+    for note in guarded(notes):
+        holds &= note.result != "failure"
+        yield Finding(check, within, *note)
+    return holds
+
+
+# These three fill a list from inside a check, so that a refusal is reported like any other.
+
+
+def _find_installations(cluster: kube.Cluster, found: list[Installation]) -> Iterator[Note]:
+    found += installation.find(cluster)
+    if not found:
+        message = "there is no MutatingWebhookConfiguration of Pillion's, so no pod is injected"
+        yield failure(message, control_plane.INSTALL)
+
+
+def _find_namespaces(cluster: kube.Cluster, found: list[str]) -> Iterator[Note]:
+    spaces = cluster.items("namespaces")
+    found += [
+        space["metadata"]["name"]
+        for space in spaces
+        if pods.label(space) not in (None, "disabled") and space["status"]["phase"] == "Active"
+    ]
+    if not found:
+        yield warning("none is labelled", "kubectl label namespace NAME pillion.dev/inject=enabled")
+
+
+def _pods(space: namespace.Namespace, pod: str | None, found: list[kube.Object]) -> Iterator[Note]:
+    if pod is None:
+        found += space.live_pods
+        yield from sidecars.all_pods(space)
+    else:
+        found.append(pods.find(space.cluster, pod))
+        yield from sidecars.one_pod(space, found[0])

@@ -1,0 +1,139 @@
+"""The links that all namespaces share: Kubernetes, the CRDs, the webhook and the controller."""
+
+import base64
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+from pillion_cli import forward, installation, kube
+from pillion_cli.diagnosis.findings import Note, failure, ok, some, unknown, warning
+from pillion_cli.installation import Installation
+from pillion_core import conventions
+
+MINIMUM_VERSION = (1, 33)
+EXPIRY_WARNING = timedelta(days=14)
+LEASE = "pillion-controller"
+INSTALL = "install or upgrade the chart: helm upgrade --install pillion charts/pillion ..."
+_KINDS = ("mcpservers", "tools", "agents")
+
+
+def version(cluster: kube.Cluster) -> Iterator[Note]:
+    try:
+        found = str(cluster.request("GET", "/version").get("gitVersion"))
+    except kube.KubeError as error:
+        yield failure(str(error), "check the kubeconfig and its context with `kubectl version`")
+        return
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) >= MINIMUM_VERSION:
+        yield ok(found)
+    else:
+        yield failure(f"{found} is too old", "upgrade to Kubernetes {}.{}".format(*MINIMUM_VERSION))
+
+
+def crds(cluster: kube.Cluster) -> Iterator[Note]:
+    # Discovery needs no rights.
+    try:
+        served = cluster.request("GET", f"/apis/{conventions.API_VERSION}")["resources"]
+    except kube.KubeError as error:
+        if error.status != 404:
+            raise
+        served = []
+    if absent := set(_KINDS) - {resource["name"] for resource in served}:
+        yield failure(f"the cluster has no {some(absent)} in {conventions.GROUP}", INSTALL)
+        return
+    definition = cluster.get("customresourcedefinitions", f"mcpservers.{conventions.GROUP}")
+    schemas = (each["schema"]["openAPIV3Schema"] for each in definition["spec"]["versions"])
+    if any(
+        "pillion" in schema.get("properties", {}).get("spec", {}).get("properties", {})
+        for schema in schemas
+    ):
+        yield ok("MCPServer, Tool and Agent")
+    else:
+        yield failure(
+            "the MCPServer CRD has no spec.pillion, so it is Ark's",
+            "Pillion cannot share a cluster with Ark; see docs/migrating.md",
+        )
+
+
+def webhook(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
+    if ready := kube.ready_pods(cluster, installed.namespace, installed.service, "https"):
+        yield ok(f"Service {installed.namespace}/{installed.service} has {len(ready)} ready")
+        return
+    refused = installed.webhook["failurePolicy"] == "Fail"
+    yield failure(
+        f"Service {installed.namespace}/{installed.service} has no ready pod, so new pods "
+        + ("are refused" if refused else "get no sidecar"),
+        _look_at(installed, "webhook"),
+    )
+
+
+def certificate(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
+    """Shakes hands with each replica as the API server does, so it sees what is really served."""
+    fix = (
+        f"with cert-manager, see `kubectl -n {installed.namespace} describe certificates`; "
+        "otherwise renew the TLS Secret and run `helm upgrade`"
+    )
+    try:
+        bundle = base64.b64decode(installed.webhook["clientConfig"]["caBundle"]).decode()
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(cadata=bundle)
+    except (KeyError, ValueError, TypeError, ssl.SSLError):
+        yield failure(f"MutatingWebhookConfiguration {installed.name} has no usable caBundle", fix)
+        return
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    host, ends = f"{installed.service}.{installed.namespace}.svc", []
+    for pod, port in kube.ready_pods(cluster, installed.namespace, installed.service, "https"):
+        try:
+            with forward.to_pod(cluster, installed.namespace, pod, port) as url:
+                ends.append(_expiry(context, url, host))
+        except ssl.SSLCertVerificationError as error:
+            yield failure(f"the API server would not trust {pod}: {error.verify_message}", fix)
+            return
+        except OSError as error:
+            yield failure(f"no TLS handshake with {pod}: {error}", _look_at(installed, "webhook"))
+            return
+    if not ends:
+        yield unknown("no webhook pod is ready to show it", "fix the webhook first")
+    elif min(ends) - cluster.now < EXPIRY_WARNING:
+        yield warning(f"it expires on {min(ends):%Y-%m-%d at %H:%M} UTC", fix)
+    else:
+        yield ok(f"trusted, and valid until {min(ends):%Y-%m-%d}")
+
+
+def _expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
+    address = "127.0.0.1", urlsplit(url).port
+    with (
+        socket.create_connection(address, kube.TIMEOUT_SECONDS) as plain,
+        context.wrap_socket(plain, server_hostname=host) as secured,
+    ):
+        not_after = str((secured.getpeercert() or {})["notAfter"])
+    return datetime.fromtimestamp(ssl.cert_time_to_seconds(not_after), UTC)
+
+
+def controller(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
+    fix = _look_at(installed, "controller")
+    effect = "so changes and token refreshes do not reach pods"
+    found = cluster.items("pods", installed.namespace, _selector("controller"))
+    if not any(kube.condition(pod, "Ready").get("status") == "True" for pod in found):
+        yield failure(f"no pod of it is ready, {effect}", fix)
+        return
+    lease = (cluster.find("leases", LEASE, installed.namespace) or {}).get("spec", {})
+    if lease.get("holderIdentity") and lease.get("renewTime"):
+        age = cluster.now - datetime.fromisoformat(lease["renewTime"])
+        if age.total_seconds() <= 2 * lease.get("leaseDurationSeconds", 0):
+            yield ok(f"{lease['holderIdentity']} leads")
+            return
+    yield failure(f"no replica holds the Lease {LEASE}, {effect}", fix)
+
+
+def _selector(component: str) -> str:
+    return f"{installation.SELECTOR},app.kubernetes.io/component={component}"
+
+
+def _look_at(installed: Installation, component: str) -> str:
+    return (
+        f"see `kubectl -n {installed.namespace} describe deployments,pods "
+        f"-l app.kubernetes.io/component={component}`, and those pods' logs"
+    )

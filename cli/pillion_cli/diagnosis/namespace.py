@@ -1,0 +1,246 @@
+"""One namespace's links: its label, admission, the rendered config, its servers and Agents."""
+
+import base64
+from collections.abc import Iterator
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from pillion_cli import installation, kube, overview, pods
+from pillion_cli.diagnosis.findings import Note, failure, guarded, ok, some, unknown, warning
+from pillion_core import config
+from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
+
+_CONTROLLER = "if this lasts, see the controller's log"
+_SERVER_FIXES = {
+    "AddressResolutionFailed": "correct spec.address, or create what it refers to",
+    "AuthorizationDiscoveryFailed": "correct its key in spec.headers, or its OAuth metadata",
+    "AuthorizationRequired": "pillion auth login {name} -n {namespace}",
+    "ClientCreationFailed": "check that it runs, and its address, transport and headers",
+    "TokenAcquisitionFailed": "check spec.authorization, and the provider's view of the client",
+    "ToolCreationFailed": "see the controller's log",
+    "ToolListingFailed": "see the server's own log",
+}
+
+
+class Namespace:
+    """What several checks read, each fetched once and only when asked for."""
+
+    def __init__(
+        self, cluster: kube.Cluster, name: str, installed: list[installation.Installation]
+    ) -> None:
+        self.cluster, self.name, self.installed = cluster, name, installed
+
+    @cached_property
+    def body(self) -> kube.Object | None:
+        return self.cluster.find("namespaces", self.name)
+
+    @property
+    def mode(self) -> str | None:
+        return pods.label(self.body) if self.body else None
+
+    @cached_property
+    def image(self) -> str | None:
+        serving = installation.serving(self.installed, self.name)
+        return serving.sidecar_image(self.cluster) if serving else None
+
+    @cached_property
+    def servers(self) -> list[kube.Object]:
+        return self.cluster.items("mcpservers", self.name)
+
+    @cached_property
+    def live_pods(self) -> list[kube.Object]:
+        return list(filter(pods.is_live, self.cluster.items("pods", self.name)))
+
+    @cached_property
+    def secret(self) -> kube.Object | None:
+        return self.cluster.find("secrets", CONFIG_SECRET, self.name)
+
+    def read_config(self) -> config.Config:
+        return config.loads(
+            base64.b64decode((self.secret or {}).get("data", {}).get(CONFIG_KEY, ""))
+        )
+
+    @cached_property
+    def rendered(self) -> config.Config | None:
+        """None if it is missing, broken or not the user's to read."""
+        try:
+            return self.read_config()
+        except (kube.KubeError, config.ConfigError):
+            return None
+
+
+def label(space: Namespace) -> Iterator[Note]:
+    fix = f"kubectl label --overwrite namespace {space.name} {INJECT_LABEL}=enabled"
+    if space.body is None:
+        yield failure("it does not exist", "choose another with -n")
+    elif space.installed and not installation.serving(space.installed, space.name):
+        yield failure(
+            "the webhook leaves this namespace out",
+            "use another, or change the chart's `namespaces` or `excludedNamespaces`",
+        )
+    elif space.mode in pods.MODES:
+        yield ok(f"{INJECT_LABEL}={space.mode}")
+    elif space.mode is None:
+        yield failure(f"it lacks the label {INJECT_LABEL}", fix)
+    else:
+        yield failure(f"{INJECT_LABEL} is {space.mode!r}, not enabled or opt-in", fix)
+
+
+def admission(space: Namespace) -> Iterator[Note]:
+    """A dry run, which alone shows that the API server can reach the webhook."""
+    try:
+        location = kube.path("pods", space.name)
+        admitted = space.cluster.request("POST", location, _trial_pod(), {"dryRun": "All"})
+    except kube.KubeError as error:
+        if "pillion.dev" in str(error):
+            yield failure(
+                f"a trial pod was refused: {error}",
+                "fix any failure above; if there is none, open the network from the API server "
+                "to the webhook's pods",
+            )
+        else:
+            yield unknown(f"no trial pod can be made: {error}", "try `--pod` on a real one")
+        return
+    if pods.sidecar(admitted):
+        yield ok("a trial pod got its sidecar")
+    else:
+        yield failure(
+            "a trial pod got no sidecar",
+            "fix any failure above; with failurePolicy Ignore, an unreachable webhook is skipped",
+        )
+
+
+def _trial_pod() -> kube.Object:
+    """Small, and within Pod Security `restricted`, so that few policies object to it."""
+    amounts = {"cpu": "10m", "memory": "32Mi"}
+    container = {
+        "name": "agent",
+        "image": "pillion-check:1",
+        "resources": {"requests": amounts, "limits": amounts},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+    return {
+        "metadata": {"generateName": "pillion-check-", "labels": {INJECT_LABEL: "enabled"}},
+        "spec": {"containers": [container]},
+    }
+
+
+def rendered_config(space: Namespace) -> Iterator[Note]:
+    delete = f"kubectl -n {space.name} delete secret {CONFIG_SECRET}, and the controller writes it"
+    if space.secret is None:
+        yield failure(f"Secret {CONFIG_SECRET} is missing, so pods have no tools", _CONTROLLER)
+        return
+    if space.secret["metadata"].get("labels", {}).get("pillion.dev/rendered") != "true":
+        yield failure(f"Secret {CONFIG_SECRET} is not Pillion's, so it is not updated", delete)
+        return
+    try:
+        rendered = space.read_config()
+    except config.ConfigError as error:
+        yield failure(f"Secret {CONFIG_SECRET} cannot be read: {error}", delete)
+        return
+    names = {server["metadata"]["name"] for server in space.servers}
+    if absent := names - {server.name for server in rendered.servers}:
+        yield failure(f"it lacks {some(absent)}, so it is out of date", _CONTROLLER)
+    else:
+        yield ok(f"revision {rendered.revision}")
+
+
+def servers(space: Namespace) -> Iterator[Note]:
+    own = {server["metadata"]["name"] for server in space.servers}
+    entries = space.rendered.servers if space.rendered else ()
+    shared = [entry for entry in entries if entry.name not in own]
+    if not own and not shared:
+        yield warning("there is no MCPServer here", "create one, or import another namespace's")
+    waiting = overview.awaiting_approval(space.cluster, space.name, space.servers)
+    for server in space.servers:
+        name = server["metadata"]["name"]
+        yield from _server(server, name)
+        if count := waiting[server["metadata"]["uid"]]:
+            fix = f"pillion diff {name} -n {space.name}"
+            yield warning(f"{name}: tools withheld until approved: {count}", fix)
+    for entry in shared:
+        yield from guarded(_shared(space, entry))
+
+
+def _shared(space: Namespace, entry: config.Server) -> Iterator[Note]:
+    owner, _, name = entry.source.partition("/")
+    if entry.withheld:
+        yield failure(f"{entry.name}: {entry.withheld}", "ask its owner, or end the import")
+    elif server := space.cluster.find("mcpservers", name, owner):
+        yield from _server(server, entry.source)
+    else:
+        yield failure(f"{entry.source} is deleted, yet still in the config", _CONTROLLER)
+
+
+def _server(server: kube.Object, shown: str) -> Iterator[Note]:
+    available = kube.condition(server, "Available")
+    reason, message = available.get("reason"), f"{shown}: {available.get('message')}"
+    if available.get("observedGeneration") != server["metadata"]["generation"]:
+        yield warning(f"{shown}: the controller has not yet seen its latest spec", _CONTROLLER)
+    elif available["status"] == "True":
+        yield ok(message)
+    elif available["status"] == "Unknown":
+        yield unknown(message, "`--pod` shows whether a pod reaches it")
+    else:
+        fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
+        yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
+    yield from _fits(server, shown)
+
+
+def _fits(resource: kube.Object, shown: str) -> Iterator[Note]:
+    if rendered := kube.condition(resource, "Rendered"):
+        note = failure if rendered["status"] == "False" else warning
+        yield note(f"{shown}: {rendered.get('message')}", "see docs/controller.md")
+
+
+def agents(space: Namespace) -> Iterator[Note]:
+    for agent in space.cluster.items("agents", space.name):
+        name, available = agent["metadata"]["name"], kube.condition(agent, "Available")
+        if not available:
+            yield warning(f"{name}: the controller has not yet seen it", _CONTROLLER)
+        elif available["status"] == "True":
+            yield ok(f"{name}: {available.get('message')}")
+        else:
+            yield failure(
+                f"{name}: {available.get('message')} ({available['reason']})",
+                f"compare its spec with `kubectl -n {space.name} get tools`",
+            )
+        yield from _fits(agent, name)
+
+
+def injected_servers(space: Namespace) -> Iterator[Note]:
+    for server in space.servers:
+        address = server.get("status", {}).get("resolvedAddress", "")
+        if place := service_of(address, space.name):
+            yield from guarded(_injected_server(space.cluster, server["metadata"]["name"], *place))
+
+
+def _injected_server(
+    cluster: kube.Cluster, server: str, namespace: str, service: str
+) -> Iterator[Note]:
+    labels = (cluster.find("services", service, namespace) or {}).get("spec", {}).get("selector")
+    behind = cluster.items("pods", namespace, pods.selector(labels)) if labels else []
+    if names := [
+        pod["metadata"]["name"] for pod in behind if pods.is_live(pod) and pods.sidecar(pod)
+    ]:
+        yield warning(
+            f"the server {server} runs in an injected pod ({some(names)}), "
+            "so it can call the other servers with their credentials",
+            f"label its pod template {INJECT_LABEL}: disabled",
+        )
+
+
+def service_of(url: str, namespace: str) -> tuple[str, str] | None:
+    """The namespace and name of the Service that a pod in `namespace` would reach at this URL."""
+    try:
+        parts = (urlsplit(url).hostname or "").rstrip(".").split(".")
+    except ValueError:
+        return None
+    if not all(map(kube.is_name, parts)) or parts[2:3] not in ([], ["svc"]):
+        return None
+    return parts[1] if parts[1:] else namespace, parts[0]

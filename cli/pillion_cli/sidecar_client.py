@@ -1,0 +1,104 @@
+"""Asks a running proxy, in a pod or on this machine, what its agent would see."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+import httpx2
+
+from pillion_core import conventions, server_list
+from pillion_core.errors import PillionError
+from pillion_core.text import visible
+
+Json = dict[str, Any]
+
+# The proxy waits some seconds for slow servers before it lists.
+_LOOK_SECONDS = 30
+
+
+class ProxyError(PillionError):
+    """The proxy cannot be reached, or refused."""
+
+
+class Sidecar:
+    def __init__(self, http: httpx2.Client, endpoint: str) -> None:
+        self._http, self._endpoint = http, endpoint.rstrip("/")
+
+    def status(self) -> Json:
+        return self._ask("GET", str(httpx2.URL(self._endpoint).join("/status")), "servers")
+
+    def tools(self) -> list[Json]:
+        tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools")["tools"]
+        return tools
+
+    def call(self, body: bytes, timeout: float | None) -> Json:
+        return self._ask("POST", f"{self._endpoint}/tools/call", "content", body, timeout)
+
+    def _ask(
+        self,
+        method: str,
+        url: str,
+        field: str,
+        body: bytes | None = None,
+        timeout: float | None = _LOOK_SECONDS,
+    ) -> Json:
+        headers = {"Content-Type": "application/json"}
+        try:
+            response = self._http.request(
+                method, url, content=body, headers=headers, timeout=timeout
+            )
+            answer = response.json()
+        except httpx2.TimeoutException:
+            raise ProxyError(f"the proxy did not answer within {timeout:g} s") from None
+        except httpx2.ConnectError:
+            raise ProxyError(
+                f"no proxy at {self._endpoint}; name one with --pod or --url, "
+                "or use `pillion run -f FILE -- pillion ...`"
+            ) from None
+        except httpx2.HTTPError:
+            raise ProxyError("the connection to the proxy ended without an answer") from None
+        except ValueError:
+            answer = None
+        if isinstance(answer, dict) and isinstance(answer.get(field), list):
+            return answer
+        raise ProxyError(_refusal(response, answer))
+
+
+def _refusal(response: httpx2.Response, answer: object) -> str:
+    error = answer.get("error") if isinstance(answer, dict) else None
+    if message := error.get("message") if isinstance(error, dict) else error:
+        return visible(str(message), limit=1000)
+    return f"{response.url} answered HTTP {response.status_code}, and not as a Pillion proxy does"
+
+
+@contextlib.contextmanager
+def at(url: str) -> Iterator[Sidecar]:
+    if not server_list.is_http_url(url):
+        raise ProxyError(f"the proxy's URL must look like {server_list.aggregate_url(7411)}")
+    if not httpx2.URL(url).path.strip("/"):
+        url = url.rstrip("/") + "/mcp"
+    # The proxy is on loopback, which an HTTP_PROXY could not reach.
+    with httpx2.Client(trust_env=False) as http:
+        yield Sidecar(http, url)
+
+
+@contextlib.contextmanager
+def chosen(pod: str | None, url: str | None, target: Mapping[str, str | None]) -> Iterator[Sidecar]:
+    """The proxy that `options.proxy` and `options.cluster` name."""
+    if pod is None:
+        if any(target.values()):
+            raise click.UsageError("-n, --context and --kubeconfig need --pod")
+        default = server_list.aggregate_url(conventions.PROXY_PORT)
+        with at((url or os.environ.get(conventions.URL_VARIABLE) or default).strip()) as sidecar:
+            yield sidecar
+        return
+    if url is not None:
+        raise click.UsageError("give --pod or --url, not both")
+    # The runtime image has no Kubernetes client, and needs none for its own proxy.
+    from pillion_cli import kube, pods
+
+    cluster = kube.connect(**target)
+    with pods.tunnel(cluster, pods.find(cluster, pod)) as address, at(address) as sidecar:
+        yield sidecar
