@@ -1,0 +1,10 @@
+import click
+
+
+@click.command()
+def command() -> None:
+    """See Pillion work on this machine, with no cluster and no keys."""
+    click.echo("Pillion's own webhook, renderer and proxy, on this machine.")
+    from pillion_cli import demo
+
+    demo.tell()

@@ -1,0 +1,148 @@
+"""The story that `pillion demo` tells. Every result in it comes from the real components."""
+
+import asyncio
+import json
+import secrets
+import textwrap
+from typing import Any
+
+import click
+import httpx2
+import yaml
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import TextContent
+from prometheus_client.parser import text_string_to_metric_families
+
+from pillion_cli import local_proxy, terminal
+from pillion_cli.manifests import Manifest
+from pillion_controller.offline import render_manifests
+from pillion_core import config, conventions
+from pillion_core.errors import PillionError
+from pillion_runtime.samples import app, background
+from pillion_webhook.injection import decide
+from pillion_webhook.settings import Settings
+
+Json = dict[str, Any]
+
+_INDENT = "   "
+_MANIFESTS = """\
+apiVersion: ark.mckinsey.com/v1alpha1
+kind: MCPServer
+metadata: {name: docs}
+spec:
+  address: {value: "DOCS_URL"}
+  headers:
+    - name: X-Api-Key
+      value: {valueFrom: {secretKeyRef: {name: docs, key: api-key}}}
+---
+apiVersion: ark.mckinsey.com/v1alpha1
+kind: MCPServer
+metadata: {name: tickets}
+spec:
+  address: {value: "TICKETS_URL"}
+  transport: sse
+"""
+_POD = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"name": "agent"},
+    "spec": {"containers": [{"name": "agent", "image": "your-agent"}]},
+}
+
+
+def tell() -> None:
+    key = secrets.token_urlsafe()
+    with (
+        background.serving(app.build("docs", key=lambda: key)) as docs,
+        background.serving(app.build("tickets", transport="sse", fail_every=2)) as tickets,
+    ):
+        rendered = _describe_servers(f"{docs}/mcp", f"{tickets}/sse", key)
+        with local_proxy.start(rendered, ["--log-level=error"]) as proxy:
+            pod = _inject(proxy)
+            variables = {
+                each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]
+            }
+            asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE], proxy.admin_port))
+    click.secho("\nNext", bold=True)
+    _say("Your own servers and program:  pillion run -f servers.yaml -- python agent.py")
+    _say("A cluster:                     docs/install.md")
+
+
+def _describe_servers(docs: str, tickets: str, key: str) -> config.Config:
+    _step(1, "Two sample MCP servers start, and you describe them")
+    refusal = httpx2.post(docs, json={}, trust_env=False, timeout=30).status_code
+    _say(f"docs wants an API key (HTTP {refusal} without one). tickets fails every other call.\n")
+    text = _MANIFESTS.replace("DOCS_URL", docs).replace("TICKETS_URL", tickets)
+    _say(text.rstrip(), fg="cyan")
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "docs"},
+        "stringData": {"api-key": key},
+    }
+    bodies = [*yaml.safe_load_all(text), secret]
+    return render_manifests(Manifest("demo", body) for body in bodies).config
+
+
+def _inject(proxy: local_proxy.LocalProxy) -> Json:
+    _step(2, "The webhook adds a sidecar and two variables to a plain pod")
+    pod: Json = decide(_POD, Settings(port=proxy.port, admin_port=proxy.admin_port)).apply(_POD)
+    (agent,), (sidecar,) = pod["spec"]["containers"], pod["spec"]["initContainers"]
+    (volume,), (mount,) = pod["spec"]["volumes"], sidecar["volumeMounts"]
+    _say(f"  container {agent['name']} ({agent['image']})")
+    for variable in agent["env"]:
+        _say(f"+   {variable['name']}={variable['value']}", fg="green")
+    _say(f"+ sidecar {sidecar['name']} ({sidecar['image']})", fg="green")
+    _say(f"+   Secret {volume['secret']['secretName']} at {mount['mountPath']}", fg="green")
+    _say("\nThe key is in that Secret, which only the sidecar mounts.")
+    return pod
+
+
+async def _act_as_agent(url: str, admin_port: int) -> None:
+    async with (
+        httpx2.AsyncClient(trust_env=False, timeout=60) as http,
+        Client(streamable_http_client(url, http_client=http)) as client,
+    ):
+        _step(
+            3, f"The agent lists its tools, with the official client and {conventions.URL_VARIABLE}"
+        )
+        tools = (await client.list_tools()).tools
+        rows = [[tool.name, tool.description] for tool in tools]
+        terminal.print_table(["TOOL", "DESCRIPTION"], rows, _INDENT)
+
+        _step(4, "It calls a tool, and the sidecar adds the key")
+        succeeded = await _call(client, "docs__search", {"query": "sidecars"})
+
+        _step(5, "It calls the flaky server, which answers 503, and the sidecar tries again")
+        succeeded &= await _call(client, "tickets__search", {"query": "outage"})
+        metrics = await http.get(f"http://127.0.0.1:{admin_port}/metrics")
+        _say(f"Retries in the sidecar's metrics: {_retries(metrics.text)}")
+    if not succeeded:
+        raise PillionError("a call failed; is an ARK_MCP_* variable set in this shell?")
+
+
+async def _call(client: Client, tool: str, arguments: Json) -> bool:
+    _say(f"> {tool} {json.dumps(arguments)}")
+    result = await client.call_tool(tool, arguments)
+    text = " ".join(block.text for block in result.content if isinstance(block, TextContent))
+    _say(f"< {text}", fg="red" if result.is_error else "green")
+    return not result.is_error
+
+
+def _retries(metrics: str) -> int:
+    return sum(
+        int(sample.value)
+        for family in text_string_to_metric_families(metrics)
+        for sample in family.samples
+        if sample.name == "ark_mcp_tool_call_retries_total"
+        and sample.labels["result"] == "transient_error"
+    )
+
+
+def _step(number: int, title: str) -> None:
+    click.secho(f"\n{number}. {title}", bold=True)
+
+
+def _say(text: str, fg: str | None = None) -> None:
+    click.secho(textwrap.indent(text, _INDENT), fg=fg)

@@ -1,0 +1,57 @@
+"""Runs the user's program as if the shell had started it: its terminal, signals and status."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Returns its exit status, or minus the signal that ended it."""
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int, _: FrameType | None) -> None:
+        if child is None:
+            early.append(number)
+        # A terminal signals the child itself, and many programs take a second Ctrl-C as "at once".
+        elif not (number in _FROM_KEYBOARD and _has_keyboard()):
+            child.send_signal(number)
+
+    for number in _PASSED_ON:
+        # An ignored signal stays ignored in the child, which `nohup` relies on.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, pass_on)
+    try:
+        # Descriptors that the shell opened for the program stay open. Python's own never pass.
+        child = subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        click.echo(f"Error: cannot run {command[0]!r}: {error.strerror}", err=True)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    for received in early:
+        child.send_signal(received)
+    return child.wait()
+
+
+def exit_like(status: int) -> NoReturn:
+    if status == -signal.SIGINT:
+        # A shell leaves a loop only if the program died of this signal, not if it exited.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _has_keyboard() -> bool:
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

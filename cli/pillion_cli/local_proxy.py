@@ -1,0 +1,101 @@
+"""The real proxy as a child process on free ports, for `pillion run` and `pillion demo`.
+
+Run as a module, this is that child: `pillion proxy`, which also ends when its parent does.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from typing import IO
+
+from pillion_core import config
+from pillion_core.errors import PillionError
+
+START_SECONDS = 60
+STOP_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class LocalProxy:
+    port: int
+    admin_port: int
+    process: subprocess.Popen[bytes]
+
+
+@contextlib.contextmanager
+def start(
+    rendered: config.Config, flags: Sequence[str] = (), log: IO[bytes] | None = None
+) -> Iterator[LocalProxy]:
+    """Yields once it listens. Its log goes to `log`, or to stderr."""
+    port, admin_port = _free_ports()
+    # The config holds credentials. A file with no name cannot be come across or left behind.
+    with tempfile.TemporaryFile() as file:
+        file.write(config.dumps(rendered))
+        file.seek(0)
+        settings = [f"--config=/dev/fd/{file.fileno()}", f"--port={port}", *flags]
+        process = subprocess.Popen(
+            # -P: the user's folder may hold modules with the names of ours.
+            [sys.executable, "-P", "-m", __name__, *settings, f"--admin-port={admin_port}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=log,
+            pass_fds=[file.fileno()],
+            # Ctrl-C is for the user's program, which may still want its tools while it winds down.
+            start_new_session=True,
+        )
+    with process:
+        try:
+            _wait_until_healthy(process, admin_port)
+            yield LocalProxy(port, admin_port, process)
+        finally:
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _free_ports() -> tuple[int, int]:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        return one.getsockname()[1], two.getsockname()[1]
+
+
+def _wait_until_healthy(process: subprocess.Popen[bytes], admin_port: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            raise PillionError(f"the proxy was not ready within {START_SECONDS} s")
+        with (
+            contextlib.suppress(OSError, HTTPException),
+            contextlib.closing(HTTPConnection("127.0.0.1", admin_port, timeout=1)) as connection,
+        ):
+            connection.request("GET", "/healthz")
+            if connection.getresponse().status == 200:
+                return
+        time.sleep(0.02)
+    raise PillionError(f"the proxy exited with status {process.returncode} before it was ready")
+
+
+def _end_with_parent() -> None:
+    # The pipe closes even when the parent is killed outright.
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    from pillion_cli.main import main
+
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    main(["proxy", *sys.argv[1:]])
