@@ -10,6 +10,8 @@ from tests.agent.model import call, search_then_answer, steps
 from tests.agent.tool_server import ToolServer
 from tests.support.waiting import eventually
 
+# The SDK's server leaves this behind when it is stopped with a stream open.
+pytestmark = pytest.mark.filterwarnings("ignore:coroutine 'EventSourceResponse")
 every_era = pytest.mark.parametrize("era", ["modern", "legacy", "sse"])
 
 

@@ -77,13 +77,14 @@ def test_later_overrides_win_without_regard_to_case():
         ({"server": ""}, "name one server"),
         ({"labelSelector": {}}, "selectors are not read"),
         ({"resourceType": "model"}, "the only resourceType"),
+        ({"headers": []}, "no headers"),
         ({"header": []}, "unknown field `header`"),
         ({"headers": [{"name": "A", "value": {"valueFrom": {}}}]}, "must be literal"),
         ({"headers": [{"name": "A", "value": {"value": ""}}]}, "is empty"),
         ({"headers": [{"name": "A", "value": "task-secret\nB: c"}]}, "line break"),
         ({"headers": [{"name": "A: task-secret", "value": "x"}]}, "not a valid header name"),
         ({"headers": [{"name": "Host", "value": "x"}]}, "may not set Host"),
-        ({"headers": [HEADER] * 2000}, "larger than 64 KiB"),
+        ({"headers": [HEADER] * 2000}, "larger than 32 KiB"),
     ],
 )
 def test_an_override_that_cannot_be_honoured_fails_the_task(change, reason):
@@ -98,7 +99,7 @@ def test_an_override_that_cannot_be_honoured_fails_the_task(change, reason):
         ({b"prompt": b"\xff"}, "not UTF-8"),
         ({b"prompt": b"x" * (task.MAX_PROMPT_BYTES + 1)}, "larger than 4 MiB"),
         ({b"prompt": b"x", b"override": b"[]"}, 'must be named "overrides"'),
-        ({b"prompt": b"x", b"overrides": b'[{"labelSelector":' + b"[" * 50000}, "too deeply"),
+        ({b"prompt": b"x", b"overrides": b'[{"labelSelector":' + b"[" * 30000}, "too deeply"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from pillion_cli import options
 from pillion_core import log
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
@@ -19,14 +20,10 @@ if TYPE_CHECKING:
 # Line breaks, and the spaces and joiners that ordinary prose and emoji are written with.
 _PROSE = "\n\t\u00a0\u2009\u200c\u200d\u202f\u3000"
 
-_output = click.option(
-    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="How to print."
-)
-
 
 @click.group(invoke_without_command=True)
 @click.option("--prompt", metavar="TEXT", help="Run this one task, with no queue. - reads stdin.")
-@_output
+@options.output
 @click.pass_context
 def command(context: click.Context, prompt: str | None, output: str) -> None:
     """Run the ready-made agent: a queue worker, or one task.
@@ -79,7 +76,7 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
 )
 @click.option("--queue", "url", envvar="TASK_QUEUE_URL", show_envvar=True, help="Redis's address.")
 @click.option("--stream", envvar="TASK_QUEUE_STREAM", show_envvar=True, help="The stream's name.")
-@_output
+@options.output
 def submit(
     text: str,
     wait: bool,

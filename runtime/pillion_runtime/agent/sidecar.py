@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 import httpx2
 import mcp_types as types
 
-from pillion_core import conventions, names
+from pillion_core import conventions, names, protocol
 from pillion_runtime.agent.connection import CONNECT_SECONDS, Connection, ServerError
 from pillion_runtime.agent.errors import PermanentError, ToolsUnavailableError
 from pillion_runtime.agent.task import Overrides
@@ -30,7 +30,7 @@ class SidecarToolbox:
         self._http = httpx2.AsyncClient(trust_env=False, timeout=CONNECT_SECONDS)
 
     async def connect(self) -> None:
-        await self._list(None)
+        await _list(self._connection, {})
         # The status is for people and may change its shape, so nothing depends on it.
         with contextlib.suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
             status = (await self._http.get(urljoin(self._url, "/status"))).json()
@@ -60,36 +60,44 @@ class SidecarToolbox:
 
     @contextlib.asynccontextmanager
     async def for_task(self, overrides: Overrides) -> AsyncIterator[Listing]:
-        yield partial(self._list_patiently, overrides)
+        if not overrides:
+            yield partial(_list_patiently, self._connection, overrides)
+            return
+        # The SDK's client remembers its latest list, and overrides can change what is listed.
+        own = Connection(self._url, use_proxies=False)
+        try:
+            yield partial(_list_patiently, own, overrides)
+        finally:
+            await own.close()
 
     async def close(self) -> None:
         await self._connection.close()
         await self._http.aclose()
 
-    async def _list_patiently(self, overrides: Overrides) -> dict[str, BoundTool]:
-        for pause in _RESTART_PAUSES:
-            with contextlib.suppress(ToolsUnavailableError):
-                return await self._list(overrides)
-            await asyncio.sleep(pause)
-        return await self._list(overrides)
 
-    async def _list(self, overrides: Overrides | None) -> dict[str, BoundTool]:
-        meta: Any = {conventions.OVERRIDES_META: overrides} if overrides else None
-        try:
-            # Any other server would see every override, apply none, and use its shared credential.
-            if overrides and await self._connection.server_name() != "pillion":
-                raise PermanentError("overrides: AGENT_MCP_URL is not a Pillion sidecar")
-            listed = await self._connection.list_tools(meta)
-        except ServerError as error:
-            if overrides and error.code == types.INVALID_PARAMS:
-                raise PermanentError(f"the sidecar refused the overrides: {error}") from None
-            raise ToolsUnavailableError(f"no tool list from AGENT_MCP_URL: {error}") from None
-        return {
-            _portable(tool.name): BoundTool(
-                tool, partial(self._connection.call_tool, tool.name, meta=meta)
-            )
-            for tool in listed
-        }
+async def _list_patiently(connection: Connection, overrides: Overrides) -> dict[str, BoundTool]:
+    for pause in _RESTART_PAUSES:
+        with contextlib.suppress(ToolsUnavailableError):
+            return await _list(connection, overrides)
+        await asyncio.sleep(pause)
+    return await _list(connection, overrides)
+
+
+async def _list(connection: Connection, overrides: Overrides) -> dict[str, BoundTool]:
+    meta: Any = {conventions.OVERRIDES_META: overrides} if overrides else None
+    try:
+        # Any other server would see every override, apply none, and use its shared credential.
+        if overrides and await connection.server_name() != protocol.IMPLEMENTATION["name"]:
+            raise PermanentError("overrides: AGENT_MCP_URL is not a Pillion sidecar")
+        listed = await connection.list_tools(meta)
+    except ServerError as error:
+        if overrides and error.code == types.INVALID_PARAMS:
+            raise PermanentError(str(error)) from None
+        raise ToolsUnavailableError(f"no tool list from AGENT_MCP_URL: {error}") from None
+    return {
+        _portable(tool.name): BoundTool(tool, partial(connection.call_tool, tool.name, meta=meta))
+        for tool in listed
+    }
 
 
 def _portable(name: str) -> str:

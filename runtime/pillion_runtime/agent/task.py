@@ -11,7 +11,7 @@ from pillion_core.text import visible
 from pillion_runtime.agent.errors import PermanentError
 
 MAX_PROMPT_BYTES = 4 << 20
-MAX_OVERRIDES_BYTES = 64 << 10
+MAX_OVERRIDES_BYTES = 32 << 10
 
 # Server name to the headers that one task gives it.
 Overrides = dict[str, dict[str, str]]
@@ -102,6 +102,8 @@ def _overrides(data: bytes) -> Overrides:
             raise PermanentError(f'{place}: the only resourceType is "mcpserver"')
         if entry.label_selector is not None or not entry.server.strip():
             raise PermanentError(f'{place}: name one server in "server"; selectors are not read')
+        if not entry.headers:
+            raise PermanentError(f"{place}: there are no headers")
         given = merged.setdefault(entry.server.strip(), {})
         for number, header in enumerate(entry.headers):
             name, value = _header(header, f"{place}.headers[{number}]")
