@@ -1,0 +1,131 @@
+"""Objects that the API server and `pillion render` must judge alike."""
+
+from tests.controller.objects import agent, from_config_map, override, resource, tool
+from tests.support.kube.manifests import from_secret
+
+URL = {"value": "http://127.0.0.1:1/mcp"}
+KEY = from_secret("keys", "key")
+
+
+def server(name="server", **spec):
+    return resource("MCPServer", name, {"address": URL, **spec})
+
+
+def header(value):
+    return [{"name": "X-Key", "value": value}]
+
+
+# Between them, these set every field.
+VALID = [
+    server(
+        "everything",
+        address={
+            "valueFrom": {
+                "serviceRef": {
+                    "name": "docs",
+                    "namespace": "default",
+                    "port": "http",
+                    "path": "mcp",
+                }
+            }
+        },
+        transport="sse",
+        description="Documents",
+        timeout="1.5s",
+        toolCallTimeout="1h2m3s",
+        pollInterval="0",
+        headers=[*header({"valueFrom": KEY}), *header({"value": ""})],
+        authorization={
+            "tokenSecretRef": {"name": "tokens", "clientIDKey": "id"},
+            "clientCredentials": {
+                "clientID": "machine",
+                "scopes": ["read"],
+                "resource": "urn:docs",
+                "tokenEndpoint": "https://127.0.0.1:1/token",
+                "clientAuthentication": {
+                    "privateKeyJWT": {
+                        "secretKeyRef": {"name": "signing"},
+                        "algorithm": "PS384",
+                        "keyID": "one",
+                    }
+                },
+            },
+        },
+        pillion={
+            "retry": {"policy": "conservative"},
+            "overrides": {"allow": ["*"], "require": ["Authorization"]},
+            "tls": {"ca": from_config_map("trust", "ca.crt")},
+            "shareWith": ["team-a"],
+            "oauth": {
+                "issuer": "https://127.0.0.1:1",
+                "scopes": [],
+                "sendResource": False,
+                "clientMetadataURL": "https://127.0.0.1:1/client.json",
+                "clientSecretRef": {"name": "client", "key": "secret"},
+            },
+            "tools": {"allow": [], "deny": ["delete_*"], "readOnly": True, "pin": True},
+            "limits": {"maxConcurrentCalls": 2, "callsPerMinute": 60},
+        },
+    ),
+    server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
+    server("blank-fields", headers=None, pillion=None),
+    tool("docs-search", "docs", namespace="platform"),
+    resource("Tool", "weather", {"type": "http", "http": {"url": "https://127.0.0.1:1"}}),
+    agent(
+        "writer",
+        "docs-search",
+        {"type": "custom", "name": "weather", "description": "x", "functions": [{"name": "jq"}]},
+        {"type": "mcp", "name": "a", "partial": {"name": "b", "parameters": [{"name": "c"}]}},
+        {"type": "mcp", "name": "d", "approval": {"required": True, "timeout": "5m"}},
+        prompt="Write.",
+        description="A writer",
+        modelRef={"name": "default"},
+        parameters=[{"name": "tone", "value": "dry"}],
+        executionEngine={"name": "engine"},
+        outputSchema={"type": "object"},
+        overrides=[
+            override(
+                {"A": KEY, "B": {"queryParameterRef": {"name": "token"}}},
+                matchLabels={"a": "b"},
+                matchExpressions=[{"key": "c", "operator": "Exists"}],
+            ),
+            {"resourceType": "model", "headers": []},
+        ],
+        mcpServers=[{"name": "memory", "url": "http://127.0.0.1:1/sse"}],
+    ),
+]
+
+# Each with the field that its refusal must name.
+INVALID = [
+    (server(timeout="30"), "spec.timeout"),
+    (server(timeout="0s"), "spec.timeout"),
+    (server(timeout=30), "spec.timeout"),
+    (server(toolCallTimeout="5 minutes"), "spec.toolCallTimeout"),
+    (server(pollInterval="-1m"), "spec.pollInterval"),
+    (server(pollInterval="1d"), "spec.pollInterval"),
+    (server(transport="stdio"), "spec.transport"),
+    (resource("MCPServer", "server", {}), "spec.address"),
+    (server(address={}), "spec.address"),
+    (server(address={**URL, "valueFrom": KEY}), "spec.address"),
+    (server(address={"valueFrom": {}}), "spec.address.valueFrom"),
+    (server(address={"valueFrom": KEY | from_config_map("a", "b")}), "spec.address.valueFrom"),
+    (server(headers=header({})), "spec.headers[0].value"),
+    (server(headers=header("text")), "spec.headers[0].value"),
+    (
+        server(headers=header({"valueFrom": {"secretKeyRef": {"name": "keys"}}})),
+        "spec.headers[0].value.valueFrom.secretKeyRef.key",
+    ),
+    (
+        server(headers=header({"valueFrom": {"serviceRef": {"name": "docs"}}})),
+        "spec.headers[0].value.valueFrom.serviceRef",
+    ),
+    (server(headers=[{"name": "X Key", "value": {"value": "a"}}]), "spec.headers[0].name"),
+    (server(pillion={"retry": {"policy": "never"}}), "spec.pillion.retry.policy"),
+    (server(pillion={"limits": {"callsPerMinute": 0}}), "spec.pillion.limits.callsPerMinute"),
+    (server(pillion={"tools": {"readonly": True}}), "spec.pillion.tools.readonly"),
+    (server(pillion={"shareWith": ["*"]}), "spec.pillion.shareWith[0]"),
+    (resource("Tool", "tool", {"type": "mcp"}), "spec"),
+    (agent("agent", {"type": "mcp"}), "spec.tools[0].name"),
+    (agent("agent", overides=[]), "spec.overides"),
+    (agent("agent", mcpServers=[{"name": "a", "url": "a/sse"}]), "spec.mcpServers[0].url"),
+]
