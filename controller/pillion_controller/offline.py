@@ -137,7 +137,8 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
                 (warnings if reason == agents.TOOL_WITHHELD else errors).append(
                     f"{label}: {message}"
                 )
-    _refuse(errors)
+    # An object that seems to be missing may be one whose own name is at fault.
+    _refuse(errors and [*errors, *files.broken.values()])
 
     rendered = rendering.config()
     if others := sorted(named - {chosen, ""}):
@@ -201,10 +202,10 @@ class _Files:
         self._bodies: dict[tuple[Kind, str], dict[str, Json]] = defaultdict(dict)
         self._labels: dict[tuple[Kind, str, str], str] = {}
         # A built-in object that is broken matters only if something refers to it.
-        self._broken: dict[tuple[Kind, str, str], str] = {}
+        self.broken: dict[tuple[Kind, str, str], str] = {}
         for kind, manifest in manifests:
             self._add(kind, manifest, "" if kind is NAMESPACE else _namespace(manifest) or default)
-        _refuse([error for place, error in self._broken.items() if place[0] in _OWN_KINDS])
+        _refuse([error for place, error in self.broken.items() if place[0] in _OWN_KINDS])
 
     def _add(self, kind: Kind, manifest: Manifest, namespace: str) -> None:
         metadata = {**(manifest.body.get("metadata") or {}), "namespace": namespace or None}
@@ -214,19 +215,19 @@ class _Files:
         try:
             parsed = _MODELS[kind].parse(body)
         except InvalidError as error:
-            self._broken[place] = f"{manifest}: {error}"
+            self.broken[place] = f"{manifest}: {error}"
             return
         if kind not in _OWN_KINDS:
             body = parsed.model_dump(mode="json", by_alias=True)
         if self._bodies[kind, namespace].setdefault(name, body) != body:
-            self._broken[place] = f"{manifest}: it differs from {self._labels[place]}; remove one"
+            self.broken[place] = f"{manifest}: it differs from {self._labels[place]}; remove one"
         self._labels.setdefault(place, str(manifest))
 
     def label(self, kind: Kind, namespace: str, name: str) -> str:
         return self._labels[kind, namespace, name]
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
-        if error := self._broken.get((kind, namespace, name)):
+        if error := self.broken.get((kind, namespace, name)):
             raise RenderError(error)
         return self._bodies[kind, namespace].get(name)
 

@@ -43,6 +43,10 @@ def test_every_broken_object_is_named_and_nothing_is_printed():
     assert "standard input: MCPServer wiki: address:" in done.stderr
 
 
+def test_a_secret_that_seems_missing_is_traced_to_its_bad_name():
+    assert "Secret Keys: metadata.name:" in refusal(DOCS, with_metadata(KEYS, name="Keys"))
+
+
 def test_the_order_of_the_files_does_not_matter():
     bodies = [DOCS, KEYS, mcp_server("wiki", url=URL), agent("a"), agent("b")]
     assert json.loads(run(*bodies).stdout) == json.loads(run(*reversed(bodies)).stdout)

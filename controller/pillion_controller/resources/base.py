@@ -136,6 +136,8 @@ def explain(error: ValidationError) -> str:
     for problem in error.errors(include_input=False)[:5]:
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
         message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        if problem.get("ctx", {}).get("pattern") in (NAME_PATTERN, NAMESPACE_PATTERN):
+            message = "must be a Kubernetes name, of lower-case letters, digits and dashes"
         problems.append(visible(f"{path.lstrip('.')}: {message}", limit=300))
     return "; ".join(problems)
 
