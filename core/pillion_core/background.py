@@ -24,3 +24,11 @@ def _finish(task: asyncio.Task[Any]) -> None:
     error = None if task.cancelled() else task.exception()
     if error is not None and not isinstance(error, PillionError | RpcError):
         log.bug("a background task failed", error)
+
+
+async def settle(seconds: float) -> None:
+    """Gives the tasks that long to end, and cancels the rest."""
+    if _running:
+        _, late = await asyncio.wait(_running, timeout=seconds)
+        for task in late:
+            task.cancel()

@@ -7,7 +7,7 @@ than the proxy did. A server's message is read leniently, because it only has to
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -102,6 +102,10 @@ def read(fields: Mapping[str, Raw], key: str, kind: type[_T]) -> _T | None:
         return None
 
 
+def is_object(value: Raw) -> bool:
+    return memoryview(value)[0] == ord("{")
+
+
 def plain(value: object) -> Any:
     """Ordinary Python values in place of raw ones."""
     return json.loads(encode(value).decode(errors="replace"))
@@ -127,7 +131,7 @@ def checked_json(data: bytes) -> bytes:
     return data
 
 
-def strict_object(data: bytes | Raw, what: str) -> Fields:
+def strict_object(data: bytes | Raw, what: str, known: Container[str] = _KNOWN_KEYS) -> Fields:
     """Refuses keys that repeat or differ only in case: servers disagree on which one counts."""
     try:
         pairs = _decode_keys(data)
@@ -140,7 +144,7 @@ def strict_object(data: bytes | Raw, what: str) -> Fields:
     fields, seen = {}, set()
     for key, value in pairs.items():
         text, folded = key.text, key.text.casefold()
-        if folded in seen or (folded != text and folded in _KNOWN_KEYS):
+        if folded in seen or (folded != text and folded in known):
             raise Malformed(f"{what} has the key {folded[:80]!r} twice or in another letter case")
         seen.add(folded)
         fields[text] = value

@@ -1,0 +1,103 @@
+import os
+from pathlib import Path
+
+import click
+
+from pillion_core import conventions, log, names
+
+_PORT = click.IntRange(0, 65535)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
+
+
+@click.command("proxy")
+@click.option(
+    "--config",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False, readable=False),
+    help="The output of `pillion render`. It is reloaded when it changes, and may come later.",
+)
+@click.option(
+    "--port",
+    type=_PORT,
+    default=conventions.PROXY_PORT,
+    show_default=True,
+    help="For MCP, on loopback.",
+)
+@click.option(
+    "--admin-port",
+    type=_PORT,
+    default=conventions.ADMIN_PORT,
+    show_default=True,
+    help="For /healthz and /metrics.",
+)
+@click.option(
+    "--admin-host", default="127.0.0.1", show_default=True, help="The admin port's address."
+)
+@click.option("--servers", metavar="A,B", help="Serve only these servers. Empty means none.")
+@click.option("--agent", metavar="NAME", help="Serve only this Agent's tools, with its overrides.")
+@click.option(
+    "--inline", metavar="JSON", help='Servers as [{"name", "url"}], in place of the default of all.'
+)
+@click.option(
+    "--wait-for",
+    metavar="A,B",
+    default="",
+    help="Fail /healthz until these servers have listed their tools.",
+)
+@click.option(
+    "--log-level",
+    type=click.Choice(list(log.LEVELS), case_sensitive=False),
+    default="info",
+    show_default=True,
+)
+@click.option(
+    "--max-name-length",
+    type=click.IntRange(names.SHORTEST_LIMIT, names.LONGEST_LIMIT),
+    default=names.MAX_LENGTH,
+    show_default=True,
+    help="The longest prefixed name.",
+)
+def command(
+    config: Path,
+    port: int,
+    admin_port: int,
+    admin_host: str,
+    servers: str | None,
+    agent: str | None,
+    inline: str | None,
+    wait_for: str,
+    log_level: str,
+    max_name_length: int,
+) -> None:
+    """Run the sidecar: serve the config's MCP servers on loopback."""
+    from pillion_core import server_list
+    from pillion_runtime.proxy import serve
+    from pillion_runtime.proxy.retry import RetryLimits
+    from pillion_runtime.proxy.selection import Selection
+    from pillion_runtime.proxy.settings import Settings
+
+    try:
+        inline_servers = None if inline is None else tuple(server_list.parse(inline))
+    except server_list.ServerListError as error:
+        raise click.BadParameter(str(error), param_hint="--inline") from None
+    selection = Selection(
+        None if servers is None else _names(servers),
+        None if agent is None else agent.strip(),
+        inline_servers,
+    )
+    log.configure(log_level)
+    serve.run(
+        Settings(
+            config,
+            selection,
+            RetryLimits.from_environment(os.environ),
+            port,
+            admin_port,
+            admin_host,
+            _names(wait_for),
+            max_name_length,
+        )
+    )

@@ -1,0 +1,67 @@
+"""Reads `WWW-Authenticate` (RFC 9110, section 11.6.1) as servers really write it.
+
+The header is untrusted. Parsing never fails, takes linear time, and returns a bounded result.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+MAX_CHARACTERS = 16 << 10
+MAX_METADATA_URLS = 4
+MAX_SCOPES = 100
+
+_ITEM = re.compile(
+    r'(?P<comma>,)|(?P<name>[^\s,="]++)'
+    r'(?:\s*+=\s*+(?:"(?P<quoted>(?:[^"\\]|\\.)*+)"?|(?P<bare>[^\s,]*+)))?',
+    re.DOTALL,
+)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_SCOPE = re.compile(r"[!#-\[\]-~]{1,512}")
+
+
+@dataclass(frozen=True)
+class Challenge:
+    # Every `resource_metadata`, in order, from any scheme (RFC 9728, section 5.1).
+    metadata_urls: tuple[str, ...] = ()
+    scopes: tuple[str, ...] = ()
+    insufficient_scope: bool = False
+
+
+def parse(values: Iterable[str]) -> Challenge:
+    """Reads all of a response's `WWW-Authenticate` values. What is past a limit is ignored."""
+    urls: list[str] = []
+    bearer: dict[str, str] = {}
+    room = MAX_CHARACTERS
+    for value in values:
+        for scheme, name, text in _parameters(value[:room]):
+            if name == "resource_metadata" and text.strip():
+                urls.append(text.strip())
+            elif scheme == "bearer":
+                bearer.setdefault(name, text)
+        room = max(room - len(value), 0)
+    return Challenge(
+        tuple(dict.fromkeys(urls))[:MAX_METADATA_URLS],
+        scopes([bearer.get("scope", "")]),
+        bearer.get("error") == "insufficient_scope",
+    )
+
+
+def scopes(texts: Iterable[str]) -> tuple[str, ...]:
+    """The distinct, valid scopes (RFC 6749, section 3.3) in some space-separated lists."""
+    words = (word for text in texts for word in text.split())
+    return tuple(dict.fromkeys(filter(_SCOPE.fullmatch, words)))[:MAX_SCOPES]
+
+
+def _parameters(value: str) -> Iterator[tuple[str, str, str]]:
+    # Some servers leave the scheme out.
+    scheme = "bearer"
+    may_be_scheme = True
+    for item in _ITEM.finditer(value):
+        if item["quoted"] is not None:
+            yield scheme, item["name"].lower(), _ESCAPE.sub(r"\1", item["quoted"])
+        elif item["bare"] is not None:
+            yield scheme, item["name"].lower(), item["bare"]
+        elif item["name"] and may_be_scheme:
+            scheme = item["name"].lower()
+        may_be_scheme = bool(item["comma"])

@@ -1,0 +1,55 @@
+"""Words a failure for the agent, with the way out where there is one."""
+
+import shlex
+
+from pillion_core import conventions, wire
+from pillion_core.upstream import challenge
+from pillion_core.upstream.errors import HttpStatus, Unauthorized, UpstreamError
+from pillion_core.wire import Fields, RpcError
+from pillion_runtime.proxy.backend import Backend
+
+STILL_CONNECTING = UpstreamError("it has not answered yet")
+
+
+class Refused(UpstreamError):
+    """The proxy did not send the request."""
+
+
+def reason(backend: Backend, error: UpstreamError) -> str:
+    login = None if backend.sets_authorization else backend.grant.server.login
+    if isinstance(error, Unauthorized):
+        if backend.overrides:
+            return f"{error} to this run's own credential; the user must sign in again"
+        if login:
+            return f"{error} and needs a login; an operator must run: {login}"
+        return f"{error}; check the credentials in its MCPServer or in the Agent's overrides"
+    if login and isinstance(error, HttpStatus) and error.status == 403:
+        asked = challenge.parse(error.challenges)
+        if asked.insufficient_scope:
+            scopes = "".join(f" --scope {shlex.quote(scope)}" for scope in asked.scopes)
+            return f"{error} and needs more scopes; an operator must run: {login} --force{scopes}"
+    return str(error)
+
+
+def as_result(backend: Backend, error: UpstreamError, attempts: int) -> Fields:
+    """A tool result for the model to read."""
+    tried = f" (after {attempts} attempts)" if attempts > 1 else ""
+    content = [{"type": "text", "text": _sentence(backend, error) + tried}]
+    result = {"content": wire.raw(content), "isError": wire.raw(True)}
+    if mark := _mark(backend, error):
+        result["_meta"] = wire.raw(mark)
+    return result
+
+
+def as_rpc_error(backend: Backend, error: UpstreamError) -> RpcError:
+    return RpcError(wire.INTERNAL_ERROR, _sentence(backend, error), _mark(backend, error))
+
+
+def _sentence(backend: Backend, error: UpstreamError) -> str:
+    return f"MCP server {backend.grant.server.name}: {reason(backend, error)}"
+
+
+def _mark(backend: Backend, error: UpstreamError) -> dict[str, object] | None:
+    if isinstance(error, Unauthorized) and backend.overrides:
+        return {conventions.UNAUTHORIZED_META: {"server": backend.grant.server.name}}
+    return None

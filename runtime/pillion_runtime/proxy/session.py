@@ -1,0 +1,118 @@
+"""A legacy client's session with the proxy, over either transport, and the table of them."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Container
+
+from pillion_core import protocol, wire
+from pillion_core.upstream.link import Peer
+from pillion_core.wire import Fields, Message
+from pillion_runtime.proxy import bridge
+from pillion_runtime.proxy.client import Client
+from pillion_runtime.proxy.http import HttpError
+from pillion_runtime.proxy.hub import Hub
+from pillion_runtime.proxy.reply import Reply
+from pillion_runtime.proxy.running import Work
+from pillion_runtime.proxy.stream import Stream
+
+MAX_SESSIONS = 512
+
+
+class Session(Client):
+    is_session = True
+
+    def __init__(self, route: str | None) -> None:
+        super().__init__(route, protocol.LEGACY[0], {})
+        self.id = secrets.token_urlsafe(24)
+        # The GET stream. Over HTTP+SSE it carries the responses too.
+        self.stream = Stream()
+        self.is_event_source = False
+        # The headers of that GET which also stand for its POSTs.
+        self.standing_headers: dict[bytes, bytes] = {}
+        self.advertised: Container[str] = ()
+        # The client's requests in flight, by id.
+        self.requests: dict[bytes, tuple[Work, Peer]] = {}
+        self._ids = itertools.count(1)
+        self._questions: dict[bytes, asyncio.Future[Message]] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.requests or self.stream.is_open)
+
+    def notify(self, method: str, params: Fields) -> None:
+        capability = protocol.LIST_CHANGED.get(method)
+        if (capability and capability not in self.advertised) or not self.wants(method, params):
+            return
+        is_standing = capability or method == protocol.RESOURCE_UPDATED
+        stream = self.stream if is_standing else self._outlet(self)
+        stream.offer(wire.notification(method, bridge.notice(params)))
+
+    async def ask(self, method: str, params: Fields) -> Fields:
+        return await self.ask_on(self, method, params)
+
+    async def ask_on(self, via: Peer, method: str, params: Fields) -> Fields:
+        if protocol.CLIENT_METHODS.get(method) not in self.capabilities or self.has_ended:
+            return await super().ask_on(via, method, params)
+        identifier = next(self._ids)
+        answered = self._questions[b"%d" % identifier] = asyncio.Future()
+        self._outlet(via).put(wire.request(identifier, method, params))
+        try:
+            return (await answered).outcome()
+        except asyncio.CancelledError:
+            self._outlet(via).put(wire.notification(protocol.CANCELLED, {"requestId": identifier}))
+            raise
+        finally:
+            del self._questions[b"%d" % identifier]
+
+    def take_answer(self, message: Message) -> None:
+        answered = self._questions.get(bytes(message.id))
+        if answered and not answered.done():
+            answered.set_result(message)
+
+    def _outlet(self, via: Peer) -> Stream:
+        """The stream of the request that a message came with, else any that the client reads."""
+        others = [] if self.stream.is_open else [peer for _, peer in self.requests.values()]
+        for peer in (via, *others):
+            if isinstance(peer, Reply) and (stream := peer.stream()):
+                return stream
+        return self.stream
+
+
+class Sessions:
+    """Clients rarely say goodbye, so a full table gives up the session that idled longest."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._by_id: dict[str, Session] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def open(self, route: str | None) -> Session:
+        if len(self._by_id) >= MAX_SESSIONS:
+            oldest = next((session for session in self._by_id.values() if session.is_idle), None)
+            if oldest is None:
+                raise HttpError(429, f"The proxy has {MAX_SESSIONS} sessions in use, the most")
+            self.end(oldest)
+        session = Session(route)
+        self._by_id[session.id] = session
+        return session
+
+    def find(self, identifier: str, route: str | None, *, event_source: bool = False) -> Session:
+        session = self._by_id.get(identifier)
+        if session is None or session.route != route or session.is_event_source != event_source:
+            raise HttpError(404, "Session not found; start a new one with initialize")
+        self._by_id[identifier] = self._by_id.pop(identifier)
+        return session
+
+    def end(self, session: Session) -> None:
+        if self._by_id.pop(session.id, None):
+            for work, _ in session.requests.values():
+                work.cancel()
+            session.stream.end()
+            self._hub.release(session)
+
+    def end_all(self) -> None:
+        for session in [*self._by_id.values()]:
+            self.end(session)

@@ -1,0 +1,201 @@
+"""`tools/call`: finds the tool, applies policy and limits, relays the call and accounts for it."""
+
+import asyncio
+import math
+import time
+from typing import TYPE_CHECKING
+
+from pillion_core import log, protocol, wire
+from pillion_core.text import visible
+from pillion_core.upstream import listing
+from pillion_core.upstream.errors import StaleSchema, UpstreamError
+from pillion_core.upstream.link import Request
+from pillion_core.wire import Fields, RpcError
+from pillion_runtime.proxy import bridge, failures, lists, param_headers, resources, tracing
+from pillion_runtime.proxy.catalog import Catalog, Tool
+from pillion_runtime.proxy.client import Inbound
+from pillion_runtime.proxy.failures import Refused
+from pillion_runtime.proxy.hub import Hub
+from pillion_runtime.proxy.overrides import OverrideRefused
+from pillion_runtime.proxy.relay import Relay
+from pillion_runtime.proxy.service import Service
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+MAX_CALLS_PER_SERVER = 256
+_TRUE = wire.raw(True)
+_RETRY_RESULTS = {"success": "success", "tool_error": "success", "timeout": "exhausted"}
+
+
+class Rejected(RpcError):
+    """The proxy's own refusal of a call, as opposed to a server's error."""
+
+
+class UnknownTool(Rejected):
+    def __init__(self, name: str, why: str = "") -> None:
+        super().__init__(wire.INVALID_PARAMS, f"Unknown tool: {visible(name, limit=200)}{why}")
+
+
+async def answer(hub: Hub, inbound: Inbound) -> Fields:
+    name = inbound.text("name")
+    arguments = inbound.params.get("arguments", wire.NULL)
+    if not wire.is_object(arguments) and arguments != wire.NULL:
+        raise RpcError(wire.INVALID_PARAMS, "The arguments of a tool call must be an object")
+    service = await lists.owner(hub, inbound, listing.TOOLS, name)
+    if service is None:
+        log.info("tool call", tool=name[:200], outcome="refused")
+        raise UnknownTool(name, _why_withheld(hub, inbound, name))
+    call = ToolCall(inbound, service, name, hub)
+    result = await call.run()
+    resources.remember_links(hub, call.backend, result)
+    return result
+
+
+def _why_withheld(hub: Hub, inbound: Inbound, name: str) -> str:
+    grants = hub.plan.grants if hub.plan else {}
+    for server in hub.owners(inbound.client, name):
+        if server in grants and (reason := grants[server].server.withheld):
+            return f" (server {server} is withheld: {reason})"
+    return ""
+
+
+class ToolCall(Relay):
+    def __init__(self, inbound: Inbound, service: Service, name: str, hub: Hub) -> None:
+        super().__init__(inbound, service.backend(inbound.overrides), hub.settings.retry)
+        self._service = service
+        self._name = name
+        self._tool: Tool | None = None
+        self._is_queued = False
+
+    def on_retry(self) -> None:
+        self._service.metrics.count_retry("transient_error")
+
+    def is_unsafe_write(self) -> bool:
+        return self._tool is not None and self._tool.is_unsafe_write
+
+    async def run(self) -> Fields:
+        service, started, outcome = self._service, time.perf_counter(), "cancelled"
+        seconds = service.grant.server.tool_call_timeout
+        span = tracing.start(self.inbound, service.name, self.trace_headers)
+        service.calls += 1
+        self.backend.calls += 1
+        try:
+            if seconds is None:
+                result = await self._call()
+            else:
+                async with asyncio.timeout(seconds):
+                    result = await self._call()
+            outcome = "tool_error" if result.get("isError") == _TRUE else "success"
+            return result
+        except TimeoutError:
+            outcome = "timeout"
+            return self._failure(self._timed_out())
+        except UpstreamError as error:
+            outcome = "refused" if isinstance(error, Refused) else "failed"
+            return self._failure(error)
+        except RpcError as error:
+            is_own = isinstance(error, Rejected | OverrideRefused | wire.Malformed)
+            outcome = "refused" if is_own else "protocol_error"
+            raise
+        finally:
+            service.calls -= 1
+            self.backend.calls -= 1
+            self._account(outcome, time.perf_counter() - started, span)
+
+    async def _call(self) -> Fields:
+        service, limiter = self._service, self._service.limiter
+        service.check_required(self.inbound.overrides)
+        if service.calls > MAX_CALLS_PER_SERVER:
+            raise Refused(f"this pod has {MAX_CALLS_PER_SERVER} calls to it in flight, the most")
+        tool = self._tool = await self.persist(self._find)
+        if tool.mirrored and self.inbound.client.is_modern:
+            self._check_param_headers(tool)
+        if wait := limiter.count(time.monotonic()):
+            raise Refused(
+                f"this pod may make {limiter.limits.calls_per_minute} calls a minute; "
+                f"try again in {math.ceil(wait)} s"
+            )
+        self._is_queued = True
+        await limiter.enter()
+        self._is_queued = False
+        try:
+            self.restart_budget()
+            return await self.exchange({**self.inbound.params, "name": tool.name}, self._send)
+        finally:
+            limiter.leave()
+
+    async def _find(self) -> Tool:
+        upstream, grant = await self.upstream(), self._service.grant
+        catalog = upstream.catalogs.get(listing.TOOLS)
+        tool = self._look_up(catalog) if catalog else None
+        if (
+            catalog is None
+            or (tool is None and time.monotonic() - catalog.fetched > lists.MISS_SECONDS)
+            or (grant.depends_on_definitions and catalog.is_stale)
+        ):
+            tool = self._look_up(await upstream.fresh(listing.TOOLS))
+        if tool is None and self.inbound.client.route and not grant.is_restricted:
+            # A server may have tools that it does not list.
+            tool = Tool(self._name, {}, from_modern=False)
+        if tool is None or self._service.grant.refusal(tool):
+            raise UnknownTool(self._name)
+        return tool
+
+    def _look_up(self, catalog: Catalog) -> Tool | None:
+        own = self._name if self.inbound.client.route else catalog.own_names.get(self._name, "")
+        return catalog.tools.get(own)
+
+    async def _send(self, request: Request) -> Fields:
+        try:
+            return await self._send_checked(request)
+        except StaleSchema:
+            await (await self.upstream()).fresh(listing.TOOLS)
+            self._tool = await self._find()
+            return await self._send_checked(request)
+
+    async def _send_checked(self, request: Request) -> Fields:
+        # The config may have changed while the call was queued or backing off.
+        tool = self._tool
+        if tool is None or self._service.grant.refusal(tool):
+            raise UnknownTool(self._name)
+        if tool.mirrored:
+            arguments = self.inbound.params.get("arguments")
+            request.param_headers = param_headers.derive(tool.mirrored, arguments)
+        return await self.send(request)
+
+    def _check_param_headers(self, tool: Tool) -> None:
+        for name, path in tool.mirrored.items():
+            sent = self.inbound.headers.get(name.lower().encode())
+            value = param_headers.argument(self.inbound.params.get("arguments"), path)
+            if not param_headers.agrees(sent if sent is None else sent.decode("latin-1"), value):
+                message = f"The header {name} does not match the argument {'.'.join(path)}"
+                raise Rejected(protocol.HEADER_MISMATCH, message)
+
+    def _timed_out(self) -> UpstreamError:
+        limit = f"its toolCallTimeout of {self.backend.grant.server.tool_call_timeout or 0:g} s"
+        if self._is_queued:
+            return UpstreamError(f"{limit} ran out in the queue for maxConcurrentCalls")
+        return UpstreamError(f"the call timed out at {limit}; the outcome is unknown")
+
+    def _failure(self, error: UpstreamError) -> Fields:
+        result = failures.as_result(self.backend, error, self.attempts)
+        return bridge.result(result, self.inbound.method, self.inbound.client.version)
+
+    def _account(self, outcome: str, seconds: float, span: "Span | None") -> None:
+        service, tool = self._service, (self._tool.name if self._tool else self._name)[:200]
+        if not self.backend.is_closed:
+            service.metrics.count_call(outcome, seconds)
+            if self.attempts > 1:
+                usual = _RETRY_RESULTS.get(outcome, "permanent_error")
+                service.metrics.count_retry("exhausted" if self.is_exhausted else usual)
+        if span:
+            tracing.end(span, tool, outcome, self.attempts)
+        log.info(
+            "tool call",
+            server=service.name,
+            tool=tool,
+            outcome=outcome,
+            attempts=self.attempts,
+            duration_ms=round(seconds * 1000, 2),
+        )

@@ -1,0 +1,236 @@
+"""One lasting conversation with a server: its link, its lists and its notices, through outages."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+from pillion_core import protocol
+from pillion_core.background import spawn
+from pillion_core.upstream import listing
+from pillion_core.upstream.channel import Channel
+from pillion_core.upstream.connect import connect
+from pillion_core.upstream.errors import EraInDoubt, SessionLost, UpstreamError
+from pillion_core.upstream.link import NOBODY, Link, Peer, Request
+from pillion_core.upstream.listing import Kind
+from pillion_core.wire import Fields, RpcError
+from pillion_runtime.proxy.catalog import Catalog
+from pillion_runtime.proxy.client import Client
+from pillion_runtime.proxy.notices import Notices
+
+_T = TypeVar("_T")
+
+
+class Host(Protocol):
+    """What a conversation needs from the server that it belongs to."""
+
+    max_name_length: int
+
+    def channel(self) -> Channel: ...
+
+    def failed(self, upstream: "Upstream", error: UpstreamError) -> None: ...
+
+    def listed(self, upstream: "Upstream", kind: Kind, changed: bool) -> None: ...
+
+    def changed(self, upstream: "Upstream", capability: str) -> None: ...
+
+
+class Refresh(NamedTuple):
+    task: asyncio.Task[Catalog]
+    started: float
+
+
+class Upstream(Peer):
+    def __init__(self, host: Host, *, legacy: bool = False, owner: Client | None = None) -> None:
+        self.owner = owner
+        self.link: Link | None = None
+        # The newest link, even if it is gone: it tells the server's era and capabilities.
+        self.last_link: Link | None = None
+        self.catalogs: dict[Kind, Catalog] = {}
+        # Why the last attempt to connect or to list tools failed, and when.
+        self.error: UpstreamError | None = None
+        self.failed_at = 0.0
+        self.notices = Notices(self)
+        self.requests = 0
+        self._host = host
+        self._prefers_legacy = legacy
+        self._connecting: asyncio.Task[Link] | None = None
+        self._setting_level: asyncio.Task[None] | None = None
+        self._refreshes: dict[Kind, Refresh] = {}
+        # Who has called through the link: nobody yet, one client, or (this object) several.
+        self._caller: Peer | None = owner
+        self._closed = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.requests or self._refreshes or self._connecting)
+
+    async def linked(self) -> Link:
+        """The link, opened once for all who wait."""
+        if self.link:
+            return self.link
+        if self._closed:
+            raise _superseded()
+        if self._connecting is None:
+            self._connecting = spawn(self._connect())
+        return await asyncio.shield(self._connecting)
+
+    async def send(self, client: Client, request: Request) -> Fields:
+        if self._caller is not client and self.owner is None:
+            self._caller = client if self._caller is None and client.is_session else self
+        if self._setting_level and not self._setting_level.done():
+            await asyncio.shield(self._setting_level)
+        return await self.perform(lambda link: link.request(request))
+
+    async def perform(self, work: Callable[[Link], Awaitable[_T]]) -> _T:
+        """Does `work`, and does it again on a new link if the old one turns out to be dead."""
+        self.requests += 1
+        link = None
+        try:
+            link = self.link or await self.linked()
+            return await work(link)
+        except (SessionLost, EraInDoubt) as error:
+            if link is None and isinstance(error, EraInDoubt):
+                raise
+            self.drop(link)
+            new = await self.linked()
+            if link and isinstance(error, EraInDoubt) and new.version == link.version:
+                raise
+            return await work(new)
+        finally:
+            self.requests -= 1
+
+    def refresh(self, kind: Kind) -> Refresh:
+        """Asks the server for a list, unless that is under way."""
+        if kind not in self._refreshes:
+            self._refreshes[kind] = Refresh(spawn(self._fetch(kind)), time.monotonic())
+        return self._refreshes[kind]
+
+    def refreshing(self, kind: Kind) -> Refresh | None:
+        return self._refreshes.get(kind)
+
+    async def fresh(self, kind: Kind) -> Catalog:
+        return await asyncio.shield(self.refresh(kind).task)
+
+    def expire(self, capability: str | None = None, *, announced: bool = False) -> None:
+        """Marks lists as out of date, and with them any answer that is on its way."""
+        for kind in {*self.catalogs, *self._refreshes}:
+            if capability in (None, kind.capability):
+                self._refreshes.pop(kind, None)
+                if catalog := self.catalogs.get(kind):
+                    catalog.expire()
+                    catalog.announced |= announced
+
+    def fail(self, error: UpstreamError) -> None:
+        if not self._closed:
+            self._host.failed(self, error)
+            self.error, self.failed_at = error, time.monotonic()
+
+    def drop(self, link: Link | None) -> None:
+        if link is not None and link is self.link:
+            self.link = None
+            self.notices.stop()
+            link.retire()
+
+    def reset(self) -> None:
+        """Starts afresh at the next request. Those in flight finish on the old link."""
+        self._connecting, self.failed_at = None, 0.0
+        self.drop(self.link)
+        self.expire()
+
+    def close(self) -> None:
+        self._closed = True
+        self.reset()
+
+    def notify(self, method: str, params: Fields) -> None:
+        if capability := protocol.LIST_CHANGED.get(method):
+            self._host.changed(self, capability)
+        elif method == protocol.RESOURCE_UPDATED:
+            self.notices.deliver_update(params)
+        elif self._caller is not None and self._caller is not self:
+            # Nothing says whose notice this is, so it is passed on only if it can be no other's.
+            self._caller.notify(method, params)
+
+    async def ask(self, method: str, params: Fields) -> Fields:
+        return await (self.owner or NOBODY).ask(method, params)
+
+    async def _connect(self) -> Link:
+        this = asyncio.current_task()
+        try:
+            link = await connect(
+                self._host.channel(),
+                self,
+                prefer_legacy=self._prefers_legacy,
+                capabilities=self.owner.capabilities
+                if self.owner and self.owner.is_session
+                else {},
+            )
+        except UpstreamError as error:
+            if self._connecting is not this:
+                raise _superseded() from None
+            self._connecting = None
+            self.fail(error)
+            raise
+        await self._set_log_level(link)
+        if self._connecting is not this:
+            link.retire()
+            raise _superseded()
+        is_first = self.last_link is None
+        self.link = self.last_link = link
+        self._connecting = None
+        await self.notices.start(link, relist=not is_first)
+        return link
+
+    def change_log_level(self) -> None:
+        """Tells the server the owner's new level, ahead of the owner's next request."""
+        if self.link:
+            self._setting_level = spawn(self._set_log_level(self.link))
+
+    async def _set_log_level(self, link: Link) -> None:
+        level = self.owner and self.owner.log_level
+        if level and not link.is_modern and "logging" in link.capabilities:
+            with contextlib.suppress(UpstreamError, RpcError, TimeoutError):
+                async with asyncio.timeout(link.channel.server.timeout):
+                    await link.request(Request("logging/setLevel", {"level": level}))
+
+    async def _fetch(self, kind: Kind) -> Catalog:
+        capabilities = self.owner.capabilities if self.owner else {}
+        try:
+            found = await self.perform(lambda link: listing.fetch(link, kind, capabilities))
+        except UpstreamError as error:
+            error.before_request = True
+            if self._settle(kind) and kind is listing.TOOLS:
+                self.fail(error)
+            raise
+        known, link = self.catalogs.get(kind), self.last_link
+        assert link
+        if known and known.items == found.items and known.from_modern == link.is_modern:
+            catalog = known
+        else:
+            name, limit = link.channel.server.name, self._host.max_name_length
+            catalog = Catalog(kind, found, name, limit, link.is_modern)
+        if self._settle(kind):
+            changed = known is not None and catalog is not known and not known.announced
+            catalog.renew(found.ttl_seconds)
+            self.catalogs[kind] = catalog
+            self._host.listed(self, kind, changed)
+            self.error = None if kind is listing.TOOLS else self.error
+            return catalog
+        # The list changed, or the config did, while this answer was on its way.
+        if known is None and self.link is link:
+            catalog.expire()
+            self.catalogs[kind] = catalog
+        return catalog
+
+    def _settle(self, kind: Kind) -> bool:
+        """Ends the running task's refresh. False if it had been called off."""
+        refresh = self._refreshes.get(kind)
+        if refresh is None or refresh.task is not asyncio.current_task():
+            return False
+        del self._refreshes[kind]
+        return True
+
+
+def _superseded() -> SessionLost:
+    return SessionLost("its configuration changed while connecting")
