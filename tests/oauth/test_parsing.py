@@ -1,17 +1,19 @@
 """The pure parts: challenges, URLs and the token Secret's values."""
 
 import base64
+import shlex
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller.oauth import challenge, record, urls
+from pillion_controller.oauth import record, urls
 from pillion_controller.oauth.admission import REQUESTS_PER_SECOND, Throttle
 from pillion_controller.oauth.errors import ApiError
 from pillion_controller.oauth.record import Grant
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_controller.resources.authorization import TokenSecretRef
+from pillion_core.upstream import challenge
 
 ADDRESS = "https://notes.test/mcp"
 
@@ -42,6 +44,12 @@ def test_a_quoted_value_comes_back_whatever_stands_beside_it(place, realm):
 
     header = f"Basic realm={quoted(realm)}, Bearer resource_metadata={quoted(place)}"
     assert challenge.parse([header]) == challenge.Challenge((place,))
+
+
+def test_scopes_stay_words_in_a_command():
+    flags = challenge.parse(['Bearer scope="a;b $(c) it\'s"']).scope_flags
+    words = shlex.shlex(flags, posix=True, punctuation_chars=True)
+    assert list(words) == ["--scope", "a;b", "--scope", "$(c)", "--scope", "it's"]
 
 
 def test_a_challenge_is_bounded():

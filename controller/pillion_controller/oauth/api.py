@@ -13,7 +13,7 @@ from pillion_controller import live
 from pillion_controller.hooks import Context
 from pillion_controller.kube import KubeError
 from pillion_controller.lookup import Unresolved
-from pillion_controller.oauth import admission, challenge, login, page, routes, urls
+from pillion_controller.oauth import admission, login, page, routes, urls
 from pillion_controller.oauth.errors import ApiError, DiscoveryFailed, Refused
 from pillion_controller.oauth.logout import logout
 from pillion_controller.oauth.progress import progress
@@ -22,6 +22,7 @@ from pillion_controller.oauth.tokens import timestamp
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core import config
 from pillion_core.errors import PillionError
+from pillion_core.upstream import challenge
 
 _Handler = Callable[[Context, MCPServer, Request], Awaitable[BaseModel]]
 

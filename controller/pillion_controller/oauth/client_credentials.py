@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from mcp.client import oauth as sdk
 from msgspec.structs import replace
 
-from pillion_controller.oauth import challenge, urls
+from pillion_controller.oauth import urls
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, SecretProblem
 from pillion_controller.oauth.provider import Provider
@@ -20,6 +20,7 @@ from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_controller.resources.authorization import PrivateKeyJWT
 from pillion_core import log
+from pillion_core.upstream import challenge
 
 ASSERTION_SECONDS = 120
 

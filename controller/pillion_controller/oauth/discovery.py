@@ -13,12 +13,13 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from pydantic import BaseModel, Field, ValidationError
 
-from pillion_controller.oauth import challenge, urls
-from pillion_controller.oauth.challenge import Challenge
+from pillion_controller.oauth import urls
 from pillion_controller.oauth.errors import DiscoveryFailed, ProviderError
 from pillion_controller.oauth.record import Endpoints
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.transport import fetch_document
+from pillion_core.upstream import challenge
+from pillion_core.upstream.challenge import Challenge
 from pillion_core.upstream.errors import Unauthorized, UpstreamError
 from pillion_core.upstream.probe import probe
 

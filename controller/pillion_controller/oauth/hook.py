@@ -6,9 +6,8 @@ from weakref import WeakValueDictionary
 
 from pillion_controller.hooks import Context, Verdict
 from pillion_controller.kinds import Key
-from pillion_controller.oauth import challenge, verdict
+from pillion_controller.oauth import verdict
 from pillion_controller.oauth.api import router
-from pillion_controller.oauth.challenge import Challenge
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed
 from pillion_controller.oauth.keeper import Keeper
@@ -16,6 +15,8 @@ from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, reference
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core import config
+from pillion_core.upstream import challenge
+from pillion_core.upstream.challenge import Challenge
 from pillion_core.upstream.errors import HttpStatus, UpstreamError
 
 __all__ = ["Authorizer", "router"]

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from pillion_controller.oauth import client_credentials, discovery, refresh
-from pillion_controller.oauth.challenge import Challenge
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError
 from pillion_controller.oauth.record import Grant, fingerprint
@@ -16,6 +15,7 @@ from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_core import log
+from pillion_core.upstream.challenge import Challenge
 
 # A server with a working token is asked without one only this often, since that shows in its logs.
 CHALLENGE_SECONDS = 600.0

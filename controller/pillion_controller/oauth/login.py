@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from pillion_controller.kinds import MCP_SERVER, Key
 from pillion_controller.kube import KubeError
-from pillion_controller.oauth import challenge, discovery, urls
+from pillion_controller.oauth import discovery, urls
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
 from pillion_controller.oauth.provider import Provider, endpoints_of
@@ -23,6 +23,7 @@ from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
 from pillion_core import log
+from pillion_core.upstream import challenge
 
 FLOW_SECONDS = 600
 # A login that has been redeeming for longer died with its controller.

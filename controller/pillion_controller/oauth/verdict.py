@@ -1,12 +1,10 @@
 """From what a probe, discovery and the token Secret showed, to what an MCPServer's status says."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Literal
 
 from pillion_controller.hooks import Failure, Verdict
 from pillion_controller.oauth import bearer, refresh
-from pillion_controller.oauth.challenge import Challenge
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, Refused
 from pillion_controller.oauth.store import why_read_only
@@ -14,6 +12,7 @@ from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
 from pillion_controller.resources.authorization import AuthorizationStatus
 from pillion_core.text import visible
+from pillion_core.upstream.challenge import Challenge
 
 State = Literal["Required", "DiscoveryFailed", "Authorized"]
 MAX_LISTED = 100
@@ -123,7 +122,7 @@ def _ask(facts: Facts, cause: str) -> str:
     name = _status(facts, "Required").resource_name or subject.server.metadata.name
     command = bearer.command(subject.server)
     if facts.challenge.insufficient_scope:
-        command += "".join(f" --scope {shlex.quote(s)}" for s in facts.challenge.scopes[:10])
+        command += facts.challenge.scope_flags
     fix = f"Run `{command}`"
     if secret is None:
         fix = f"To log in, {NO_SECRET_REF}, and run `{command}`"

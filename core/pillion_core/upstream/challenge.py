@@ -4,12 +4,14 @@ The header is untrusted. Parsing never fails, takes linear time, and returns a b
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 MAX_CHARACTERS = 16 << 10
 MAX_METADATA_URLS = 4
 MAX_SCOPES = 100
+_MAX_FLAGS = 20
 
 _ITEM = re.compile(
     r'(?P<comma>,)|(?P<name>[^\s,="]++)'
@@ -26,6 +28,11 @@ class Challenge:
     metadata_urls: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     insufficient_scope: bool = False
+
+    @property
+    def scope_flags(self) -> str:
+        """For the end of a login command. A person pastes it, so a scope must stay one word."""
+        return "".join(f" --scope {shlex.quote(scope)}" for scope in self.scopes[:_MAX_FLAGS])
 
 
 def parse(values: Iterable[str]) -> Challenge:
