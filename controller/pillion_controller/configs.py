@@ -35,7 +35,7 @@ from pillion_core import config, log
 from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, IMPORT_ANNOTATION, INJECT_LABEL
 
 RENDERED_LABEL = "pillion.dev/rendered"
-_RETRY_SECONDS = 15.0
+_RETRY_SECONDS = 5.0
 
 _SHRINK = "shorten prompts and CA bundles, or move some servers and Agents to another namespace"
 _NEAR_LIMIT = Claim(
@@ -127,7 +127,7 @@ class Configs:
             try:
                 claim = await self._store(namespace, found.secret, fitted, bool(too_large))
             except KubeError as error:
-                if error.is_transient:
+                if not error.needs_telling:
                     raise
                 claim, retry = Claim("False", "ConfigWriteFailed", str(error)), _RETRY_SECONDS
         elif found.secret and _is_ours(found.secret):

@@ -36,6 +36,11 @@ class KubeError(PillionError):
     def is_transient(self) -> bool:
         return self.status in (0, 401, 408, 409, 429) or self.status >= 500
 
+    @property
+    def needs_telling(self) -> bool:
+        """Whether a user may have to act. An admission webhook that is down gives 500."""
+        return not self.is_transient or self.status == 500
+
 
 class Conflict(KubeError):
     """The object exists already, or has changed since it was read."""
@@ -56,6 +61,8 @@ class Kube:
         configuration = Configuration()
         # Watches hold a connection each, and the work queues bound the rest.
         configuration.connection_pool_maxsize = 0
+        # Python 3.13 refuses older clusters' CAs for missing extensions that kubectl does not need.
+        configuration.disable_strict_ssl_verification = True
         loaders: Any = config
         try:
             if in_cluster() and not kubeconfig:
@@ -67,8 +74,8 @@ class Kube:
                     kubeconfig, client_configuration=configuration, persist_config=False
                 )
             return cls(configuration)
-        except yaml.YAMLError:
-            cause = "the kubeconfig is not valid YAML"
+        except (yaml.YAMLError, TypeError, ValueError):
+            cause = "the kubeconfig is empty or malformed"
         except (loaders.ConfigException, OSError) as error:
             cause = str(error).rstrip(".")
         raise KubeError(f"cannot find a cluster: {cause}; run in a pod, or set KUBECONFIG")

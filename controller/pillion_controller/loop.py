@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Awaitable, Callable
 
 from pillion_controller import metrics
@@ -10,8 +11,10 @@ from pillion_controller.kube import Conflict, KubeError
 from pillion_core import log
 from pillion_core.errors import PillionError
 
-# Lets the watch deliver what a run wrote before the next one reads it, and gathers bursts.
-_REST_SECONDS = 0.05
+# A key rests for as long as its run took, within these bounds. That lets the watch deliver what the
+# run wrote, gathers bursts, and keeps one large namespace from taking all of the CPU.
+_SHORTEST_REST = 0.05
+_LONGEST_REST = 0.5
 _LONGEST_TRANSIENT_PAUSE = 4.0
 _LONGEST_PAUSE = 60.0
 
@@ -58,10 +61,12 @@ class Loop:
                     self._due.discard(key)
                     if timer := self._timers.pop(key, None):
                         timer.cancel()
+                    started = time.monotonic()
                     delay = await self._attempt(key)
                 if delay is not None:
                     self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
-                await asyncio.sleep(_REST_SECONDS)
+                took = time.monotonic() - started
+                await asyncio.sleep(min(max(took, _SHORTEST_REST), _LONGEST_REST))
         finally:
             del self._tasks[key]
 

@@ -1,5 +1,6 @@
 """Turns an MCPServer into the entry that a probe and a sidecar both call it with."""
 
+import functools
 import ssl
 from collections.abc import Iterable
 from urllib.parse import quote
@@ -99,23 +100,23 @@ def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str 
         return None
     try:
         pem = _value(source, namespace, lookup)
-        if pem is None:
-            return None
-        # A key file often has a private key beside the certificates, which pods must not get.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        blocks = "".join(_certificates(pem))
-        context.load_verify_locations(cadata=blocks)
+        return None if pem is None else _certificates(pem)
     except Unresolved as error:
         raise Unresolved(f"tls.ca: {error}") from None
     except (ssl.SSLError, ValueError, TypeError):
         raise Unresolved(f"tls.ca: {_describe(source)} must hold certificates in PEM") from None
-    return blocks
 
 
-def _certificates(pem: str) -> Iterable[str]:
+# Every render resolves every server, and a whole bundle takes tens of milliseconds to parse.
+@functools.lru_cache(maxsize=16)
+def _certificates(pem: str) -> str:
+    """Without the private key that such a file often has too, and that pods must not get."""
+    lines = []
     for block in pem.split(ssl.PEM_HEADER)[1:]:
-        lines = block.partition(ssl.PEM_FOOTER)[0].split()
-        yield "\n".join([ssl.PEM_HEADER, *lines, ssl.PEM_FOOTER, ""])
+        lines += [ssl.PEM_HEADER, *block.partition(ssl.PEM_FOOTER)[0].split(), ssl.PEM_FOOTER]
+    certificates = "".join(f"{line}\n" for line in lines)
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificates)
+    return certificates
 
 
 def _describe(source: KeySource) -> str:

@@ -21,7 +21,7 @@ from pillion_controller.tool_sync import ToolSync
 from pillion_core import config
 from pillion_core.errors import PillionError
 
-_RETRY_TOOLS_SECONDS = 30.0
+_RETRY_TOOLS_SECONDS = 15.0
 # Token endpoints can hang, and must not keep each other's tokens from being refreshed.
 _CONCURRENT_REFRESHES = 1000
 
@@ -103,7 +103,7 @@ class Servers:
             states = await self._reviewer.review(server, listing) if pinned else {}
             refusal = await self.tools.follow(server.metadata, listing, states)
         except PillionError as error:
-            if isinstance(error, KubeError) and error.is_transient:
+            if isinstance(error, KubeError) and not error.needs_telling:
                 raise
             refusal = str(error)
         if refusal is None:

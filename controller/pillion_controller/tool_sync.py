@@ -40,9 +40,12 @@ class ToolSync:
             try:
                 await write()
             except KubeError as error:
-                if error.is_transient:
+                if not error.needs_telling:
                     raise
                 refused.append(f'Tool "{tool["metadata"]["name"]}": {error}')
+                # A quota or a broken admission webhook would refuse the rest too.
+                if error.status in (403, 500):
+                    break
         if len(listing) > tools.MAX_TOOLS:
             refused.append(f"only the first {tools.MAX_TOOLS} tools of a server get a Tool")
         return refused[0] if refused else None

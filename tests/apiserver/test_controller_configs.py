@@ -155,3 +155,16 @@ def test_a_config_near_the_limit_is_reported_and_one_past_it_stays_current(names
     agents = rendered(namespace)["agents"]
     assert "1 MiB" in agents["long"]["withheld"]
     assert len(agents["shorter"]["prompt"]) == 300_000
+
+
+@pytest.mark.long
+def test_a_write_that_the_api_server_refuses_is_reported_and_tried_again(new_namespace):
+    team = new_namespace(inject=None)
+    team("create", "quota", "none", "--hard=secrets=0")
+    team.wait_for("quota", "none", lambda it: it["status"].get("used"))
+    team.apply(mcp_server("docs", url=f"http://127.0.0.1:{free_port()}/mcp"))
+    team("label", "namespace", team.namespace, "pillion.dev/inject=enabled")
+    found = wait_for_reason(team, "mcpserver", "docs", "ConfigWriteFailed", "Rendered")
+    assert "403" in condition(found, "Rendered")["message"]
+    team("delete", "quota", "none")
+    wait_for_config(team, lambda config: config["servers"])

@@ -1,0 +1,92 @@
+"""When a server is probed, and what becomes of the result. The probe itself is replaced."""
+
+import asyncio
+from ipaddress import ip_address
+
+import pytest
+
+from pillion_controller import probes
+from pillion_controller.hooks import Context, Verdict
+from pillion_controller.resources.mcpserver import MCPServer
+from pillion_core.config import Server
+from tests.support.kube.manifests import mcp_server
+from tests.support.waiting import eventually
+
+SERVER = MCPServer.parse(mcp_server("docs", pollInterval="0s"))
+TARGET = Server("docs", url="http://docs.invalid/mcp")
+
+
+class Authorizer:
+    def __init__(self):
+        self.verdicts = []
+
+    async def assess(self, server, target, error):
+        return self.verdicts.pop() if self.verdicts else Verdict()
+
+
+@pytest.fixture
+def authorizer():
+    return Authorizer()
+
+
+@pytest.fixture
+async def outcome(monkeypatch, authorizer):
+    """Has the server probed by a given function, and waits for the outcome."""
+    running = probes.Probes(Context(None, None, None), authorizer, lambda key: None)
+
+    async def conclude(probe, stamp=1):
+        monkeypatch.setattr(probes, "probe", probe)
+        return await eventually(lambda: running.latest(SERVER, TARGET, stamp))
+
+    monkeypatch.setattr(probes, "SHORTEST_PAUSE", 0.01)
+    yield conclude
+    running.stop(SERVER.key)
+
+
+@pytest.mark.parametrize(
+    ("address", "reason", "cause"),
+    [("169.254.0.1", "ClientCreationFailed", "link-local"), ("127.0.0.1", "NotProbed", "loopback")],
+)
+async def test_the_guard_sees_what_a_name_resolves_to(outcome, address, reason, cause):
+    async def probe(target, guard):
+        guard(ip_address(address))
+        return []
+
+    failure = (await outcome(probe)).finding.failure
+    assert failure.reason == reason
+    assert cause in failure.message
+
+
+async def test_a_result_from_before_a_new_token_is_not_published(outcome, authorizer):
+    listings = [[{"name": "with the new token"}], []]
+
+    async def probe(target, guard):
+        return listings.pop()
+
+    authorizer.verdicts = [Verdict(again=True)]
+    assert (await outcome(probe)).tools() == [{"name": "with the new token"}]
+
+
+async def test_a_change_cuts_a_hanging_probe_short(outcome):
+    started = asyncio.Event()
+
+    async def hang(target, guard):
+        started.set()
+        await asyncio.Future()
+
+    async def answer(target, guard):
+        return [{"name": "half a pair: \ud800"}]
+
+    first = asyncio.create_task(outcome(hang))
+    await started.wait()
+    first.cancel()
+    assert (await outcome(answer, stamp=2)).finding.tool_count == 1
+
+
+async def test_a_bug_in_a_probe_is_a_failure_that_shows_no_text(outcome, capsys):
+    async def probe(target, guard):
+        raise ValueError("hunter2")
+
+    failure = (await outcome(probe)).finding.failure
+    assert "internal error" in failure.message
+    assert "hunter2" not in failure.message + capsys.readouterr().err
