@@ -1,0 +1,8 @@
+{{- if .Values.monitoring.alerts }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- merge (include "pillion.metadata" (list . "alerts") | fromYaml) (dict "labels" .Values.monitoring.labels) | toYaml | nindent 2 }}
+spec:
+  {{- .Files.Get "alerts.yaml" | nindent 2 }}
+{{- end }}

@@ -1,0 +1,29 @@
+"""An alert on a metric that nothing exports would never fire."""
+
+import re
+import subprocess
+import sys
+
+from tests.support.kube.helm import template
+
+EXPORTED = """
+import prometheus_client
+import pillion_controller.metrics, pillion_controller.oauth.keeper
+import pillion_controller.pinning.reviewer, pillion_runtime.proxy.metrics, pillion_webhook.metrics
+
+for registry in (prometheus_client.REGISTRY, pillion_webhook.metrics.REGISTRY):
+    print(prometheus_client.generate_latest(registry).decode())
+"""
+
+
+def test_every_alert_reads_a_metric_that_is_exported():
+    objects = template({"monitoring": {"alerts": True}})
+    [rules] = (
+        item["spec"]["groups"][0]["rules"] for item in objects if item["kind"] == "PrometheusRule"
+    )
+    page = subprocess.check_output([sys.executable, "-c", EXPORTED], text=True)
+    exported = set(re.findall(r"^# TYPE (\w+)", page, re.M))
+    assert rules
+    for rule in rules:
+        used = set(re.findall(r"\b(?:pillion|ark)_\w+", rule["expr"]))
+        assert used and used <= exported, rule["alert"]
