@@ -66,8 +66,11 @@ def test_login_refresh_revocation_and_logout(namespace, remote, notes, controlle
         wait_until(lambda: {"TokenAcquired", "TokenRejected"} <= reasons(namespace), "the Events")
         assert set(remote.refreshes.values()) == {1}
 
+        remote.authority.lifetime = 3600
+        said += log_in(namespace)
         done = pillion("auth", "logout", "notes", "-n", namespace.namespace)
         assert "is logged out: cleared access_token, refresh_token" in done.stdout, done.stderr
+        assert remote.authority.tokens[-1].revoked
         wait_for_config(namespace, lambda config: "bearer" not in config["servers"]["notes"])
         shown = said + running.output + namespace("get", "mcpservers,events", "-oyaml")
     assert "mcp-auth-authorized-by" not in shown

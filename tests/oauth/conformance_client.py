@@ -16,6 +16,7 @@ from pathlib import Path
 
 import httpx2
 
+from pillion_controller.addresses import is_loopback
 from pillion_controller.oauth import urls
 from pillion_core import config
 from tests.oauth.world import TOKENS, World, consent
@@ -30,7 +31,7 @@ def refuse_other_hosts():
     """Some scenarios name hosts on the internet."""
     usual = urls.problem
     urls.problem = lambda url, *rest: (
-        usual(url, *rest) or (None if urls.is_loopback(url) else "is not on loopback")
+        usual(url, *rest) or (None if is_loopback(url) else "is not on loopback")
     )
 
 
@@ -64,7 +65,7 @@ async def use_a_tool(world):
 
 
 async def main(url):
-    assert urls.is_loopback(url), url
+    assert is_loopback(url), url
     refuse_other_hosts()
     world = World()
     given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))

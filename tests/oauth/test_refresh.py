@@ -181,6 +181,7 @@ async def test_invalid_grant_leads_to_required_and_an_event(logged_in, remote):
     assert verdict.authorization.state == "Required"
     assert "(invalid_grant). Run `pillion auth login notes -n team`" in verdict.failure.message
     assert list(remote.refreshes.values()) == [1]
+    assert await logged_in.bearer() is None
     await logged_in.login()
     await logged_in.probe()
     assert logged_in.events == ["TokenAcquired", "TokenRejected", "TokenAcquired"]

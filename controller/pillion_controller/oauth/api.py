@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from pillion_controller import live
+from pillion_controller.addresses import is_loopback
 from pillion_controller.hooks import Context
 from pillion_controller.kube import KubeError
 from pillion_controller.lookup import Unresolved
@@ -101,7 +102,7 @@ async def _start(context: Context, server: MCPServer, request: Request) -> BaseM
 
 def _loopback_callback(uri: str | None) -> str:
     uri = uri or routes.loopback_callback(routes.CALLBACK_PORT)
-    if not (urls.is_plain(uri) and urls.is_loopback(uri) and urlsplit(uri).scheme == "http"):
+    if not (urls.is_plain(uri) and is_loopback(uri) and urlsplit(uri).scheme == "http"):
         raise ApiError(400, "redirect_uri must be an http:// URL on loopback")
     if uri != urls.origin(uri) + routes.CALLBACK:
         raise ApiError(400, f"redirect_uri must end in {routes.CALLBACK}")

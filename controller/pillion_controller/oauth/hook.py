@@ -10,7 +10,7 @@ from pillion_controller.oauth import verdict
 from pillion_controller.oauth.api import router
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed
-from pillion_controller.oauth.keeper import Keeper
+from pillion_controller.oauth.keeper import Keeper, forget_metrics
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, reference
 from pillion_controller.resources.mcpserver import MCPServer
@@ -69,6 +69,7 @@ class Authorizer:
     def forget(self, key: Key) -> None:
         self._keepers.pop(key, None)
         self._events.pop(key, None)
+        forget_metrics(key)
 
     async def close(self) -> None:
         await asyncio.gather(*self._redemptions, return_exceptions=True)

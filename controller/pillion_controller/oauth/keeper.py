@@ -7,10 +7,12 @@ import time
 from msgspec.structs import replace
 from prometheus_client import Counter
 
+from pillion_controller.kinds import Key
 from pillion_controller.oauth import client_credentials, discovery, refresh
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError
-from pillion_controller.oauth.record import Grant, fingerprint
+from pillion_controller.oauth.login import moved_client
+from pillion_controller.oauth.record import Client, Grant, fingerprint
 from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
@@ -89,7 +91,9 @@ class Keeper:
             return None
         elif secret.grant is None:
             return 0
-        elif secret.ended or not secret.refresh:
+        elif secret.ended:
+            return 0 if secret.access == self._rejected else None
+        elif not secret.refresh:
             return None
         elif secret.is_spent:
             return refresh.claim_ends_in(secret)
@@ -103,16 +107,16 @@ class Keeper:
             await client_credentials.mint(subject, secret, lambda: self.discover(subject))
         elif secret.grant is None:
             first_use = Grant(secret.fingerprints, fingerprint(subject.address), time.time())
-            return await _bind(subject, secret, first_use)
+            return await _change(subject, secret, {}, grant=first_use)
+        elif secret.ended:
+            # Sidecars would hold each call for a successor that will not come.
+            return await _change(subject, secret, {secret.keys.access_token_key: None})
         elif secret.is_spent:
             return await refresh.settle_abandoned(subject.store, secret)
         elif secret.grant.endpoints is None:
-            found = await self.discover(subject)
+            await _bind(subject, secret, await self.discover(subject))
             self.failure = None
-            bound = replace(
-                secret.grant, resource=found.resource.resource, endpoints=found.endpoints
-            )
-            return await _bind(subject, secret, bound)
+            return None
         elif not await refresh.refresh(subject, secret, self._redemptions):
             return None
         RENEWALS.labels(subject.target.source, "success").inc()
@@ -135,11 +139,28 @@ class Keeper:
             subject.context.reprobe(subject.server)
 
 
-async def _bind(subject: Subject, seen: TokenSecret, grant: Grant) -> None:
-    """Ties tokens that were put in by hand to where they are first used."""
+def forget_metrics(key: Key) -> None:
+    RENEWALS.remove_by_labels({"server": "/".join(key)})
 
-    def bind(current: TokenSecret) -> TokenSecret | None:
+
+async def _bind(subject: Subject, seen: TokenSecret, found: Discovered) -> None:
+    """Ties what was put in the Secret by hand to the provider of its first use."""
+    assert seen.grant
+    endpoints = found.endpoints
+    grant = replace(seen.grant, resource=found.resource.resource, endpoints=endpoints)
+    client = seen.client or Client(seen.client_id, endpoints.issuer, endpoints.token)
+    if client.token_endpoint != endpoints.token:
+        raise OAuthProblem(moved_client(subject, seen, endpoints))
+    await _change(subject, seen, {}, grant=grant, client=client if client.id else None)
+
+
+async def _change(
+    subject: Subject, seen: TokenSecret, values: dict[str, str | None], **record: object
+) -> None:
+    """Edits the Secret, unless its tokens or their grant have changed since they were seen."""
+
+    def change(current: TokenSecret) -> TokenSecret | None:
         is_same = (current.fingerprints, current.grant) == (seen.fingerprints, seen.grant)
-        return current.edit(grant=grant) if is_same else None
+        return current.edit(values, **record) if is_same else None
 
-    await subject.store.update(bind)
+    await subject.store.update(change)

@@ -18,7 +18,7 @@ from pillion_controller.oauth import discovery, urls
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
 from pillion_controller.oauth.provider import Provider, endpoints_of
-from pillion_controller.oauth.record import Client, Grant, Login, fingerprint
+from pillion_controller.oauth.record import Client, Endpoints, Grant, Login, fingerprint
 from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
@@ -123,12 +123,17 @@ async def _known_client(
         if is_stale or known.kind == "metadata_document":
             return None
     elif known and has_moved:
-        raise OAuthProblem(
-            f'the client in Secret "{secret.name}" is bound to '
-            f"{subject.show(known.token_endpoint)} and the metadata now names "
-            f"{subject.show(now.token)}; if that is right, log out and put in a client for it"
-        )
+        raise OAuthProblem(moved_client(subject, secret, now))
     return await provider.stored_client(secret, now.issuer)
+
+
+def moved_client(subject: Subject, secret: TokenSecret, now: Endpoints) -> str:
+    assert secret.client
+    return (
+        f'the client in Secret "{secret.name}" is bound to '
+        f"{subject.show(secret.client.token_endpoint)} and the metadata now names "
+        f"{subject.show(now.token)}; if that is right, log out and put in a client for it"
+    )
 
 
 async def _new_client(

@@ -1,9 +1,9 @@
 """Where metadata is looked for, which URLs may be used, and what a resource stands for."""
 
-import ipaddress
 from collections.abc import Collection
 from urllib.parse import unquote, urlsplit
 
+from pillion_controller.addresses import is_loopback
 from pillion_core.server_list import is_http_url
 
 MAX_LENGTH = 2048
@@ -23,14 +23,6 @@ def origin(url: str) -> str:
     host = parts.hostname or ""
     port = "" if parts.port in (None, {"http": 80}.get(parts.scheme, 443)) else f":{parts.port}"
     return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def problem(url: str, trusted: Collection[str], allow_loopback: bool) -> str | None:
