@@ -1,0 +1,109 @@
+"""The official conformance suite, through a per-server endpoint to its reference server."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.interop.eras import LEGACY, MODERN
+from tests.interop.ready import ready_proxy
+from tests.interop.tools import conformance_suite, installed
+from tests.support.processes import ROOT, Process, free_port
+
+SCORED = {LEGACY: 30, MODERN: 37}
+UNSCORED = {
+    LEGACY: {"json-schema-2020-12", "server-session-lifecycle"},
+    MODERN: {
+        "http-custom-header-server-validation",
+        "http-header-validation",
+        "json-schema-2020-12",
+    },
+}
+# The checks that fail across eras, by the suite's revision and the server's era.
+EXCLUDED = {
+    # These tools send requests of their own, which the modern era lacks.
+    (LEGACY, "modern"): {
+        "elicitation-sep1034-general",
+        "elicitation-sep1330-general",
+        "tools-call-elicitation",
+        "tools-call-sampling",
+    },
+    (MODERN, "legacy"): {
+        # These tools return `input_required`, which the legacy era lacks.
+        "sep-2322-elicitation-incomplete",
+        "sep-2322-list-roots-incomplete",
+        "sep-2322-missing-response-rerequests",
+        "sep-2322-multi-round-r1",
+        "sep-2322-multiple-inputs-incomplete",
+        "sep-2322-non-tool-incomplete",
+        "sep-2322-reject-tampered-state",
+        "sep-2322-request-state-incomplete",
+        "sep-2322-respect-client-capabilities",
+        "sep-2322-result-type-included",
+        "sep-2322-sampling-incomplete",
+        # The server announces changes on modern streams only.
+        "sep-2575-server-sends-prompts-list-changed-on-subscription",
+        "sep-2575-server-sends-tools-list-changed-on-subscription",
+        # The proxy's own limit: a legacy server's requests do not reach a modern client.
+        "sep-2575-http-server-no-independent-requests-on-stream",
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    port = free_port()
+    env = {"PYTHONPATH": str(installed("mcp_everything_server").parent)}
+    command = sys.executable, "-m", "tests.interop.reference_server", port
+    servers = [
+        {"name": era, "url": f"http://127.0.0.1:{port}/{era}/mcp"}
+        for era in ("both", "legacy", "modern")
+    ]
+    with (
+        Process(*command, port=port, env=env, cwd=ROOT),
+        ready_proxy(servers) as proxy,
+    ):
+        yield proxy
+
+
+def scored(revision):
+    package = installed("node_modules/@modelcontextprotocol/conformance")
+    return set(yaml.safe_load((package / f"requirements/{revision}.yaml").read_text())["server"])
+
+
+def run_suite(url, revision, folder):
+    """Each scenario's complaints. Warnings count, and so does a scenario that checked nothing."""
+    command = [*conformance_suite(), "server", "--url", url, "--requirements", revision]
+    subprocess.run([*command, "--output-dir", folder], capture_output=True)
+    complaints = {}
+    for file in folder.glob("*/checks.json"):
+        scenario = re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", file.parent.name)[1]
+        checks = json.loads(file.read_text())
+        complaints[scenario] = {
+            check["id"]: check.get("errorMessage")
+            for check in checks
+            if check["status"] in ("FAILURE", "WARNING")
+        }
+        if not complaints[scenario] and all(check["status"] != "SUCCESS" for check in checks):
+            complaints[scenario] = {scenario: "no check passed"}
+    return complaints
+
+
+@pytest.mark.parametrize("upstream", ["both", "legacy", "modern"])
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+def test_the_suite_passes(proxy, revision, upstream, tmp_path, capsys):
+    required = scored(revision)
+    assert len(required) == SCORED[revision]
+
+    complaints = run_suite(f"{proxy.url}/servers/{upstream}/mcp", revision, tmp_path)
+
+    passed = sum(not complaints[scenario] for scenario in required)
+    with capsys.disabled():
+        print(f"\n{revision}, server of era {upstream!r}: {passed} of {len(required)} ", end="")
+    failed = {}
+    for scenario in required | UNSCORED[revision]:
+        failed |= complaints[scenario]
+    assert set(failed) == EXCLUDED.get((revision, upstream), set()), json.dumps(failed, indent=1)
