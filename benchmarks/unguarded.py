@@ -1,0 +1,20 @@
+"""`pillion` with its guardrail checks taken out: the control that they are measured against."""
+
+from unittest import mock
+
+from pillion_cli.main import main
+from pillion_runtime.proxy.limits import Limiter
+from pillion_runtime.proxy.selection import Grant
+
+
+async def admit(_: Limiter) -> None:
+    pass
+
+
+with (
+    mock.patch.multiple(Limiter, count=lambda *_: 0, enter=admit, leave=lambda _: None),
+    mock.patch.multiple(
+        Grant, refusal=lambda *_: None, is_restricted=False, depends_on_definitions=False
+    ),
+):
+    main()
