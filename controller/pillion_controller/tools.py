@@ -12,6 +12,8 @@ from pillion_controller.resources.base import NAME_PATTERN, Metadata
 from pillion_controller.resources.tool import ToolStatus
 
 SERVER_LABEL = "mcp/server"
+# The tool that a Tool was made for, so that an edit of its spec can be undone.
+TOOL_ANNOTATION = "pillion.dev/tool"
 MAX_TOOLS = 2000
 READY = ToolStatus(state="Ready")
 
@@ -40,6 +42,9 @@ def outline(tool: Json) -> Json:
         is_server = (owner["apiVersion"], owner["kind"]) == (MCP_SERVER.api_version, "MCPServer")
         if is_server and owner.get("controller") and SERVER_LABEL in (metadata.get("labels") or {}):
             kept |= {"server": owner["name"], "serverUid": owner["uid"], "digest": _digest(spec)}
+            # Tools that Ark generated have no such annotation.
+            written = spec.get("mcp", {}).get("toolName")
+            kept["tool"] = (metadata.get("annotations") or {}).get(TOOL_ANNOTATION, written)
     return {
         "metadata": kept,
         "spec": {name: spec[name] for name in ("type", "mcp") if name in spec},
@@ -63,7 +68,7 @@ def plan(
     listed = {tool["name"]: tool for tool in _storable(listing)}
     result, existing = Plan(), {}
     for old in sorted(owned, key=lambda old: old["metadata"]["name"]):
-        bound = old["spec"].get("mcp", {}).get("toolName")
+        bound = old["metadata"]["tool"]
         if bound in listed and bound not in existing:
             existing[bound] = old
         else:
@@ -142,6 +147,7 @@ def _manifest(server: Metadata, name: str, tool: Json, status: ToolStatus) -> Js
             "name": name,
             "namespace": server.namespace,
             "labels": {SERVER_LABEL: label},
+            "annotations": {TOOL_ANNOTATION: tool["name"]},
             "ownerReferences": [owner],
         },
         "spec": spec,

@@ -72,6 +72,13 @@ def test_a_new_state_or_a_recreated_server_updates_the_tool():
     assert adopted["docs-search"]["metadata"]["ownerReferences"][0]["uid"] == "2"
 
 
+def test_an_edited_binding_is_restored_under_the_same_name():
+    made, _ = apply({}, listed(["add", "search"]))
+    made["docs-add"]["spec"]["mcp"]["toolName"] = "search"
+    restored, _ = apply(made, listed(["add", "search"]))
+    assert bindings(restored) == {"docs-add": "add", "docs-search": "search"}
+
+
 def test_whatever_a_server_sends_makes_a_valid_tool():
     listing = [
         {"name": "a", "description": 1, "inputSchema": [], "annotations": "x", "title": {}},
