@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 
 class Proxy(Process):
-    """Use it with `with`. Servers and agents are entries of config.json; None leaves it unwritten."""
+    """Use it with `with`. Servers and agents are entries of config.json; None writes no file."""
 
     def __init__(self, servers, *arguments, agents=(), env=None):
         self._folder = tempfile.TemporaryDirectory()

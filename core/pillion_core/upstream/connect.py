@@ -25,9 +25,6 @@ from pillion_core.upstream.modern import ModernLink
 from pillion_core.upstream.streamable import StreamableLink
 from pillion_core.wire import RpcError
 
-# Some old servers never answer a method that they do not know.
-PROBE_SECONDS = 10.0
-
 
 class _Declined(UpstreamError):
     """The server answered the opening request, but not as this era's servers do."""
@@ -97,7 +94,8 @@ async def _open(link: ModernLink | LegacyLink, capabilities: Mapping[str, object
         if isinstance(link, LegacyLink):
             await link.open(capabilities)
             return
-        async with asyncio.timeout(min(PROBE_SECONDS, link.channel.server.timeout / 2)):
+        # Some old servers never answer a method that they do not know.
+        async with asyncio.timeout(link.patience):
             if not await link.open():
                 raise _Declined("it speaks no protocol version that Pillion knows")
     except TimeoutError:

@@ -57,7 +57,11 @@ class EventSourceLink(LegacyLink):
             raise NotAStream("its address does not serve an event stream")
         self._reader = spawn(self._read_notices(response, sse.Parser(wire.MAX_MESSAGE_BYTES)))
         self._reader.add_done_callback(lambda _: self._end(response))
-        if (endpoint := await self._announced) is None:
+        # A Streamable HTTP server may hold the GET open as well, and say nothing.
+        await asyncio.wait([self._announced], timeout=self.patience)
+        if not self._announced.done():
+            raise NotAStream("its event stream names no endpoint")
+        if (endpoint := self._announced.result()) is None:
             raise ConnectFailed(f"{_STREAM_ENDED} before it named an endpoint")
         self._endpoint = self.channel.resolve(response.url, endpoint, "its endpoint event")
         await super().open(capabilities)

@@ -25,6 +25,7 @@ from pillion_core.wire import Fields, Message, RpcError
 MAX_STREAM_BYTES = 4 * wire.MAX_MESSAGE_BYTES
 MAX_STREAM_EVENTS = 100_000
 MAX_SERVER_REQUESTS = 64
+MAX_PATIENCE_SECONDS = 10.0
 # For messages whose failure changes nothing, such as a goodbye.
 COURTESY_SECONDS = 5.0
 _LINGER_SECONDS = 0.25
@@ -79,6 +80,11 @@ class Link(ABC):
     @property
     def is_modern(self) -> bool:
         return self.version == protocol.MODERN
+
+    @property
+    def patience(self) -> float:
+        """How long a server may stay silent before another way of connecting is tried."""
+        return min(MAX_PATIENCE_SECONDS, self.channel.server.timeout / 2)
 
     def offers(self, capability: str, feature: str) -> bool:
         return bool(

@@ -110,5 +110,7 @@ class Network:
         # Behind an egress proxy, outside names often resolve only there.
         with contextlib.suppress(socket.gaierror):
             loop = asyncio.get_running_loop()
-            for *_, (host, *_) in await loop.getaddrinfo(url.raw_host, url.port):
+            for *_, (host, *_) in await loop.getaddrinfo(
+                url.raw_host, url.port, type=socket.SOCK_STREAM
+            ):
                 guard(ip_address(host))

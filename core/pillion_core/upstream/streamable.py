@@ -116,7 +116,6 @@ class StreamableLink(LegacyLink):
 
     def _classify(self, response: ClientResponse, body: bytes) -> UpstreamError:
         if self._session_id and (response.status == 404 or blames_session(body)):
-            self._session_id = None
             return SessionLost(f"it no longer knows its session (HTTP {response.status})")
         # A session may hold state, so it is given up only on a sign of the modern era.
         if response.status in (400, 404, 405) and (not self._session_id or _MODERN.search(body)):

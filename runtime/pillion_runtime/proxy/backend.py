@@ -50,8 +50,6 @@ class Backend:
         self._legacy: Upstream | None = None
         self._own: dict[Client, Upstream] = {}
         self._healing: dict[Upstream, asyncio.Task[None]] = {}
-        # Lists that an agent was given without this server's current part.
-        self._missed: set[Kind] = set()
         self._reconfigured = asyncio.Event()
 
     def __iter__(self) -> Iterator[Upstream]:
@@ -105,10 +103,10 @@ class Backend:
         """The best list at hand, without asking the server."""
         upstream = self.upstream(client)
         catalog = upstream.catalogs.get(kind)
-        if upstream.refreshing(kind) or catalog is None:
-            self._missed.add(kind)
-            if catalog:
-                catalog.announced = False
+        if catalog is None:
+            upstream.missed.add(kind)
+        elif catalog.is_stale:
+            catalog.announced = False
         return catalog or self.primary.catalogs.get(kind)
 
     def release(self, client: Client) -> None:
@@ -162,14 +160,14 @@ class Backend:
 
     def listed(self, upstream: Upstream, kind: Kind, changed: bool) -> None:
         self.breaker.reset()
-        capabilities = {kind.capability} if changed or kind in self._missed else set()
-        self._missed.discard(kind)
+        capabilities = {kind.capability} if changed or kind in upstream.missed else set()
+        upstream.missed.discard(kind)
         if kind is listing.TOOLS and upstream is self.primary and upstream.error:
             if not self.overrides:
                 log.info("server available", server=self.grant.server.name)
             offered = upstream.last_link.capabilities if upstream.last_link else {}
             capabilities |= {"tools", *(offered.keys() & protocol.LIST_CHANGED.values())}
-        if capabilities and upstream is self.primary:
+        if capabilities and upstream.owner is None:
             for other in self:
                 if other is not upstream:
                     other.expire(announced=True)
@@ -225,7 +223,7 @@ class Backend:
 
 def _passes(error: UpstreamError) -> bool:
     if isinstance(error, HttpStatus):
-        return error.status >= 500
+        return error.status == 429 or error.status >= 500
     return isinstance(error, ConnectFailed | SessionLost)
 
 

@@ -1,7 +1,5 @@
 """Words a failure for the agent, with the way out where there is one."""
 
-import shlex
-
 from pillion_core import conventions, wire
 from pillion_core.upstream import challenge
 from pillion_core.upstream.errors import HttpStatus, Unauthorized, UpstreamError
@@ -26,8 +24,7 @@ def reason(backend: Backend, error: UpstreamError) -> str:
     if login and isinstance(error, HttpStatus) and error.status == 403:
         asked = challenge.parse(error.challenges)
         if asked.insufficient_scope:
-            scopes = "".join(f" --scope {shlex.quote(scope)}" for scope in asked.scopes)
-            return f"{error} and needs more scopes; an operator must run: {login} --force{scopes}"
+            return f"{error} and needs more scopes; an operator must run: {login} --force{asked.scope_flags}"
     return str(error)
 
 

@@ -7,6 +7,7 @@ from msgspec import Raw
 
 from pillion_core import protocol, wire
 from pillion_core.memory import Allowance
+from pillion_core.upstream.link import NOBODY, Peer
 from pillion_core.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import bridge, methods, resources
 from pillion_runtime.proxy.backend import Backend
@@ -26,6 +27,16 @@ _STATUSES = {
     protocol.MISSING_CAPABILITY: 400,
     protocol.UNSUPPORTED_VERSION: 400,
 }
+
+
+class Caller(Client):
+    """The sender of one request. What a session of its own says goes with the reply."""
+
+    reply: Peer = NOBODY
+
+    def notify(self, method: str, params: Fields) -> None:
+        if method == protocol.LOG_MESSAGE:
+            self.reply.notify(method, params)
 
 
 class Subscription(Client):
@@ -63,7 +74,7 @@ class ModernEndpoint:
             await http.respond(202)
             return
         meta = meta_of(message)
-        client = Client(route, protocol.MODERN, _check_envelope(http, message, meta))
+        client = Caller(route, protocol.MODERN, _check_envelope(http, message, meta))
         if protocol.LOG_LEVEL_KEY in meta:
             client.log_level = log_level(meta, protocol.LOG_LEVEL_KEY)
         if message.method == "subscriptions/listen":
@@ -74,7 +85,7 @@ class ModernEndpoint:
         self._running.enter()
         try:
             work = Work()
-            reply = Reply(http, client, work.cancel)
+            reply = client.reply = Reply(http, client, work.cancel)
             outcome = await work.outcome(
                 lambda: self._handle(
                     Inbound.of(client, message, meta, http.headers, reply, allowance)
@@ -86,6 +97,7 @@ class ModernEndpoint:
             await reply.finish(response, status)
         finally:
             self._running.leave()
+            client.reply = NOBODY
             if client.has_own_sessions:
                 self._hub.release(client)
 

@@ -23,6 +23,7 @@ MAX_BRIEF_STREAMS = 3
 # Some servers send a stream's headers only with its first event, so the wait for it is short.
 _OPENING_SECONDS = 0.25
 _SUBSCRIBING_SECONDS = 5.0
+_RETRY_SECONDS = 10
 
 
 class Notices:
@@ -31,12 +32,10 @@ class Notices:
         self._upstream = upstream
         self._holding: asyncio.Task[None] | None = None
 
-    async def start(
-        self, link: Link, *, relist: bool = False, wait: float = _OPENING_SECONDS
-    ) -> None:
+    async def start(self, link: Link, wait: float = _OPENING_SECONDS) -> None:
         """Opens the stream in place of the one before, and returns once notices can arrive."""
         before, opened = self._holding, asyncio.Event()
-        self._holding = spawn(self._hold(link, opened, relist))
+        self._holding = spawn(self._hold(link, opened))
         self._holding.add_done_callback(lambda _: opened.set())
         try:
             with contextlib.suppress(TimeoutError):
@@ -101,10 +100,8 @@ class Notices:
             except TimeoutError:
                 raise UpstreamError(f"it did not answer {method}") from None
 
-    async def _hold(self, link: Link, opened: asyncio.Event, relist: bool) -> None:
-        upstream, brief = self._upstream, 0
-        if relist:
-            spawn(self._restore(link))
+    async def _hold(self, link: Link, opened: asyncio.Event) -> None:
+        upstream, brief, failures = self._upstream, 0, 0
         while brief < MAX_BRIEF_STREAMS:
             started = time.monotonic()
             try:
@@ -115,17 +112,20 @@ class Notices:
                 upstream.fail(error)
                 return
             except UpstreamError:
-                pass
-            else:
-                # Notices are missed until the next stream opens, as when the server restarts.
-                upstream.expire()
-                relist = True
-            brief = brief + 1 if time.monotonic() - started < BRIEF_SECONDS else 0
+                if not opened.is_set():
+                    return
+                # It worked before, so a gateway is probably answering while the server restarts.
+                failures += 1
+                await asyncio.sleep(min(failures, _RETRY_SECONDS))
+                continue
+            brief, failures = brief + 1 if time.monotonic() - started < BRIEF_SECONDS else 0, 0
             await asyncio.sleep(0.25 * 2**brief)
-            if relist and not brief:
+            if brief < 2:
+                # Notices were missed meanwhile, and the server may be a new version of itself.
+                upstream.expire()
                 upstream.refresh(listing.TOOLS)
 
-    async def _restore(self, link: Link) -> None:
+    async def restore(self, link: Link) -> None:
         """A new session has no subscriptions, and may belong to a new version of the server."""
         self._upstream.refresh(listing.TOOLS)
         for uri in [] if link.is_modern else [*self.subscribers]:

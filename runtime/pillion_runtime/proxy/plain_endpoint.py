@@ -17,12 +17,16 @@ async def post(hub: Hub, http: Http, route: str | None, method: str, allowance: 
     body = wire.checked_json((await http.body(allowance)).strip() or b"{}")
     message = Message(method=method, params=wire.strict_object(body, "The body"))
     client = Client(route, protocol.LEGACY[-1], {})
-    inbound = Inbound.of(client, message, meta_of(message), http.headers, NOBODY, allowance)
-    if method == "tools/call":
-        inbound.text("name")
+    if method == "tools/call" and wire.read(message.params or {}, "name", str) is None:
+        raise wire.Malformed('The body must be {"name": ..., "arguments": {...}}')
     work = Work()
     http.gone().add_done_callback(lambda _: work.cancel())
-    outcome = await work.outcome(lambda: methods.answer(hub, inbound))
+    meta = meta_of(message)
+    outcome = await work.outcome(
+        lambda: methods.answer(
+            hub, Inbound.of(client, message, meta, http.headers, NOBODY, allowance)
+        )
+    )
     if isinstance(outcome, RpcError):
         failure = {"content": [{"type": "text", "text": outcome.message}], "isError": True}
         response = wire.encode({**failure, "error": outcome.body()})

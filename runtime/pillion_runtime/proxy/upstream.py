@@ -51,6 +51,8 @@ class Upstream(Peer):
         # Why the last attempt to connect or to list tools failed, and when.
         self.error: UpstreamError | None = None
         self.failed_at = 0.0
+        # The lists that an agent was given without this server's part.
+        self.missed: set[Kind] = set()
         self.notices = Notices(self)
         self.requests = 0
         self._host = host
@@ -176,10 +178,11 @@ class Upstream(Peer):
         if self._connecting is not this:
             link.retire()
             raise _superseded()
-        is_first = self.last_link is None
+        if self.last_link:
+            spawn(self.notices.restore(link))
         self.link = self.last_link = link
         self._connecting = None
-        await self.notices.start(link, relist=not is_first)
+        await self.notices.start(link)
         return link
 
     def change_log_level(self) -> None:
