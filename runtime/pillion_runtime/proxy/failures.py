@@ -24,7 +24,8 @@ def reason(backend: Backend, error: UpstreamError) -> str:
     if login and isinstance(error, HttpStatus) and error.status == 403:
         asked = challenge.parse(error.challenges)
         if asked.insufficient_scope:
-            return f"{error} and needs more scopes; an operator must run: {login} --force{asked.scope_flags}"
+            command = f"{login} --force{asked.scope_flags}"
+            return f"{error} and needs more scopes; an operator must run: {command}"
     return str(error)
 
 
