@@ -42,15 +42,6 @@ def to_pod(cluster: kube.Cluster, namespace: str, pod: str, port: int) -> Iterat
             server.close()
 
 
-def to_service(
-    cluster: kube.Cluster, namespace: str, service: str, port: str
-) -> contextlib.AbstractContextManager[str]:
-    """The same for a Service's named port, on one of its ready pods."""
-    for pod, number in kube.ready_pods(cluster, namespace, service, port):
-        return to_pod(cluster, namespace, pod, number)
-    raise kube.KubeError(f"Service {namespace}/{service} has no ready pod behind its port {port!r}")
-
-
 class _Tunnel:
     """One WebSocket for each local connection."""
 

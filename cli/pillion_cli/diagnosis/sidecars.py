@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pillion_cli import kube, pods, sidecar_client
-from pillion_cli.diagnosis.findings import Note, failure, ok, some, warning
+from pillion_cli.diagnosis.findings import Note, failure, ok, some, unknown, warning
 from pillion_cli.diagnosis.namespace import Namespace
 
 _RECREATE = "create the pod again, as with `kubectl rollout restart`"
+_REACH = "fix the server; if it is fine above, look for a NetworkPolicy or a mesh rule"
 
 
 def all_pods(space: Namespace) -> Iterator[Note]:
@@ -64,11 +65,11 @@ def _inside(space: Namespace, name: str, status: kube.Object) -> Iterator[Note]:
         )
     for server in status["servers"]:
         subject = f"{name}: server {server['name']}"
-        if server["state"] != "ready":
+        if server["state"] != "ready" and server.get("requiredOverrides"):
+            yield unknown(f"{subject} takes each run's own credential", "try it from the agent")
+        elif server["state"] != "ready":
             cause = f": {server['reason']}" if server.get("reason") else ""
-            yield failure(
-                f"{subject} is {server['state']}{cause}",
-                "fix the server; if it is fine above, look for a NetworkPolicy or a mesh rule",
-            )
+            fix = "remove that cause" if server["state"] == "withheld" else _REACH
+            yield failure(f"{subject} is {server['state']}{cause}", fix)
         elif withheld := [entry["tool"] for entry in server.get("withheldTools", [])]:
             yield ok(f"{subject} withholds {some(withheld)}; `pillion tools` says why")

@@ -1,0 +1,106 @@
+"""What must not reset a pinned server's approvals, against the real controller."""
+
+import pytest
+
+from tests.apiserver.controller import (
+    Controller,
+    event_reasons,
+    rendered,
+    tool_names,
+    wait_for_config,
+    wait_for_reason,
+)
+from tests.cli.invoking import data, invoke
+from tests.controller.tool_server import ToolServer
+from tests.support.kube.kubectl import condition
+from tests.support.kube.manifests import mcp_server
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def docs():
+    with ToolServer("search", "fetch") as server:
+        yield server
+
+
+def pinned(docs, **more):
+    pillion = {"tools": {"pin": True}, **more}
+    return mcp_server("docs", url=docs.url, pollInterval="1s", pillion=pillion)
+
+
+def pins(config):
+    return config["servers"].get("docs", {}).get("tools", {}).get("pins")
+
+
+def wait_for_states(namespace, **states):
+    def found():
+        tools = namespace.items("tools")
+        return {t["spec"]["mcp"]["toolName"]: t.get("status", {}).get("state") for t in tools}
+
+    wait_until(lambda: found() == states, f"the states {states}", interval=0.2)
+
+
+def test_approvals_outlive_everything_but_their_config_map(namespace, docs, controller_kubeconfig):
+    with Controller(controller_kubeconfig):
+        docs.refusal = 503
+        namespace.apply(pinned(docs))
+        wait_for_reason(namespace, "mcpserver", "docs", "ClientCreationFailed")
+        assert pins(wait_for_config(namespace, lambda config: config["servers"])) == {}
+        docs.refusal = None
+        first = pins(wait_for_config(namespace, pins))
+        assert first.keys() == {"search", "fetch"}
+
+        del docs.offered["fetch"]
+        wait_until(lambda: tool_names(namespace) == ["docs-search"], interval=0.2)
+        docs.offered = {"search": {}, "fetch": {"description": "Back, and changed."}}
+        wait_for_states(namespace, search="Ready", fetch="PendingApproval")
+        wait_until(lambda: "ToolDefinitionChanged" in event_reasons(namespace, "docs"))
+
+    # While no controller runs, everything else is deleted and the server adds a tool.
+    namespace("delete", "mcpservers,tools", "--all")
+    namespace("delete", "secret", "pillion-config")
+    namespace("delete", "events", "--all")
+    docs.offered["extra"] = {}
+    namespace.apply(pinned(docs))
+    with Controller(controller_kubeconfig) as controller:
+        wait_for_states(namespace, search="Ready", fetch="PendingApproval", extra="PendingApproval")
+        assert pins(wait_for_config(namespace, pins)) == first
+        assert (
+            controller.metric("tools_pending_approval", server=f"{namespace.namespace}/docs") == 2
+        )
+
+        version = namespace.get("configmap", "pillion-pins-docs")["metadata"]["resourceVersion"]
+        controller.wait_for_probes(2)
+        stored = namespace.get("configmap", "pillion-pins-docs")
+        assert stored["metadata"]["resourceVersion"] == version
+        assert event_reasons(namespace, "docs").count("ToolDefinitionChanged") == 1
+
+        docs.offered = {"search": {}, "fetch": {}}
+        wait_for_states(namespace, search="Ready", fetch="Ready")
+        assert data("diff", "docs", "-n", namespace.namespace) == {"changes": []}
+
+        namespace("delete", "mcpserver", "docs")
+        label = f'server="{namespace.namespace}/docs"'
+        wait_until(lambda: label not in controller.fetch("/metrics")[1], interval=0.2)
+
+
+def test_an_approval_reaches_importers_and_a_broken_record_withholds_the_server(
+    namespace, new_namespace, docs, controller_kubeconfig, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    importer = new_namespace(annotations={"pillion.dev/import": f"{namespace.namespace}/docs"})
+    namespace.apply(pinned(docs, shareWith=[importer.namespace]))
+    with Controller(controller_kubeconfig):
+        wait_for_config(importer, pins)
+        docs.offered = {**docs.offered, "extra": {}}
+        wait_for_states(namespace, search="Ready", fetch="Ready", extra="PendingApproval")
+        (change,) = data("diff", "docs", "-n", namespace.namespace)["changes"]
+        assert invoke("approve", "docs", "-n", namespace.namespace).exit_code == 0
+        wait_for_config(importer, lambda config: pins(config).get("extra") == change["digest"])
+
+        namespace.patch("configmap", "pillion-pins-docs", {"data": {"pins.json": "{"}})
+        wait_for_config(importer, lambda config: config["servers"]["docs"].get("withheld"))
+        server = wait_for_reason(namespace, "mcpserver", "docs", "ClientCreationFailed")
+        assert "pillion-pins-docs" in condition(server, "Available")["message"]
+        assert "url" not in rendered(importer)["servers"]["docs"]
+        assert namespace.get("configmap", "pillion-pins-docs")["data"]["pins.json"] == "{"
