@@ -63,6 +63,9 @@ push-%: image-%
 	$(ENGINE) push $(PUSH_FLAGS) $(REGISTRY)/pillion-$*:$(TAG)
 
 $(VENV): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Pillion needs Python 3.11 or later. Name one, as in PYTHON=python3.13."; exit 1; }
+	@echo "Installing Pillion and its tools in .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@
