@@ -67,7 +67,7 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
 @click.option("--wait", is_flag=True, help="Wait for the task to end, and print its answer.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=float,
     metavar="SECONDS",
     help="Wait, but give up after this long. The task stays queued.",
 )
@@ -89,6 +89,8 @@ def submit(
     """Queue TEXT as a task, and print its id. With - as TEXT, read it from stdin."""
     from pillion_runtime.agent import queue, settings, submission
 
+    if timeout is not None and not timeout > 0:
+        raise click.BadParameter("must be a positive number of seconds", param_hint="--timeout")
     if not (url := (url or "").strip()):
         raise PillionError("TASK_QUEUE_URL is not set (a Redis URL or host:port); or use --queue")
     name = (stream or "").strip() or settings.DEFAULT_STREAM
