@@ -4,7 +4,6 @@ import itertools
 
 import pytest
 
-from pillion_webhook.errors import MalformedError
 from pillion_webhook.skips import Skip
 from tests.webhook.build import container, decide, inject, pod, proxy, refusal, variables
 
@@ -71,5 +70,4 @@ def test_w13_a_port_clash_is_refused_and_the_way_out_works(port, annotation):
 
 
 def test_too_many_containers_are_refused():
-    with pytest.raises(MalformedError, match="more than 256 containers"):
-        decide(pod(*(container(f"c{n}") for n in range(257))))
+    assert "more than 256 containers" in refusal(pod(*(container(f"c{n}") for n in range(257))))

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pillion_webhook.errors import MalformedError, quoted
+from pillion_webhook.errors import MalformedError, RefusalError, quoted
 
 # Each container gets its own copy of the variables, so this bounds the size of a patch.
 MAX_CONTAINERS = 256
@@ -146,7 +146,7 @@ def read(raw: object, path: str = "") -> Pod:
     pod = _convert(raw, path)
     _check_text_values(pod.metadata, f"{path}.metadata")
     if sum(1 for _ in pod.all_containers()) > MAX_CONTAINERS:
-        raise MalformedError(f"the pod has more than {MAX_CONTAINERS} containers")
+        raise RefusalError(f"the pod has more than {MAX_CONTAINERS} containers")
     return pod
 
 
