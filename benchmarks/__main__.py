@@ -4,6 +4,7 @@ import os
 import sys
 import time
 
+import aiohttp
 import click
 import uvloop
 
@@ -37,7 +38,7 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
         click.echo(f"# {name}\n")
         try:
             result = uvloop.run(part.measure(quick))
-        except (CallFailed, WrongReply, PillionError) as error:
+        except (CallFailed, WrongReply, PillionError, aiohttp.ClientError) as error:
             raise click.ClickException(f"{name}: {error}") from None
         blocks = part.blocks(result)
         click.echo("\n\n".join([*blocks.values(), f"({time.monotonic() - start:.0f} s)\n"]))

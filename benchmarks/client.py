@@ -65,10 +65,13 @@ class Client:
             if "name" in params:
                 headers["Mcp-Name"] = params["name"]
         message = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
-        async with self.http.post(
-            self.url, data=msgspec.json.encode(message), headers=headers
-        ) as response:
-            body = await response.read()
+        try:
+            async with self.http.post(
+                self.url, data=msgspec.json.encode(message), headers=headers
+            ) as response:
+                body = await response.read()
+        except TimeoutError:
+            raise WrongReply(f"request {request_id} got no answer in time") from None
         if method == "initialize" and "Mcp-Session-Id" in response.headers:
             self.headers["Mcp-Session-Id"] = response.headers["Mcp-Session-Id"]
         answers = [each for each in messages(response.content_type, body) if "method" not in each]

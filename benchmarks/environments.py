@@ -15,7 +15,7 @@ def python_with(requirements: Path) -> Path:
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {requirements.relative_to(ROOT)} into {folder.relative_to(ROOT)}")
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        pip = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         subprocess.run([*pip, "--requirement", requirements], check=True)
         stamp.write_text(wanted)
     return python

@@ -41,7 +41,9 @@ async def measure(quick: bool) -> dict[str, Any]:
         calls = await interleave(calling, connections=32, rounds=2 if quick else 11)
         lists = await interleave(listing, connections=1, rounds=2 if quick else 7)
     return {
-        count: row | {"call_cpu_us": calls[count]["cpu_us"], "list_cpu_us": lists[count]["cpu_us"]}
+        count: row
+        | {f"call_{key}": value for key, value in calls[count].items()}
+        | {f"list_{key}": value for key, value in lists[count].items()}
         for count, row in rows.items()
     }
 
@@ -70,12 +72,12 @@ def targets(result: dict[str, Any]) -> list[Target]:
     return [
         Target(
             "CPU per call with 3,000 tools, over that with 300",
-            large["call_cpu_us"] / small["call_cpu_us"],
+            large["call_cpu_ratio"],
             TOLERANCE,
         ),
         Target(
             "CPU per list with 3,000 tools, over that with 300",
-            large["list_cpu_us"] / small["list_cpu_us"],
+            large["list_cpu_ratio"],
             large["tools"] / small["tools"],
         ),
         Target(

@@ -41,7 +41,7 @@ async def measure(quick: bool) -> dict[str, Any]:
 
 
 def targets(result: dict[str, Any]) -> list[Target]:
-    ratio = result[UNUSED]["cpu_us"] / result[CONTROL]["cpu_us"]
+    ratio = result[UNUSED]["cpu_ratio"]
     return [Target("CPU per call with no guardrail set, over the control's", ratio, TOLERANCE)]
 
 

@@ -36,7 +36,7 @@ async def measure(quick: bool) -> dict[str, Any]:
 
 async def peak(upstream: Upstream, era: str, reply: str, calls: int) -> dict[str, float]:
     with Pillion([upstream.server(f"s{i}", era, reply) for i in range(4)]) as proxy:
-        async with connect(proxy.url, era, timeout=120) as client:
+        async with connect(proxy.url, era) as client:
             await client.tool_names()
             await drive(
                 lambda n: client.call(f"s{n % 4}__read", n, SIZE, MARK), range(calls), CONNECTIONS

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import truediv
 from statistics import median
 from typing import Self
 
@@ -33,7 +34,10 @@ class Subject:
 async def interleave(
     subjects: dict[str, Subject], connections: int, rounds: int
 ) -> dict[str, dict[str, float]]:
-    """Each subject's CPU per call (the median of its turns) and latency, after a warm-up."""
+    """Each subject's CPU per call (the median of its turns) and latency, after a warm-up.
+
+    `cpu_ratio` compares a subject with the one before it round by round, which cancels more drift.
+    """
     costs: dict[str, list[float]] = {name: [] for name in subjects}
     latencies: dict[str, list[float]] = {name: [] for name in subjects}
     for number in range(rounds + 1):
@@ -43,7 +47,7 @@ async def interleave(
             if number:
                 costs[name].append((subject.cpu_seconds() - before) / len(taken))
                 latencies[name] += taken
-    return {
+    figures = {
         name: {
             "cpu_us": median(costs[name]) * 1e6,
             "median_us": median(taken) * 1e6,
@@ -52,6 +56,10 @@ async def interleave(
         }
         for name, taken in latencies.items()
     }
+    for before_it, name in itertools.pairwise(subjects):
+        if subjects[before_it].program:
+            figures[name]["cpu_ratio"] = median(map(truediv, costs[name], costs[before_it]))
+    return figures
 
 
 def _one_turn(connections: int) -> Iterator[int]:

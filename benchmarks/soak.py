@@ -86,7 +86,7 @@ class Run:
             await client.call(f"{server}__{tool}", n, size=chance.choice((100, 2000, 20_000)))
         except CallFailed:
             self.outcomes["failed"] += 1
-        except (WrongReply, aiohttp.ClientError, TimeoutError) as error:
+        except (WrongReply, aiohttp.ClientError) as error:
             self.outcomes["misanswered"] += 1
             self.complaints.append(f"call {n} to {server}: {error!r}")
         else:
