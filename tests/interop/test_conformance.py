@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import yaml
 
 from tests.interop.eras import LEGACY, MODERN
 from tests.interop.ready import ready_proxy
-from tests.interop.tools import conformance_suite, installed
+from tests.interop.tools import conformance_suite, installed, private_network
 from tests.support.processes import ROOT, Process, free_port
 
 SCORED = {LEGACY: 30, MODERN: 37}
@@ -107,3 +108,29 @@ def test_the_suite_passes(proxy, revision, upstream, tmp_path, capsys):
     for scenario in required | UNSCORED[revision]:
         failed |= complaints[scenario]
     assert set(failed) == EXCLUDED.get((revision, upstream), set()), json.dumps(failed, indent=1)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("agent", "revision", "scenario"),
+    [
+        (LEGACY, LEGACY, "initialize"),
+        (LEGACY, LEGACY, "sse-retry"),
+        (LEGACY, LEGACY, "tools_call"),
+        (MODERN, LEGACY, "sse-retry"),
+        (LEGACY, MODERN, "http-custom-headers"),
+        (MODERN, MODERN, "http-custom-headers"),
+        (MODERN, MODERN, "http-invalid-tool-headers"),
+        (MODERN, MODERN, "http-standard-headers"),
+        (MODERN, MODERN, "json-schema-ref-no-deref"),
+        (MODERN, MODERN, "request-metadata"),
+        (MODERN, MODERN, "sep-2322-client-request-state"),
+        (MODERN, MODERN, "tools_call"),
+    ],
+)
+def test_the_proxy_passes_as_a_client(agent, revision, scenario):
+    client = shlex.join([sys.executable, "-m", "tests.interop.suite_agent", agent])
+    options = "--command", client, "--scenario", scenario, "--spec-version", revision
+    # The suite's mock servers listen on every interface.
+    command = *private_network(), *conformance_suite(), "client", *options
+    assert subprocess.run(command, cwd=ROOT).returncode == 0
