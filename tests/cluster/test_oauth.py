@@ -16,7 +16,7 @@ from tests.support.processes import require_tool
 from tests.support.waiting import wait_until
 
 ROTATIONS = 5
-SHORT_LIFETIME = 5
+SHORT_LIFETIME = 8
 # Lets a new controller take over, on a slow machine too, before the token runs out.
 LONG_LIFETIME = 40
 

@@ -145,7 +145,7 @@ class TokenSecret:
 
 def _seconds(text: str) -> float | None:
     try:
-        moment = datetime.fromisoformat(text.upper())
+        moment = datetime.fromisoformat(text.upper()).replace(microsecond=0)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
     except (ValueError, OverflowError):
         return None
