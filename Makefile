@@ -40,7 +40,7 @@ test-images:
 
 conformance: $(VENV)
 	tests/interop/install.sh
-	$(BIN)/pytest -s tests/interop/test_conformance.py
+	$(BIN)/pytest -q tests/interop/test_conformance.py
 
 bench: $(VENV)
 	$(BIN)/python -m benchmarks $(ARGS)

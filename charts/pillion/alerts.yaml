@@ -45,6 +45,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Changed tools of {{ $labels.server }} are withheld. Review them with `pillion diff`.
+      - alert: PillionConfigRefused
+        expr: count by (namespace) (pillion_proxy_config_valid == 0) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Sidecars in {{ $labels.namespace }} lack a current config. `pillion check` says why.
       - alert: PillionRetriesExhausted
         expr: sum by (server) (increase(ark_mcp_tool_call_retries_total{result="exhausted"}[10m])) > 0
         for: 15m

@@ -4,12 +4,15 @@ import re
 import subprocess
 import sys
 
-from tests.support.kube.helm import template
+import httpx2
 
-EXPORTED = """
+from tests.support.kube.helm import template
+from tests.support.proxy import Proxy
+
+CONTROL_PLANE = """
 import prometheus_client
 import pillion_controller.metrics, pillion_controller.oauth.keeper
-import pillion_controller.pinning.reviewer, pillion_runtime.proxy.metrics, pillion_webhook.metrics
+import pillion_controller.pinning.reviewer, pillion_webhook.metrics
 
 for registry in (prometheus_client.REGISTRY, pillion_webhook.metrics.REGISTRY):
     print(prometheus_client.generate_latest(registry).decode())
@@ -21,7 +24,9 @@ def test_every_alert_reads_a_metric_that_is_exported():
     [rules] = (
         item["spec"]["groups"][0]["rules"] for item in objects if item["kind"] == "PrometheusRule"
     )
-    page = subprocess.check_output([sys.executable, "-c", EXPORTED], text=True)
+    page = subprocess.check_output([sys.executable, "-c", CONTROL_PLANE], text=True)
+    with Proxy([]) as proxy:
+        page += httpx2.get(f"{proxy.admin_url}/metrics").text
     exported = set(re.findall(r"^# TYPE (\w+)", page, re.M))
     assert rules
     for rule in rules:
