@@ -25,6 +25,12 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except PillionError as error:
             raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:
+            # Each image holds only the components that run in it.
+            raise click.ClickException(
+                f"this command needs {error.name}, which is not in this image; "
+                "run it from a full install of Pillion"
+            ) from None
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,10 +11,15 @@ import rfc8785
 # What a model reads. The rest (`_meta`, `icons`, `execution`) differs between protocol eras.
 PINNED_FIELDS = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
 
+_WRAPPED_REFERENCE = re.compile(r'("\$(?:ref|dynamicRef)": "#)/properties/result')
+
 
 def definition(tool: Mapping[str, Any]) -> dict[str, Any]:
     """The pinned part of a tool, as its server names it."""
-    return {field: tool[field] for field in PINNED_FIELDS if tool.get(field) is not None}
+    pinned = {field: tool[field] for field in PINNED_FIELDS if tool.get(field) is not None}
+    if "outputSchema" in pinned:
+        pinned["outputSchema"] = _unwrapped(pinned["outputSchema"])
+    return pinned
 
 
 def digest(tool: Mapping[str, Any]) -> str | None:
@@ -24,3 +30,14 @@ def digest(tool: Mapping[str, Any]) -> str | None:
         return "sha256:" + hashlib.sha256(rfc8785.dumps(doubles)).hexdigest()
     except rfc8785.CanonicalizationError:
         return None
+
+
+def _unwrapped(schema: Any) -> Any:
+    """The legacy era knows only object output, so there the TypeScript SDK wraps any other."""
+    match schema:
+        case {"properties": {"result": dict() as inner}} if inner.get("type") != "object":
+            dialect = {key: value for key, value in inner.items() if key == "$schema"}
+            wrapper = {"type": "object", "properties": {"result": inner}, "required": ["result"]}
+            if schema == {**dialect, **wrapper}:
+                return json.loads(_WRAPPED_REFERENCE.sub(r"\1", json.dumps(inner)))
+    return schema

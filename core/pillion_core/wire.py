@@ -4,10 +4,11 @@ A request from an agent is read strictly, because a server may read an ambiguous
 than the proxy did. A server's message is read leniently, because it only has to be understood.
 """
 
+import codecs
 import itertools
 import json
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -85,7 +86,9 @@ _ID = re.compile(rb'".{0,1024}"|-?\d{1,128}', re.DOTALL)
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)", re.IGNORECASE)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
-_LINE_SEPARATORS = [(c.encode(), b"\\u%04x" % ord(c)) for c in "\x85\u2028\u2029"]
+# Three line separators, and what stands in for bytes that are not UTF-8.
+_UNSAFE = "\x85\u2028\u2029\ufffd"
+_SLICE_BYTES = 64 << 10
 
 
 def raw(value: object) -> Raw:
@@ -214,10 +217,20 @@ def response(identifier: Raw, outcome: Mapping[str, object] | RpcError) -> bytes
 
 def one_line(data: bytes) -> bytes:
     """The same JSON as valid UTF-8, with nothing that a careless reader takes for a line end."""
-    if not data.isascii():
-        data = data.decode(errors="replace").encode()
-        for separator, escape in _LINE_SEPARATORS:
-            data = data.replace(separator, escape)
+    if not data.isascii() and any(char in text for text in _decoded(data) for char in _UNSAFE):
+        data = b"".join(map(_escaped, _decoded(data)))
     if b"\n" in data or b"\r" in data:
         data = data.translate(None, b"\r\n")
     return data
+
+
+def _decoded(data: bytes) -> Iterator[str]:
+    """In slices, because one emoji makes a whole string take four bytes for each character."""
+    slices = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
+    return codecs.iterdecode(slices, "utf-8", "replace")
+
+
+def _escaped(text: str) -> bytes:
+    for char in _UNSAFE[:-1]:
+        text = text.replace(char, f"\\u{ord(char):04x}")
+    return text.encode()

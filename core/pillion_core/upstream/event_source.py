@@ -22,7 +22,7 @@ from pillion_core.upstream.channel import (
 )
 from pillion_core.upstream.errors import ConnectFailed, OutcomeUnknown, SessionLost, UpstreamError
 from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import Peer, Request, own_id, parse
+from pillion_core.upstream.link import COURTESY_SECONDS, Peer, Request, own_id, parse
 from pillion_core.wire import Message
 
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -82,14 +82,25 @@ class EventSourceLink(LegacyLink):
     ) -> Message:
         answered: asyncio.Future[Message | UpstreamError] = asyncio.Future()
         self._waiting[identifier] = (answered, allowance)
+        # Some servers acknowledge a POST only after its answer has been read from the stream.
+        body = self._body(identifier, request, meta)
+        posting = spawn(self._post_request(identifier, body, request.trace_headers))
         try:
-            await self._post(self._body(identifier, request, meta), request.trace_headers)
             answer = await answered
         finally:
             self._waiting.pop(identifier, None)
+            if not posting.done():
+                timer = asyncio.get_running_loop().call_later(COURTESY_SECONDS, posting.cancel)
+                posting.add_done_callback(lambda _: timer.cancel())
         if isinstance(answer, UpstreamError):
             raise answer
         return answer
+
+    async def _post_request(self, identifier: int, body: bytes, headers: Mapping[str, str]) -> None:
+        try:
+            await self._post(body, headers)
+        except UpstreamError as error:
+            self._settle(identifier, error, self.channel.allowance())
 
     async def _post(self, message: bytes, trace_headers: Mapping[str, str] | None = None) -> None:
         if self._reader is None or self._reader.done():

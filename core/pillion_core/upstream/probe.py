@@ -4,10 +4,10 @@ from typing import Any
 
 from pillion_core import wire
 from pillion_core.config import Server
-from pillion_core.upstream import listing
+from pillion_core.upstream import challenge, listing
 from pillion_core.upstream.channel import Channel, credentials
 from pillion_core.upstream.connect import connect
-from pillion_core.upstream.errors import ListingFailed, Unauthorized, UpstreamError
+from pillion_core.upstream.errors import HttpStatus, ListingFailed, UpstreamError
 from pillion_core.upstream.network import Guard, Network
 
 
@@ -17,11 +17,17 @@ async def probe(server: Server, guard: Guard | None = None) -> list[dict[str, An
         link = await connect(Channel(network, server, credentials(server)))
         try:
             found = await listing.fetch(link, listing.TOOLS)
-        except Unauthorized:
-            raise
         except UpstreamError as error:
+            if _wants_login(error):
+                raise
             raise ListingFailed(str(error)) from None
         finally:
             await link.close()
     tools: list[dict[str, Any]] = wire.plain(list(found.items.values()))
     return tools
+
+
+def _wants_login(error: UpstreamError) -> bool:
+    return isinstance(error, HttpStatus) and (
+        error.status == 401 or challenge.parse(error.challenges).insufficient_scope
+    )

@@ -63,6 +63,10 @@ def run(settings: Settings) -> None:
     tracing.configure()
     # What the imports made lives for ever, so the collector need not look at it again.
     gc.freeze()
+    # Calls make many short-lived objects and no cycles, which the default would keep scanning.
+    gc.set_threshold(20_000)
+    # Freeing a block this large teaches glibc to recycle smaller ones, not map each afresh.
+    bytes(4 << 20)
     uvloop.run(_serve(settings, *sockets))
 
 
