@@ -50,6 +50,12 @@ def test_a_result_cannot_act_on_the_terminal_and_is_whole_as_json(url):
     assert whole["structuredContent"] == {"result": "docs results for a\x1b[2J\nb"}
 
 
+def test_ordinary_text_is_printed_as_it_is(url):
+    text = "10\u00a0km \U0001f469\u200d\U0001f527"
+    result = invoke("call", "docs__search", json.dumps({"query": text}), "--url", url)
+    assert result.stdout == f"docs results for {text}\n"
+
+
 def test_arguments_come_from_a_file_as_windows_saves_it(url):
     saved = b'\xef\xbb\xbf{\r\n"query": "pods"\r\n}\r\n'
     result = invoke("call", "docs__search", "-", "--url", url, input=saved)

@@ -8,6 +8,8 @@ from pillion_cli import options, terminal
 from pillion_core.text import visible
 
 MAX_ARGUMENT_BYTES = 4 << 20
+# Unprintable to Python, yet part of ordinary text: layout, other spaces, and joiners.
+_PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
 
 
 @click.command()
@@ -46,7 +48,7 @@ def command(
         terminal.print_json(result["structuredContent"])
     else:
         for block in result["content"]:
-            click.echo(visible(_text(block).replace("\r\n", "\n"), keep="\n\t"), err=failed)
+            click.echo(visible(_text(block).replace("\r\n", "\n"), keep=_PROSE), err=failed)
     if failed:
         raise SystemExit(1)
 
