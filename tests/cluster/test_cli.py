@@ -48,6 +48,7 @@ def team(new_module_namespace):
     team("rollout", "status", "deployment/agent")
     team.wait_for("mcpserver", "docs", available)
     wait_until(lambda: "docs__search" in invoke("tools", *agent(team)).stdout, interval=0.3)
+    until_failing(team)
     return team
 
 
@@ -267,7 +268,8 @@ def test_check_names_a_controller_that_is_gone_and_the_config_that_it_owes(
     team, chart, new_namespace
 ):
     with replaced(chart.kubectl, "deployment", "pillion-controller", "/spec/replicas", 0):
-        until_failing(team, "controller")
+        selector = "--selector=app.kubernetes.io/component=controller"
+        wait_until(lambda: not chart.kubectl.items("pods", selector), interval=0.3)
         space = new_namespace()
         assert "is missing" in until_failing(space, "controller", "config")["config"]
     until_failing(space)
