@@ -146,3 +146,17 @@ async def test_the_notice_stream_comes_back_after_a_gateways_errors(rig):
     await eventually(lambda: server.streams, "a third stream")
     await server.notify("notifications/prompts/list_changed")
     await agent.hears("notifications/prompts/list_changed")
+
+
+async def test_a_legacy_client_reaches_a_modern_server_however_it_refuses_initialize(rig):
+    async def names_modern_version(call):
+        return {"protocolVersion": "2026-07-28", "capabilities": {}}
+
+    servers = [await rig.server("modern") for _ in range(2)]
+    servers[0].always["initialize"], servers[1].always["initialize"] = (
+        names_modern_version,
+        status(403),
+    )
+    agent = await rig.agent(await rig.proxy([s.entry(f"s{n}") for n, s in enumerate(servers)]))
+    assert succeeded(await agent.call("s0__echo"))
+    assert succeeded(await agent.call("s1__echo"))

@@ -64,29 +64,28 @@ async def _first_that_works(
     peer: Peer,
     capabilities: Mapping[str, object],
 ) -> Link:
-    failures: list[UpstreamError] = []
+    failures: dict[type[Link], UpstreamError] = {}
     for way in ways:
-        is_last_resort = way is EventSourceLink and bool(failures)
-        if is_last_resort and not all(map(_is_wrong_way, failures)):
+        if way is EventSourceLink and not all(map(_is_wrong_way, failures.values())):
             break
         link = way(channel, peer)
         try:
             await _open(link, capabilities)
         except BaseException as error:
             link.retire()
-            if not isinstance(error, UpstreamError) or isinstance(
-                error, ConnectFailed | AddressRefused
-            ):
+            if not isinstance(error, UpstreamError) or _ends_search(way, error):
                 raise
-            if way is not ModernLink and not _is_wrong_way(error):
-                raise
-            failures.append(error)
+            failures[way] = error
         else:
             return link
-    # A modern server that is busy or wants a login says more than its refusal of `initialize`.
-    telling = [error for error in failures if not _is_wrong_way(error)]
-    statuses = [error for error in failures if isinstance(error, HttpStatus)]
-    raise (telling or statuses or failures[::-1])[0]
+    # The probe's failure comes last: it tells something only if `initialize` was the wrong way.
+    errors = [failures[way] for way in sorted(failures, key=lambda way: way is ModernLink)]
+    raise min(errors, key=lambda error: (_is_wrong_way(error), not isinstance(error, HttpStatus)))
+
+
+def _ends_search(way: type[Link], error: UpstreamError) -> bool:
+    is_final = way is EventSourceLink and not _is_wrong_way(error)
+    return is_final or isinstance(error, ConnectFailed | AddressRefused)
 
 
 async def _open(link: ModernLink | LegacyLink, capabilities: Mapping[str, object]) -> None:

@@ -22,7 +22,7 @@ from pillion_core.upstream.channel import (
 )
 from pillion_core.upstream.errors import ConnectFailed, OutcomeUnknown, SessionLost, UpstreamError
 from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import COURTESY_SECONDS, Peer, Request, own_id, parse
+from pillion_core.upstream.link import Peer, Request, own_id, parse
 from pillion_core.wire import Message
 
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -31,6 +31,8 @@ _ID = rb'"id"\s*:\s*("?\d+"?)'
 _OUTER_ID = re.compile(
     rb"\A\s*\{\s*(?:%b\s*,\s*)?%b|%b\s*(?:,\s*%b\s*)?\}\s*\Z" % (_VERSION, _ID, _ID, _VERSION)
 )
+# How long a POST is left open after its call has ended. Hanging up can cut the shared stream.
+_ACKNOWLEDGE_SECONDS = 60.0
 _STREAM_ENDED = "its event stream ended"
 
 
@@ -90,7 +92,7 @@ class EventSourceLink(LegacyLink):
         finally:
             self._waiting.pop(identifier, None)
             if not posting.done():
-                timer = asyncio.get_running_loop().call_later(COURTESY_SECONDS, posting.cancel)
+                timer = asyncio.get_running_loop().call_later(_ACKNOWLEDGE_SECONDS, posting.cancel)
                 posting.add_done_callback(lambda _: timer.cancel())
         if isinstance(answer, UpstreamError):
             raise answer

@@ -22,7 +22,11 @@ class ModernLink(Link):
 
     async def open(self) -> bool:
         """Whether the server says that it speaks this era."""
-        result = await self.request(Request("server/discover"))
+        try:
+            result = await self.request(Request("server/discover"))
+        except SessionLost:
+            # Only a modern server refuses a version in that way, and it expects a second try.
+            result = await self.request(Request("server/discover"))
         if protocol.MODERN not in (wire.read(result, "supportedVersions", list[str]) or ()):
             return False
         self.version = protocol.MODERN
