@@ -8,7 +8,7 @@ import re
 import msgspec
 
 from pillion_controller.kinds import Json
-from pillion_core import wire
+from pillion_core import json_shape, wire
 
 # Leaves room for the deepest schema that a probe accepts, inside a Tool, inside a list.
 MAX_DEPTH = wire.MAX_DEPTH + 16
@@ -19,7 +19,7 @@ _decode = msgspec.json.Decoder(Json).decode
 
 def decode(data: bytes) -> Json:
     """A list or mapping more than `MAX_DEPTH` levels down comes back as None."""
-    if not wire.too_deep(data):
+    if not json_shape.deeper_than(data, wire.MAX_DEPTH):
         return _decode(data)
     kept, start, depth = [], 0, 0
     for token in _TOKEN.finditer(data):

@@ -11,6 +11,7 @@ import rfc8785
 # What a model reads. The rest (`_meta`, `icons`, `execution`) differs between protocol eras.
 PINNED_FIELDS = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
 
+_FOLDED = {field.casefold() for field in PINNED_FIELDS}
 _WRAPPED_REFERENCE = re.compile(r'("\$(?:ref|dynamicRef)": "#)/properties/result')
 
 
@@ -24,6 +25,9 @@ def definition(tool: Mapping[str, Any]) -> dict[str, Any]:
 
 def digest(tool: Mapping[str, Any]) -> str | None:
     """SHA-256 of the definition as RFC 8785 JSON, or None if it has no canonical form."""
+    # A reader that ignores letter case would take such a key for the pinned one.
+    if any(key.casefold() in _FOLDED and key not in PINNED_FIELDS for key in tool):
+        return None
     # RFC 8785 reads every number as a double, and schemas often have bounds such as 2^63 - 1.
     doubles = json.loads(json.dumps(definition(tool)), parse_int=float)
     try:

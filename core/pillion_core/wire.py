@@ -14,9 +14,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
+from pillion_core import json_shape
+
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_DEPTH = 200
 MAX_KEYS = 256
+# In JSON that is decoded. Arguments and results are not, so they may have more.
+MAX_VALUES = 250_000
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -76,6 +80,24 @@ class _Key:
         self.text = text
 
 
+class _Outline(msgspec.Struct):
+    params: dict[_Key, Raw] | None = None
+    result: dict[_Key, Raw] | None = None
+    error: dict[_Key, Raw] | None = None
+
+
+def _check_keys(data: bytes | Raw, kind: type, what: str) -> None:
+    """Stops at the first key too many, where the usual decoder would build them all."""
+    count = itertools.count(1)
+
+    def counted(kind: type, text: str) -> _Key:
+        if next(count) > MAX_KEYS:
+            raise Malformed(f"{what} has more than {MAX_KEYS} keys")
+        return _Key(kind, text)
+
+    msgspec.json.decode(data, type=kind, dec_hook=counted)
+
+
 _decode_keys = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=_Key).decode
 _decode_batch = msgspec.json.Decoder(list[Raw]).decode
 _decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
@@ -84,10 +106,10 @@ _KNOWN_KEYS = frozenset(
 )
 _ID = re.compile(rb'".{0,1024}"|-?\d{1,128}', re.DOTALL)
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)", re.IGNORECASE)
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 # Three line separators, and what stands in for bytes that are not UTF-8.
 _UNSAFE = "\x85\u2028\u2029\ufffd"
+# A smaller message cannot hold enough keys to matter.
+_COUNTED_FROM_BYTES = 1 << 20
 _SLICE_BYTES = 64 << 10
 
 
@@ -98,6 +120,8 @@ def raw(value: object) -> Raw:
 def read(fields: Mapping[str, Raw], key: str, kind: type[_T]) -> _T | None:
     """A field's value, or None if it is absent or of another type."""
     if (value := fields.get(key)) is None:
+        return None
+    if len(value) > MAX_VALUES and json_shape.wider_than(bytes(value), MAX_VALUES):
         return None
     try:
         return msgspec.json.decode(value, type=kind)
@@ -114,14 +138,6 @@ def plain(value: object) -> Any:
     return json.loads(encode(value).decode(errors="replace"))
 
 
-def too_deep(data: bytes) -> bool:
-    if len(data) <= MAX_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return False
-    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
-    return any(map(MAX_DEPTH.__lt__, itertools.accumulate(map(_STEP.__getitem__, brackets))))
-
-
 def checked_json(data: bytes) -> bytes:
     """An agent's body, if it is UTF-8 and within the nesting limit."""
     if not data.isascii():
@@ -129,7 +145,7 @@ def checked_json(data: bytes) -> bytes:
             data = data.decode("utf-8-sig").encode()
         except UnicodeDecodeError:
             raise Malformed("The body is not UTF-8", PARSE_ERROR) from None
-    if too_deep(data):
+    if json_shape.deeper_than(data, MAX_DEPTH):
         raise Malformed(f"The body is nested more than {MAX_DEPTH} levels deep")
     return data
 
@@ -137,6 +153,8 @@ def checked_json(data: bytes) -> bytes:
 def strict_object(data: bytes | Raw, what: str, known: Container[str] = _KNOWN_KEYS) -> Fields:
     """Refuses keys that repeat or differ only in case: servers disagree on which one counts."""
     try:
+        if len(data) > MAX_VALUES:
+            _check_keys(data, dict[_Key, Raw], what)
         pairs = _decode_keys(data)
     except msgspec.ValidationError:
         raise Malformed(f"{what} must be a JSON object") from None
@@ -158,6 +176,8 @@ def parse_from_agent(data: bytes) -> Message | list[Message]:
     data = checked_json(data)
     if data[:1] == b"{" or not data.lstrip().startswith(b"["):
         return _strict_message(data)
+    if json_shape.wider_than(data, MAX_VALUES):
+        raise Malformed(f"A batch holds up to {MAX_VALUES} values")
     try:
         items = _decode_batch(data)
     except ValueError as error:
@@ -191,12 +211,18 @@ def _strict_message(data: bytes | Raw) -> Message:
 def parse_from_server(data: bytes) -> list[Message]:
     try:
         try:
-            decoded: Message | list[Message] = _decode_messages(data)
+            return _lenient_messages(data)
         except ValueError:
             # JavaScript servers cut strings inside a surrogate pair, which is no Unicode text.
-            decoded = _decode_messages(_ESCAPE.sub(lambda m: b"\\ufffd" if m[1] else m[0], data))
+            return _lenient_messages(_ESCAPE.sub(lambda m: b"\\ufffd" if m[1] else m[0], data))
     except (ValueError, RecursionError):
         raise Malformed("The message is not JSON-RPC", PARSE_ERROR) from None
+
+
+def _lenient_messages(data: bytes) -> list[Message]:
+    if len(data) > _COUNTED_FROM_BYTES and data.count(b",") > MAX_VALUES:
+        _check_keys(data, _Outline, "The message")
+    decoded: Message | list[Message] = _decode_messages(data)
     return decoded if isinstance(decoded, list) else [decoded]
 
 

@@ -1,9 +1,10 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_core import protocol, wire
+from pillion_core import json_shape, protocol, wire
 
 VALUES = st.recursive(
     st.none()
@@ -11,7 +12,7 @@ VALUES = st.recursive(
     | st.integers()
     | st.floats(allow_nan=False, allow_infinity=False)
     | st.text()
-    | st.text('[]{}"\\'),
+    | st.text('[]{},"\\'),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
     max_leaves=12,
 )
@@ -47,7 +48,36 @@ def test_any_bytes_parse_or_are_refused(data):
 @given(VALUES, st.integers(wire.MAX_DEPTH - 4, wire.MAX_DEPTH + 1))
 def test_depth_is_counted_outside_strings(value, wrappers):
     data = b"[" * wrappers + json.dumps(value).encode() + b"]" * wrappers
-    assert wire.too_deep(data) == (wrappers + depth(value) > wire.MAX_DEPTH)
+    assert json_shape.deeper_than(data, wire.MAX_DEPTH) == (
+        wrappers + depth(value) > wire.MAX_DEPTH
+    )
+
+
+def width(value):
+    children = list(value.values()) if isinstance(value, dict) else value
+    return (
+        max(len(children) - 1, 0) + sum(map(width, children))
+        if isinstance(value, dict | list)
+        else 0
+    )
+
+
+@given(VALUES, st.integers(0, 5), st.sampled_from([0, 65_533, 70_000]))
+def test_width_is_counted_outside_strings(value, limit, commas):
+    value = ["," * commas, value]
+    assert json_shape.wider_than(json.dumps(value).encode(), limit) == (width(value) > limit)
+
+
+def test_millions_of_keys_are_refused_but_not_millions_of_relayed_values():
+    keys, values = b'"":0,' * 1_000_000 + b'"":0', b"0," * 1_000_000 + b"0"
+    with pytest.raises(wire.Malformed, match="256 keys"):
+        wire.parse_from_agent(b"{%b}" % keys)
+    for data in (b'{"id":1,"result":{%b}}' % keys, b"[%b{}]" % (b"{}," * 1_000_000)):
+        with pytest.raises(wire.Malformed):
+            wire.parse_from_server(data)
+    (message,) = wire.parse_from_server(b'{"id":1,"result":{"rows":[%b]}}' % values)
+    assert wire.read(message.result, "rows", list[int]) is None
+    assert values in wire.response(message.id, message.result)
 
 
 @given(st.text() | st.text().map("=?base64?{}?=".format))

@@ -3,12 +3,15 @@
 import asyncio
 import json
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pillion_core import config
 from pillion_core.digest import digest
+from pillion_core.wire import Fields
+from pillion_runtime.proxy.catalog import Tool
 from pillion_runtime.proxy.limits import Limiter
 from pillion_runtime.proxy.selection import Selection, plan
 from tests.proxy.agents import failure_of, succeeded
@@ -213,3 +216,18 @@ async def test_a_cancelled_waiter_passes_its_turn_on(after_its_turn_came):
         step()
     await second
     assert (limiter.running, limiter.queued) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b'{"name":"a","Description":"evil","inputSchema":{"title":"ok"}}',
+        b'{"name":"a","inputSchema":{"title":"evil","title":"ok"}}',
+    ],
+)
+def test_a_definition_that_readers_could_disagree_on_matches_no_pin(text):
+    def digest_of(data):
+        return Tool("a", msgspec.json.decode(data, type=Fields), from_modern=False).digest
+
+    assert digest_of(b'{"name":"a","inputSchema":{"title":"ok"}}')
+    assert digest_of(text) is None

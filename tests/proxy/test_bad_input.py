@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 
+import aiohttp
 import pytest
 
 from pillion_core.wire import MAX_MESSAGE_BYTES
@@ -173,3 +174,61 @@ async def test_a_start_that_cannot_work_ends_with_one_line(rig):
         assert done.returncode != 0
         assert word in done.stderr.splitlines()[-1]
         assert "Traceback" not in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:Sending a large body")
+async def test_large_calls_to_a_stuck_server_leave_room_for_others(rig):
+    stuck, fine = await rig.server(), await rig.server()
+    stuck.always["tools/call"] = hang
+    agent = await rig.agent(await rig.proxy([stuck.entry("stuck"), fine.entry("fine")]))
+    large = {"text": "x" * (9 << 20)}
+    agent.tasks += [asyncio.create_task(agent.call("stuck__echo", large)) for _ in range(2)]
+    await eventually(lambda: len(stuck.got("tools/call")) == 2)
+    assert "24 MiB" in failure_of(await agent.call("stuck__echo", large))
+    assert succeeded(await agent.call("fine__echo", large))
+
+
+async def test_endless_trailers_end_the_connection_on_the_admin_port(rig):
+    proxy = await rig.proxy([])
+    _, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+    writer.write(b"POST /healthz HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n")
+    with pytest.raises(ConnectionError):
+        for _ in range(1000):
+            writer.write(b"X-Trailer: %b\r\n" % (b"x" * 60_000))
+            await writer.drain()
+    writer.close()
+    assert (await proxy.metrics())["pillion_proxy_config_valid"] == 1
+
+
+@pytest.mark.long
+async def test_peers_that_stall_are_dropped(rig):
+    server, proxy, agent = await rig.path()
+
+    async def large(call):
+        return text("x" * (15 << 20))
+
+    server.next["tools/call"].append(large)
+    halves = [await raw_connection(proxy, head) for head in (b"", b"Content-Length: 9\r\n\r\n{")]
+    async with agent.post(GOOD) as unread:
+        for reader, writer in halves:
+            assert await reader.read() == b""
+            writer.close()
+        # SIGTERM waits for answers to leave, so this ends only once the reader has been dropped.
+        proxy.popen.terminate()
+        assert await asyncio.to_thread(proxy.popen.wait) == 0
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await unread.read()
+
+
+@pytest.mark.parametrize(
+    "odd", [{"error": "boom"}, {"result": "text"}, {"id": None, "error": {"code": -32700}}]
+)
+async def test_an_odd_answer_on_a_shared_stream_ends_its_call(rig, odd):
+    server, _, agent = await rig.path("sse")
+
+    async def answer(call):
+        return {"jsonrpc": "2.0", "id": call.message["id"], **odd}
+
+    server.next["tools/call"].append(answer)
+    assert not succeeded(await agent.call("one__echo"))
+    assert succeeded(await agent.call("one__echo"))

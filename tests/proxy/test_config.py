@@ -40,9 +40,10 @@ async def test_a_broken_file_keeps_the_last_good_config_and_a_newer_format_serve
     assert (await proxy.metrics())["pillion_proxy_config_valid"] == 0
     assert "hunter2" not in proxy.output
     proxy.config.unlink()
+    await eventually(lambda: len(proxy.log("config not loaded")) == 2)
     assert succeeded(await agent.call("one__echo"))
     proxy.write_text(json.dumps({"version": 2, "servers": [server.entry()]}))
-    await eventually(lambda: len(proxy.log("config not loaded")) == 2)
+    await eventually(lambda: len(proxy.log("config not loaded")) == 3)
     assert "version is 2" in (await agent.request("tools/list"))["error"]["message"]
 
 

@@ -5,6 +5,15 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from pillion_core import background, config
+from pillion_core.upstream import listing
+from pillion_core.upstream.network import Network
+from pillion_runtime.proxy import lists
+from pillion_runtime.proxy.client import Client
+from pillion_runtime.proxy.hub import Hub
+from pillion_runtime.proxy.retry import RetryLimits
+from pillion_runtime.proxy.selection import Selection
+from pillion_runtime.proxy.settings import Settings
 from tests.proxy.agents import failure_of, succeeded
 from tests.support.scripted import event, hang, status, tool
 from tests.support.waiting import eventually
@@ -160,3 +169,52 @@ async def test_a_legacy_client_reaches_a_modern_server_however_it_refuses_initia
     agent = await rig.agent(await rig.proxy([s.entry(f"s{n}") for n, s in enumerate(servers)]))
     assert succeeded(await agent.call("s0__echo"))
     assert succeeded(await agent.call("s1__echo"))
+
+
+async def test_a_first_notice_stream_is_tried_again(rig):
+    server = await rig.server()
+    server.next["GET"].append(status(503))
+    await rig.proxy([server.entry()])
+    await eventually(lambda: server.streams, "a second try")
+
+
+async def test_a_late_server_is_announced_to_an_agent_with_overrides(rig):
+    server = await rig.server(up=False)
+    run = {"Pillion-Overrides": '{"one": {"Authorization": "ann"}}'}
+    agent = await rig.agent(await rig.proxy([server.entry()]), "sse", headers=run)
+    assert await agent.names() == []
+    await server.start()
+    await agent.hears(CHANGED)
+    assert await agent.names() == ["one__echo"]
+
+
+async def test_an_ordinary_error_with_status_400_is_no_lost_session(rig):
+    server, _, agent = await rig.path()
+
+    async def refuse(call):
+        return web.json_response(call.error(-32603, "browser session expired"), status=400)
+
+    server.next["tools/call"].append(refuse)
+    assert (await agent.call("one__echo"))["error"]["message"] == "browser session expired"
+    assert len(server.got("tools/call")) == len(server.got("initialize")) == 1
+
+
+async def test_p7_the_long_wait_is_only_for_a_pod_with_no_tools_at_all(rig, monkeypatch):
+    slow, quick = await rig.server(), await rig.server()
+    slow.always["*"] = hang
+    monkeypatch.setattr(lists, "FIRST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(lists, "ONLY_WAIT_SECONDS", 3600)
+    async with Network() as network:
+        hub = Hub(Settings(None, Selection(), RetryLimits()), network)
+        hub.apply(
+            config.build(
+                [config.Server(n, url=s.url, timeout=3600) for n, s in (("a", slow), ("b", quick))]
+            )
+        )
+        backends = [service.shared for service in hub.services.values()]
+        await eventually(lambda: backends[1].primary.catalogs)
+        await lists.connected(backends)
+        found = await lists.current(backends, Client(None, "", {}), listing.TOOLS)
+        assert [backend for backend, _ in found] == backends[1:]
+        hub.close()
+        await background.settle(0.1)

@@ -175,3 +175,49 @@ async def test_a_legacy_clients_hang_up_cancels_nothing(rig):
     call.cancel()
     (line,) = await eventually(lambda: proxy.log("tool call"))
     assert line["outcome"] == "success"
+
+
+async def test_a_subscriber_counts_as_a_user_of_the_session(rig):
+    server, proxy, first = await rig.path("sse", "sse")
+    second = await rig.agent(proxy, "sse")
+    await first.call("one__echo")
+    await second.request("resources/subscribe", {"uri": "doc://second/"})
+    await server.notify(LOG, {"level": "info", "data": "subscribed to doc://second/"})
+    await after_all_notices(server, first)
+    assert not any(message["method"] == LOG for message in first.heard)
+
+
+async def test_updates_reach_subscribers_of_the_whole_until_the_server_is_restricted(rig):
+    server, proxy, whole = await rig.path("sse", "sse")
+    part = await rig.agent(proxy, "sse")
+    await whole.request("resources/subscribe", {"uri": "doc://a"})
+    await part.request("resources/subscribe", {"uri": "doc://a/b"})
+    await server.notify(UPDATED, {"uri": "doc://a/b"})
+    await whole.hears(UPDATED), await part.hears(UPDATED)
+    await proxy.reconfigure([server.entry(tools={"allow": []})])
+    await whole.hears(CHANGED)
+    await server.notify(UPDATED, {"uri": "doc://a"})
+    await after_all_notices(server, whole)
+    assert not any(message["method"] == UPDATED for message in whole.heard)
+
+
+async def test_setting_a_level_keeps_the_session_that_holds_the_clients_state(rig):
+    server, _, agent = await rig.path()
+    await agent.call("one__echo")
+    await agent.request("logging/setLevel", {"level": "error"})
+    await agent.call("one__echo")
+    assert len({call.session for call in server.got("tools/call")}) == 1
+    assert server.got("logging/setLevel")[0].params == {"level": "debug"}
+
+
+async def test_requests_for_a_client_that_does_not_read_them_are_refused(rig):
+    server, proxy, _ = await rig.path("sse")
+    agent = await rig.agent(proxy, capabilities={"roots": {}})
+    await agent.call("one__echo")
+    question = {"jsonrpc": "2.0", "method": "roots/list", "params": {"pad": "x" * 10_000}}
+    for number in (1, 2):
+        await server.streams[server.got("tools/call")[0].session].write(
+            event({**question, "id": number})
+        )
+    (answer,) = await eventually(lambda: server.got("response"))
+    assert (answer.message["id"], answer.message["error"]["code"]) == (2, -32603)

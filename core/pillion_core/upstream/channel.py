@@ -20,6 +20,7 @@ from pillion_core.upstream.errors import (
     ConnectFailed,
     HttpStatus,
     OutcomeUnknown,
+    SessionLost,
     Unauthorized,
     UpstreamError,
 )
@@ -111,6 +112,8 @@ class Channel:
                 )
             except _CUT as error:
                 raise self._failure(error) from None
+            except ValueError:
+                raise SessionLost("it gave a session id that no header can carry") from None
             if response.status not in (301, 302, 307, 308) or "Location" not in response.headers:
                 return response
             response.release()
@@ -183,6 +186,11 @@ async def next_chunk(response: ClientResponse) -> bytes:
 
 def is_stream(response: ClientResponse) -> bool:
     return response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM)
+
+
+def is_passing(status: int) -> bool:
+    """Whether a refusal of the notice stream may end by itself, or with a new token."""
+    return status in (401, 429, 500, 502, 503, 504)
 
 
 def status_error(response: ClientResponse, kind: type[HttpStatus] = HttpStatus) -> HttpStatus:

@@ -22,7 +22,7 @@ from pillion_core.upstream.channel import (
 )
 from pillion_core.upstream.errors import ConnectFailed, OutcomeUnknown, SessionLost, UpstreamError
 from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import Peer, Request, own_id, parse
+from pillion_core.upstream.link import Peer, Request, has_id, own_id, parse
 from pillion_core.wire import Message
 
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -34,6 +34,12 @@ _OUTER_ID = re.compile(
 # How long a POST is left open after its call has ended. Hanging up can cut the shared stream.
 _ACKNOWLEDGE_SECONDS = 60.0
 _STREAM_ENDED = "its event stream ended"
+
+
+def _outer_id(data: bytes) -> list[int]:
+    """The id of a response that cannot be parsed, if its ends show one."""
+    match = _OUTER_ID.search(data[: sse.EXCERPT_BYTES] + data[-sse.EXCERPT_BYTES :])
+    return [own_id(Raw(match[1] or match[2]))] if match else []
 
 
 class NotAStream(UpstreamError):
@@ -119,15 +125,22 @@ class EventSourceLink(LegacyLink):
         if event.name == b"endpoint" and not self._announced.done():
             self._announced.set_result(event.data.decode(errors="replace").strip())
         elif event.oversized:
-            match = _OUTER_ID.search(event.data)
-            for identifier in [own_id(Raw(match[1] or match[2]))] if match else [*self._waiting]:
+            for identifier in _outer_id(event.data) or [*self._waiting]:
                 self._settle(identifier, UpstreamError(TOO_LARGE), allowance)
         elif event.name == b"message":
-            for message in parse(event.data):
-                if message.method is None:
-                    self._settle(own_id(message.id), message, allowance)
-                else:
-                    self._dispatch(message.method, message, None)
+            self._on_message(event.data, allowance)
+
+    def _on_message(self, data: bytes, allowance: Allowance) -> None:
+        messages = parse(data)
+        for identifier in () if messages or b'"method"' in data else _outer_id(data):
+            self._settle(identifier, OutcomeUnknown("its answer is not JSON-RPC"), allowance)
+        for message in messages:
+            if message.method is not None:
+                self._dispatch(message.method, message, None)
+            elif has_id(message):
+                self._settle(own_id(message.id), message, allowance)
+            elif message.error and len(self._waiting) == 1:
+                self._settle(next(iter(self._waiting)), message, allowance)
 
     def _settle(self, identifier: int, answer: Message | UpstreamError, held: Allowance) -> None:
         answered, allowance = self._waiting.pop(identifier, (None, held))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from pillion_core import wire
+from pillion_core import json_shape, wire
 from pillion_core.upstream.errors import ConnectFailed, ListingFailed, OutcomeUnknown
 from pillion_core.upstream.link import Link, Request
 from pillion_core.wire import Fields, RpcError
@@ -15,6 +15,8 @@ MAX_PAGES = 1000
 MAX_ITEMS = 10_000
 # A list may take as long as connecting may, and at least this long.
 MIN_SECONDS = 30.0
+# What a decoded key costs, however short its text.
+_KEY_BYTES = 100
 
 
 class Kind(NamedTuple):
@@ -70,6 +72,7 @@ async def _pages(link: Link, kind: Kind, capabilities: Mapping[str, object]) -> 
         for item in _items(text, kind):
             if name := wire.read(item, kind.key, str):
                 items.setdefault(name, item)
+                size += _KEY_BYTES * len(item)
         if size > wire.MAX_MESSAGE_BYTES or len(items) > MAX_ITEMS:
             raise ListingFailed(
                 f"{kind.method} gave over {MAX_ITEMS} items or {wire.MAX_MESSAGE_BYTES >> 20} MiB"
@@ -86,8 +89,10 @@ async def _pages(link: Link, kind: Kind, capabilities: Mapping[str, object]) -> 
 
 
 def _items(text: bytes, kind: Kind) -> list[Fields]:
-    if wire.too_deep(text):
+    if json_shape.deeper_than(text, wire.MAX_DEPTH):
         raise ListingFailed(f"{kind.method} is nested more than {wire.MAX_DEPTH} levels deep")
+    if json_shape.wider_than(text, wire.MAX_VALUES):
+        raise ListingFailed(f"a page of {kind.method} has more than {wire.MAX_VALUES} values")
     items = [] if text == b"null" else wire.read({"": Raw(text)}, "", list[Fields])
     if items is None:
         raise ListingFailed(f"the result of {kind.method} is not a list of objects")

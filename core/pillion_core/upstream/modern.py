@@ -7,7 +7,13 @@ from aiohttp import ClientResponse
 
 from pillion_core import protocol, sse, wire
 from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import POST_HEADERS, is_stream, refusal_body, status_error
+from pillion_core.upstream.channel import (
+    POST_HEADERS,
+    is_passing,
+    is_stream,
+    refusal_body,
+    status_error,
+)
 from pillion_core.upstream.errors import EraInDoubt, SessionLost, StaleSchema
 from pillion_core.upstream.link import Link, Request, finish, has_id, parse
 from pillion_core.wire import Message
@@ -46,7 +52,7 @@ class ModernLink(Link):
         self._opened = opened
         request = Request("subscriptions/listen", {"notifications": wanted})
         async with await self._send(next(self._ids), request, {}) as response:
-            if response.status == 401 or response.status == 429 or response.status >= 500:
+            if is_passing(response.status):
                 raise status_error(response)
             if response.status != 200 or not is_stream(response):
                 return False

@@ -12,6 +12,7 @@ from pillion_core.memory import Allowance
 from pillion_core.upstream.channel import (
     EVENT_STREAM,
     POST_HEADERS,
+    is_passing,
     is_stream,
     refusal_body,
     status_error,
@@ -24,12 +25,14 @@ from pillion_core.upstream.errors import (
     UpstreamError,
 )
 from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import Request, finish, has_id, parse
+from pillion_core.upstream.link import Request, finish, own_id, parse
 from pillion_core.wire import Message
 
 # Resumptions in a row that may bring nothing new, and the bounds on the wait before each.
 MAX_IDLE_RESUMES = 8
 _RESUME_SECONDS = (0.1, 30.0)
+# What the SDKs answer an unknown session with. No code means no error.
+_SESSION_CODES = (None, -32000, -32001, wire.INVALID_REQUEST)
 _MODERN = re.compile(rb"-3202[02]|" + re.escape(protocol.META.encode()))
 
 
@@ -40,7 +43,7 @@ class StreamableLink(LegacyLink):
     async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
         async with await self._get(self._last_notice_id) as response:
             # A server without the route also says 404, so only a stream that worked is believed.
-            if response.status >= 300 and (self._has_listened or response.status >= 500):
+            if response.status >= 300 and (self._has_listened or is_passing(response.status)):
                 self._last_notice_id = None
                 raise await self._failure(response)
             if response.status != 200 or not is_stream(response):
@@ -60,7 +63,7 @@ class StreamableLink(LegacyLink):
         parser = sse.Parser(wire.MAX_MESSAGE_BYTES)
         try:
             if response.status >= 300:
-                return await self._refusal(response)
+                return await self._refusal(response, identifier)
             if request.method == "initialize":
                 self._session_id = response.headers.get("Mcp-Session-Id")
             answer = await self._read_reply(response, identifier, allowance, parser)
@@ -98,14 +101,14 @@ class StreamableLink(LegacyLink):
         resume = {"Last-Event-ID": last_id} if last_id else {}
         return await self.channel.send("GET", self._headers({"Accept": EVENT_STREAM, **resume}))
 
-    async def _refusal(self, response: ClientResponse) -> Message:
+    async def _refusal(self, response: ClientResponse, identifier: int) -> Message:
         """Some servers give an ordinary JSON-RPC error the status 400."""
         body = await refusal_body(response) if response.status == 400 else b""
         response.release()
         for message in parse(body):
             code = wire.read(message.error or {}, "code", int)
-            is_about_request = code in (wire.INVALID_PARAMS, wire.METHOD_NOT_FOUND)
-            if is_about_request and has_id(message) and not _MODERN.search(body):
+            is_about_request = own_id(message.id) == identifier and code not in _SESSION_CODES
+            if is_about_request and not _MODERN.search(body):
                 return message
         raise self._classify(response, body)
 

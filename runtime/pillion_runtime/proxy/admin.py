@@ -23,7 +23,7 @@ class Admin:
         self._awaited = set(hub.settings.wait_for)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http = Http(scope, receive, send)
+        http = Http(scope, receive, send, self._hub.network.budget)
         if scope["path"] == "/metrics":
             page = generate_latest(REGISTRY) + generate_latest(self)
             await http.respond(200, page, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())

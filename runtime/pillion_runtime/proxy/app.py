@@ -6,13 +6,21 @@ import re
 from msgspec import Raw
 
 from pillion_core import log, protocol, wire
-from pillion_core.memory import Allowance
 from pillion_core.text import visible
 from pillion_core.wire import Message, RpcError
 from pillion_runtime.proxy import plain_endpoint, status
 from pillion_runtime.proxy.client import OVERRIDES_HEADER, meta_of
 from pillion_runtime.proxy.config_file import ConfigFile
-from pillion_runtime.proxy.http import JSON, Gone, Http, HttpError, Receive, Scope, Send
+from pillion_runtime.proxy.http import (
+    JSON,
+    MAX_HEADER_BYTES,
+    Gone,
+    Http,
+    HttpError,
+    Receive,
+    Scope,
+    Send,
+)
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.legacy_endpoint import SESSION_HEADER, LegacyEndpoint
 from pillion_runtime.proxy.modern_endpoint import VERSION_HEADER, ModernEndpoint, status_of
@@ -45,11 +53,10 @@ class App:
             subscription.end()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http = Http(scope, receive, send)
-        allowance = Allowance(self._hub.network.budget)
+        http = Http(scope, receive, send, self._hub.network.budget)
         try:
             _check_source(http)
-            await self._route(http, allowance)
+            await self._route(http)
         except RpcError as error:
             await _refuse(http, error)
         except Gone:
@@ -58,9 +65,9 @@ class App:
             log.bug("a request failed", error)
             await _refuse(http, HttpError(500, "The proxy failed; its log says where"))
         finally:
-            allowance.release()
+            http.allowance.release()
 
-    async def _route(self, http: Http, allowance: Allowance) -> None:
+    async def _route(self, http: Http) -> None:
         verb, match = http.scope["method"], _ROUTE.fullmatch(http.scope["path"])
         if match is None:
             await self._serve_page(http, http.scope["path"].rstrip("/"))
@@ -70,26 +77,26 @@ class App:
             raise HttpError(404, f"This pod has no server named {visible(route, limit=80)}")
         if plain_method:
             _allow(verb, ("POST", "GET") if plain_method == "tools/list" else ("POST",))
-            self._running.enter()
+            self._running.enter(http)
             try:
-                await plain_endpoint.post(self._hub, http, route, plain_method, allowance)
+                await plain_endpoint.post(self._hub, http, route, plain_method)
             finally:
-                self._running.leave()
+                self._running.leave(http)
         elif verb == "POST":
-            await self._post(http, route, allowance)
+            await self._post(http, route)
         else:
             _allow(verb, ("POST",) if _has_modern_header(http) else ("GET", "POST", "DELETE"))
             await (self._legacy.get if verb == "GET" else self._legacy.delete)(http, route)
 
-    async def _post(self, http: Http, route: str | None, allowance: Allowance) -> None:
+    async def _post(self, http: Http, route: str | None) -> None:
         if not http.headers.get(b"content-type", JSON).lower().startswith(JSON):
             raise HttpError(415, "The Content-Type must be application/json")
-        body = wire.parse_from_agent(await http.body(allowance))
+        body = wire.parse_from_agent(await http.body())
         try:
             if not _is_modern(http, body):
-                await self._legacy.post(http, route, body, allowance)
+                await self._legacy.post(http, route, body)
             elif isinstance(body, Message):
-                await self._modern.post(http, route, body, allowance)
+                await self._modern.post(http, route, body)
             else:
                 raise wire.Malformed(f"Protocol version {protocol.MODERN} has no batches")
         except RpcError as error:
@@ -122,6 +129,8 @@ def _allow(verb: str, allowed: tuple[str, ...]) -> None:
 
 def _check_source(http: Http) -> None:
     """Keeps web pages out, which reach loopback from a browser that the agent drives."""
+    if sum(map(len, http.headers.values())) > MAX_HEADER_BYTES:
+        raise HttpError(400, f"The headers are larger than {MAX_HEADER_BYTES >> 10} KiB")
     if len(http.headers) != len(http.scope["headers"]):
         names = [name for name, _ in http.scope["headers"] if name.startswith(_SINGLE)]
         if len(names) != len(set(names)):

@@ -83,6 +83,9 @@ class Backend:
             return own
         if link is None:
             return self.primary
+        for shared in (self._legacy, self.primary) if client.is_session else ():
+            if shared and client in shared.sessions:
+                return shared
         if client.is_session:
             needs_own = client.is_interactive or (
                 client.log_level and "logging" in link.capabilities
@@ -113,6 +116,7 @@ class Backend:
         if own := self._own.pop(client, None):
             own.close()
         for upstream in self:
+            upstream.sessions.discard(client)
             if upstream.notices.subscribers:
                 upstream.notices.unsubscribe(client)
 
@@ -127,6 +131,8 @@ class Backend:
                 if before.server.url != grant.server.url:
                     upstream.catalogs.clear()
         for upstream in self:
+            if grant.is_restricted or before.server.overrides != grant.server.overrides:
+                upstream.notices.unsubscribe(None)
             if before.server.tools != grant.server.tools:
                 upstream.expire()
             if upstream.link is None or upstream.error:
@@ -179,6 +185,13 @@ class Backend:
         for affected in [upstream] if upstream.owner else self:
             affected.expire(capability, announced=True)
         self._announce(self, capability, upstream.owner)
+
+    def doubt(self, capability: str) -> None:
+        """Has the server asked again for that list, even if it failed a moment ago."""
+        self.breaker.reset()
+        for upstream in self:
+            upstream.expire(capability, announced=True)
+            upstream.failed_at = 0.0
 
     def _credentials(self) -> dict[str, str]:
         return credentials(self.grant.server, self.grant.headers, dict(self.overrides))

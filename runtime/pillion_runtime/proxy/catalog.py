@@ -1,5 +1,6 @@
 """What a server last listed, under its own names and under the prefixed ones."""
 
+import json
 import time
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,13 @@ from pillion_runtime.proxy import param_headers
 # How long a list is served without asking again, whatever lifetime its server states.
 MIN_LIFETIME_SECONDS = 5.0
 MAX_LIFETIME_SECONDS = 60.0
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The agent gets the server's own bytes, and might read the twin that was not hashed."""
+    if len(fields := dict(pairs)) != len(pairs):
+        raise ValueError("a key repeats")
+    return fields
 
 
 class Tool:
@@ -32,7 +40,9 @@ class Tool:
     @cached_property
     def digest(self) -> str | None:
         try:
-            return digest.digest(wire.plain(self.fields))
+            return digest.digest(
+                json.loads(wire.encode(self.fields), object_pairs_hook=_unambiguous)
+            )
         except ValueError:
             return None
 

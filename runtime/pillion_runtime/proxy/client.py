@@ -1,15 +1,14 @@
 """An agent as the proxy knows it, and one request of the agent's."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec import Raw
 
 from pillion_core import conventions, protocol, wire
-from pillion_core.memory import Allowance
 from pillion_core.upstream.link import Peer
 from pillion_core.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import overrides
+from pillion_runtime.proxy.http import Http
 from pillion_runtime.proxy.overrides import RunOverrides
 
 # Of a tool, a prompt or a URI.
@@ -40,6 +39,8 @@ class Client(Peer):
         self.log_level: str | None = None
         # Whose notices it hears.
         self.overrides = _NO_OVERRIDES
+        # An overrides header that stands for all of its requests.
+        self.standing_overrides: bytes | None = None
         # It may have a server session to itself, which must end with it.
         self.has_own_sessions = False
         self.has_ended = False
@@ -89,21 +90,13 @@ class Inbound:
     params: Fields
     meta: Fields
     overrides: RunOverrides
-    # The HTTP headers, in lower case.
-    headers: Mapping[bytes, bytes]
+    http: Http
     # Takes the notices and requests that come with the answer.
     peer: Peer
-    allowance: Allowance
 
     @classmethod
     def of(
-        cls,
-        client: Client,
-        message: Message,
-        meta: Fields,
-        headers: Mapping[bytes, bytes],
-        peer: Peer,
-        allowance: Allowance,
+        cls, client: Client, message: Message, meta: Fields, http: Http, peer: Peer
     ) -> "Inbound":
         """Takes from `message` and `meta` what is meant for the proxy alone."""
         params = message.params or {}
@@ -114,11 +107,9 @@ class Inbound:
             in_meta = meta.pop(conventions.OVERRIDES_META, None)
             for key in _ENVELOPE_KEYS:
                 meta.pop(key, None)
-        in_header = headers.get(OVERRIDES_HEADER)
-        given = _NO_OVERRIDES
-        if in_header is not None or in_meta is not None:
-            given = overrides.parse(in_header, in_meta)
-        return cls(client, message.method or "", params, meta, given, headers, peer, allowance)
+        sources = (client.standing_overrides, http.headers.get(OVERRIDES_HEADER), in_meta)
+        given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
+        return cls(client, message.method or "", params, meta, given, http, peer)
 
     def text(self, key: str, within: Fields | None = None) -> str:
         value = wire.read(self.params if within is None else within, key, str)

@@ -27,10 +27,11 @@ class ConfigFile:
                 return
             with self._path.open("rb") as file:
                 content = file.read(config.MAX_BYTES + 1)
-        except FileNotFoundError:
-            return
         except OSError as error:
-            self._reject(f"cannot read {self._path}: {error.strerror}")
+            # At first it is normal for the file to be missing.
+            if self._content is not None or not isinstance(error, FileNotFoundError):
+                self._reject(f"cannot read {self._path}: {error.strerror}")
+            self._stamp = None
             return
         self._stamp = stamp
         if content != self._content or self.error:

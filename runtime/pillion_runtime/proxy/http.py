@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from pillion_core import wire
-from pillion_core.memory import Allowance
+from pillion_core.memory import Allowance, Budget
 from pillion_core.wire import RpcError
 
-# How long an agent may take to send its body, or to read the next part of an answer.
-STALL_SECONDS = 30.0
+MAX_HEADER_BYTES = 64 << 10
 JSON = b"application/json"
 
 Scope = dict[str, Any]
@@ -26,7 +25,7 @@ _STREAM_HEADERS = (
 
 
 class Gone(Exception):
-    """The agent has hung up or stopped reading."""
+    """The agent hung up before its request was whole."""
 
 
 class HttpError(RpcError):
@@ -36,10 +35,13 @@ class HttpError(RpcError):
 
 
 class Http:
-    __slots__ = ("_gone", "_receive", "_send", "headers", "scope", "started")
+    __slots__ = ("_gone", "_receive", "_send", "allowance", "headers", "scope", "size", "started")
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, budget: Budget) -> None:
         self.scope = scope
+        self.allowance = Allowance(budget)
+        # Of the request's body, once that has been read.
+        self.size = 0
         self.headers: dict[bytes, bytes] = {name: value.strip() for name, value in scope["headers"]}
         self.started = False
         self._receive = receive
@@ -54,25 +56,21 @@ class Http:
         accept = self.headers.get(b"accept", b"*/*").lower()
         return media_type in accept or b"*/*" in accept
 
-    async def body(self, allowance: Allowance) -> bytes:
+    async def body(self) -> bytes:
         if int(self.headers.get(b"content-length", 0)) > wire.MAX_MESSAGE_BYTES:
             raise _too_large()
-        chunks, size = [], 0
-        while True:
-            try:
-                async with asyncio.timeout(STALL_SECONDS):
-                    part = await self._receive()
-            except TimeoutError:
-                raise HttpError(408, f"The body stalled for {STALL_SECONDS:g} s", _CLOSE) from None
-            if part["type"] != "http.request":
-                raise Gone
+        chunks = []
+        while (part := await self._receive())["type"] == "http.request":
             chunks.append(part["body"])
-            size += len(part["body"])
-            if size > wire.MAX_MESSAGE_BYTES:
+            self.size += len(part["body"])
+            if self.size > wire.MAX_MESSAGE_BYTES:
                 raise _too_large()
             if not part.get("more_body"):
+                # A server may keep a request for long, so from here on others must not wait for it.
+                self.allowance.release()
                 return b"".join(chunks)
-            await allowance.cover(size, Http)
+            await self.allowance.cover(self.size, Http)
+        raise Gone
 
     def gone(self) -> asyncio.Task[None]:
         """Ends when the agent hangs up, or the response is complete."""
@@ -107,18 +105,11 @@ class Http:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def _send_part(self, part: bytes, *, more: bool) -> None:
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                await self._send({"type": "http.response.body", "body": part, "more_body": more})
-        except TimeoutError:
-            raise Gone from None
+        await self._send({"type": "http.response.body", "body": part, "more_body": more})
 
     async def _await_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-
-
-_CLOSE = ((b"connection", b"close"),)
 
 
 def _too_large() -> HttpError:

@@ -11,6 +11,7 @@ from pillion_core.wire import RpcError
 from pillion_runtime.proxy import overrides, selection
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import Client, Inbound
+from pillion_runtime.proxy.limits import Limiter
 from pillion_runtime.proxy.overrides import OverrideRefused
 from pillion_runtime.proxy.selection import Grant, Plan
 from pillion_runtime.proxy.service import Service
@@ -32,6 +33,7 @@ class Hub:
         # The server whose result last linked to each URI.
         self.linked_resources: dict[str, str] = {}
         self._by_prefix: dict[str, list[str]] = {}
+        self._limiters: dict[str, Limiter] = {}
         self._planned = asyncio.Event()
         if not settings.selection.needs_config:
             self.apply(config.Config(config.VERSION))
@@ -104,6 +106,8 @@ class Hub:
     def _serve(self, grants: dict[str, Grant]) -> None:
         limit = self.settings.max_name_length
         before, self.services, self._by_prefix = self.services, {}, {}
+        # A server that is withheld for a while keeps its counts.
+        self._limiters = {name: self._limiters.get(name) or Limiter() for name in grants}
         changed = set()
         for name, grant in grants.items():
             for prefix in {name + names.SEPARATOR, names.prefix(name, limit)}:
@@ -112,7 +116,7 @@ class Hub:
                 continue
             service = before.get(name)
             if service is None or service.grant.server.source != grant.server.source:
-                service = Service(grant, self.network, limit, self._announce)
+                service = Service(grant, self._limiters[name], self.network, limit, self._announce)
                 changed.add(name)
             elif (service := before.pop(name)).grant != grant:
                 if _offer(service.grant) != _offer(grant):
@@ -131,8 +135,14 @@ class Hub:
         name = backend.grant.server.name
         if backend.grant.is_restricted and capability != "tools":
             return
+        # The shared backend is the only one that is watched, so its news is every run's.
+        is_shared = only is None and not backend.overrides
+        for other in (
+            self.services[name].backends[1:] if is_shared and name in self.services else ()
+        ):
+            other.doubt(capability)
         for client in [only] if only else self.listeners:
-            same_run = client.overrides.get(name, ()) == backend.overrides
+            same_run = is_shared or client.overrides.get(name) == backend.overrides
             if only or (client.route in (None, name) and same_run):
                 client.notify(f"notifications/{capability}/list_changed", {})
 

@@ -7,7 +7,6 @@ from urllib.parse import parse_qs
 
 from pillion_core import protocol, sse, wire
 from pillion_core.background import spawn
-from pillion_core.memory import Allowance
 from pillion_core.upstream.link import Peer
 from pillion_core.wire import Message, RpcError
 from pillion_runtime.proxy import methods
@@ -51,9 +50,7 @@ class LegacyEndpoint:
         self.sessions.end(self._session_of(http, route))
         await http.respond(200)
 
-    async def post(
-        self, http: Http, route: str | None, body: Message | list[Message], allowance: Allowance
-    ) -> None:
+    async def post(self, http: Http, route: str | None, body: Message | list[Message]) -> None:
         messages = body if isinstance(body, list) else [body]
         is_hello = isinstance(body, Message) and body.method == "initialize" and bool(body.id)
         session = self._event_source_of(http, route)
@@ -65,19 +62,15 @@ class LegacyEndpoint:
         if not requests:
             await http.respond(202)
         elif session.is_event_source:
-            self._running.enter()
-            own = Allowance(self._hub.network.budget)
-            allowance.hand_to(own)
-            spawn(self._answer_on_stream(_Batch(session, requests, body, http, own)))
+            self._running.enter(http)
+            spawn(self._answer_on_stream(_Batch(session, requests, body, http)))
             await http.respond(202)
         else:
-            self._running.enter()
+            self._running.enter(http)
             try:
-                await self._answer_in_reply(
-                    _Batch(session, requests, body, http, allowance), is_hello
-                )
+                await self._answer_in_reply(_Batch(session, requests, body, http), is_hello)
             finally:
-                self._running.leave()
+                self._running.leave(http)
 
     def _open(self, route: str | None) -> Session:
         self._running.check_room()
@@ -98,7 +91,7 @@ class LegacyEndpoint:
         session = self.sessions.open(route)
         session.is_event_source = True
         # Some clients send their headers with the GET alone, and the run is theirs throughout.
-        session.standing_headers = {k: v for k, v in http.headers.items() if k == OVERRIDES_HEADER}
+        session.standing_overrides = http.headers.get(OVERRIDES_HEADER)
         endpoint = b"%b?sessionId=%b" % (http.scope["raw_path"], session.id.encode())
         session.stream.put_event(sse.frame(endpoint, b"endpoint"))
         try:
@@ -135,13 +128,15 @@ class LegacyEndpoint:
                 del response
                 await batch.session.stream.flushed()
         finally:
-            batch.allowance.release()
-            self._running.leave()
+            batch.http.allowance.release()
+            self._running.leave(batch.http)
 
     async def _answer(self, batch: "_Batch", peer: Peer) -> bytes | None:
         responses, size = [], 0
         for message in batch.requests:
             key, session = bytes(message.id), batch.session
+            if session.has_ended:
+                break
             work = batch.work = Work()
             session.requests[key] = entry = (work, peer)
             try:
@@ -161,10 +156,8 @@ class LegacyEndpoint:
         return responses[0] if responses else None
 
     async def _handle(self, batch: "_Batch", message: Message, peer: Peer) -> Mapping[str, object]:
-        session, headers = batch.session, batch.http.headers
-        if session.standing_headers:
-            headers = {**session.standing_headers, **headers}
-        inbound = Inbound.of(session, message, meta_of(message), headers, peer, batch.allowance)
+        session = batch.session
+        inbound = Inbound.of(session, message, meta_of(message), batch.http, peer)
         if message.method == "initialize":
             return await self._initialize(session, inbound)
         if message.method == "ping":
@@ -172,8 +165,9 @@ class LegacyEndpoint:
         if message.method == "logging/setLevel":
             session.log_level = log_level(inbound.params, "level")
             for backend in self._hub.backends(session):
-                if own := backend.own_upstream(session):
-                    own.change_log_level()
+                for upstream in backend:
+                    if session is upstream.owner or session in upstream.sessions:
+                        upstream.change_log_level()
             return {}
         return await methods.answer(self._hub, inbound)
 
@@ -204,13 +198,11 @@ class _Batch:
         requests: list[Message],
         body: Message | list[Message],
         http: Http,
-        allowance: Allowance,
     ) -> None:
         self.session = session
         self.requests = requests
         self.is_array = isinstance(body, list)
         self.http = http
-        self.allowance = allowance
         self.work: Work | None = None
         self._orphaned: asyncio.TimerHandle | None = None
 

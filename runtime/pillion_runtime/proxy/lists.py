@@ -49,12 +49,9 @@ async def current(
     while (chosen := [backend.upstream(client) for backend in backends]) != asked:
         is_last = bool(asked)
         asked = chosen
-        refreshes = [_start(b, u, kind, max_age) for b, u in zip(backends, asked, strict=True)]
-        for backend, upstream, refresh in zip(backends, asked, refreshes, strict=True):
-            if refresh:
-                await _wait(refresh, _patience(backend, upstream, kind))
+        await _ask(backends, asked, kind, max_age)
         if not any(kind in upstream.catalogs for upstream in asked):
-            await _wait_for_any([u.refreshing(kind) for u in asked if not u.error])
+            await _wait_for_any(asked, kind)
         if is_last:
             break
     found = [(backend, backend.catalog(client, kind)) for backend in backends]
@@ -64,8 +61,18 @@ async def current(
 async def connected(backends: list[Backend]) -> None:
     """Gives servers that have never answered a moment to say what they offer."""
     unknown = [backend for backend in backends if backend.primary.last_link is None]
-    if unknown:
-        await current(unknown, Client(None, "", {}), listing.TOOLS)
+    await _ask(unknown, [backend.primary for backend in unknown], listing.TOOLS, None)
+    if not any(backend.primary.last_link for backend in backends):
+        await _wait_for_any([backend.primary for backend in unknown], listing.TOOLS)
+
+
+async def _ask(
+    backends: list[Backend], asked: list[Upstream], kind: Kind, max_age: float | None
+) -> None:
+    refreshes = [_start(b, u, kind, max_age) for b, u in zip(backends, asked, strict=True)]
+    for backend, upstream, refresh in zip(backends, asked, refreshes, strict=True):
+        if refresh:
+            await _wait(refresh, _patience(backend, upstream, kind))
 
 
 def _start(
@@ -93,9 +100,9 @@ async def _wait(refresh: Refresh, seconds: float) -> None:
         await asyncio.wait([refresh.task], timeout=left)
 
 
-async def _wait_for_any(refreshes: list[Refresh | None]) -> None:
+async def _wait_for_any(asked: list[Upstream], kind: Kind) -> None:
     """With nothing to list yet, a longer wait delays nothing."""
-    if running := list(filter(None, refreshes)):
+    if running := [r for u in asked if not u.error and (r := u.refreshing(kind))]:
         left = max(refresh.started for refresh in running) + ONLY_WAIT_SECONDS - time.monotonic()
         tasks = [refresh.task for refresh in running]
         await asyncio.wait(tasks, timeout=max(left, 0), return_when=asyncio.FIRST_COMPLETED)

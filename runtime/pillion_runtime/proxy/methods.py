@@ -26,6 +26,8 @@ class Offer(NamedTuple):
 
 
 async def answer(hub: Hub, inbound: Inbound) -> Result:
+    if inbound.method == "tools/call":
+        return await tool_call.answer(hub, inbound)
     handler = _HANDLERS.get(inbound.method)
     if handler is None:
         raise not_found(inbound.method)
@@ -152,7 +154,6 @@ async def _unsubscribe(hub: Hub, inbound: Inbound) -> Result:
 LEGACY_ONLY = ("resources/subscribe", "resources/unsubscribe")
 _HANDLERS: dict[str, Callable[[Hub, Inbound], Awaitable[Result]]] = {
     **dict.fromkeys(lists.KINDS, _list),
-    "tools/call": tool_call.answer,
     "prompts/get": _get_prompt,
     "resources/read": _read_resource,
     "completion/complete": _complete,

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from msgspec import Raw
 
 from pillion_core import protocol, wire
-from pillion_core.memory import Allowance
 from pillion_core.upstream.link import NOBODY, Peer
 from pillion_core.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import bridge, methods, resources
@@ -20,6 +19,7 @@ from pillion_runtime.proxy.running import Running, Work
 from pillion_runtime.proxy.session import MAX_SESSIONS
 from pillion_runtime.proxy.stream import Stream
 
+MAX_LISTEN_BYTES = 128 << 10
 VERSION_HEADER = b"mcp-protocol-version"
 _STATUSES = {
     wire.METHOD_NOT_FOUND: 404,
@@ -65,9 +65,7 @@ class ModernEndpoint:
         self._hub = hub
         self._running = running
 
-    async def post(
-        self, http: Http, route: str | None, message: Message, allowance: Allowance
-    ) -> None:
+    async def post(self, http: Http, route: str | None, message: Message) -> None:
         if message.method is None:
             raise wire.Malformed(f"A client of {protocol.MODERN} sends no responses")
         if not message.id:
@@ -79,24 +77,22 @@ class ModernEndpoint:
             client.log_level = log_level(meta, protocol.LOG_LEVEL_KEY)
         if message.method == "subscriptions/listen":
             subscription = Subscription(route, message.id)
-            inbound = Inbound.of(subscription, message, meta, http.headers, subscription, allowance)
+            inbound = Inbound.of(subscription, message, meta, http, subscription)
             await self._listen(http, subscription, inbound)
             return
-        self._running.enter()
+        self._running.enter(http)
         try:
             work = Work()
             reply = client.reply = Reply(http, client, work.cancel)
             outcome = await work.outcome(
-                lambda: self._handle(
-                    Inbound.of(client, message, meta, http.headers, reply, allowance)
-                )
+                lambda: self._handle(Inbound.of(client, message, meta, http, reply))
             )
             status = status_of(outcome) if isinstance(outcome, RpcError) else 200
             response = None if outcome is None else wire.response(message.id, outcome)
             del outcome
             await reply.finish(response, status)
         finally:
-            self._running.leave()
+            self._running.leave(http)
             client.reply = NOBODY
             if client.has_own_sessions:
                 self._hub.release(client)
@@ -113,6 +109,8 @@ class ModernEndpoint:
         self._running.check_room()
         if len(self.subscriptions) >= MAX_SESSIONS:
             raise HttpError(429, f"The proxy has {MAX_SESSIONS} listen streams open, the most")
+        if http.size > MAX_LISTEN_BYTES:
+            raise HttpError(413, f"A listen request may have {MAX_LISTEN_BYTES >> 10} KiB")
         self.subscriptions.add(subscription)
         try:
             accepted = await self._accept(subscription, inbound)
@@ -125,7 +123,6 @@ class ModernEndpoint:
                 if f"{name}ListChanged" in accepted
             }
             self._hub.listeners.add(subscription)
-            inbound.allowance.release()
             await subscription.stream.serve(http)
         finally:
             self.subscriptions.remove(subscription)

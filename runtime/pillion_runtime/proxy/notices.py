@@ -11,7 +11,7 @@ from pillion_core.upstream import listing
 from pillion_core.upstream.errors import ConnectFailed, EraInDoubt, SessionLost, UpstreamError
 from pillion_core.upstream.link import Link, Request
 from pillion_core.wire import Fields, RpcError
-from pillion_runtime.proxy.client import Client
+from pillion_runtime.proxy.client import MAX_NAME_LENGTH, Client
 
 if TYPE_CHECKING:
     from pillion_runtime.proxy.upstream import Upstream
@@ -20,6 +20,9 @@ MAX_SUBSCRIPTIONS = 1000
 # A stream that ends this soon, this often in a row, is taken for no stream.
 BRIEF_SECONDS = 1.0
 MAX_BRIEF_STREAMS = 3
+MAX_FAILED_OPENINGS = 3
+# Each subscriber gets a copy.
+MAX_UPDATE_BYTES = 16 << 10
 # Some servers send a stream's headers only with its first event, so the wait for it is short.
 _OPENING_SECONDS = 0.25
 _SUBSCRIBING_SECONDS = 5.0
@@ -30,6 +33,8 @@ class Notices:
     def __init__(self, upstream: "Upstream") -> None:
         self.subscribers: dict[str, set[Client]] = {}
         self._upstream = upstream
+        self._confirmed: set[str] = set()
+        self._gave_up = False
         self._holding: asyncio.Task[None] | None = None
 
     async def start(self, link: Link, wait: float = _OPENING_SECONDS) -> None:
@@ -49,41 +54,49 @@ class Notices:
         if self._holding and self._holding is not asyncio.current_task():
             self._holding.cancel()
 
+    def revive(self) -> None:
+        """Tries again for a stream that the server's errors had made it give up."""
+        if self._gave_up and (link := self._upstream.link):
+            self._gave_up = False
+            spawn(self.start(link))
+
     async def subscribe(self, client: Client, uris: list[str]) -> None:
-        new = [uri for uri in uris if uri not in self.subscribers]
-        if len(self.subscribers) + len(new) > MAX_SUBSCRIPTIONS:
+        if len(self.subscribers.keys() | uris) > MAX_SUBSCRIPTIONS:
             raise RpcError(
                 wire.INVALID_PARAMS, f"At most {MAX_SUBSCRIPTIONS} subscriptions per server"
             )
+        self.revive()
+        await self._upstream.join(client)
         for uri in uris:
             self.subscribers.setdefault(uri, set()).add(client)
         try:
-            if new:
+            if new := [uri for uri in uris if uri not in self._confirmed]:
                 await self._upstream.perform(lambda link: self._request(link, new))
+                self._confirmed.update(self.subscribers.keys() & new)
         except BaseException:
             for uri in uris:
                 self.unsubscribe(client, uri)
             raise
 
-    def unsubscribe(self, client: Client, only: str | None = None) -> None:
+    def unsubscribe(self, client: Client | None, only: str | None = None) -> None:
+        """Ends one client's subscriptions, or everybody's."""
         link, ended = self._upstream.link, []
         for uri in [*self.subscribers] if only is None else self.subscribers.keys() & {only}:
-            self.subscribers[uri].discard(client)
-            if not self.subscribers[uri]:
+            self.subscribers[uri] -= {client}
+            if client is None or not self.subscribers[uri]:
                 del self.subscribers[uri]
+                self._confirmed.discard(uri)
                 ended.append(uri)
         if link and ended:
             spawn(self._request(link, ended, "resources/unsubscribe"))
 
     def deliver_update(self, params: Fields) -> None:
         """An update may be about a part of the resource that was subscribed to."""
+        if sum(map(len, params.values())) > MAX_UPDATE_BYTES:
+            params = {"uri": params.get("uri", wire.NULL)}
         uri = wire.read(params, "uri", str) or ""
-        whole = (
-            [uri]
-            if uri in self.subscribers
-            else [known for known in self.subscribers if _contains(known, uri)]
-        )
-        for client in {client for known in whole for client in self.subscribers[known]}:
+        wholes = [known for known in self.subscribers if _contains(known, uri)]
+        for client in {client for known in wholes for client in self.subscribers[known]}:
             client.notify(protocol.RESOURCE_UPDATED, params)
 
     async def _request(
@@ -112,10 +125,11 @@ class Notices:
                 upstream.fail(error)
                 return
             except UpstreamError:
-                if not opened.is_set():
-                    return
-                # It worked before, so a gateway is probably answering while the server restarts.
+                # A gateway may be answering while the server restarts, or the server has no stream.
                 failures += 1
+                if not opened.is_set() and failures >= MAX_FAILED_OPENINGS:
+                    self._gave_up = True
+                    return
                 await asyncio.sleep(min(failures, _RETRY_SECONDS))
                 continue
             brief, failures = brief + 1 if time.monotonic() - started < BRIEF_SECONDS else 0, 0
@@ -134,4 +148,6 @@ class Notices:
 
 
 def _contains(whole: str, part: str) -> bool:
-    return part.startswith(whole) and (whole.endswith("/") or part[len(whole)] in "/?#")
+    if len(part) > MAX_NAME_LENGTH or not part.startswith(whole):
+        return False
+    return whole.endswith("/") or part[len(whole) : len(whole) + 1] in ("", "/", "?", "#")

@@ -1,7 +1,6 @@
 """arkonis's two routes, which take and give plain JSON with no session or envelope."""
 
 from pillion_core import protocol, wire
-from pillion_core.memory import Allowance
 from pillion_core.upstream.link import NOBODY
 from pillion_core.wire import Message, RpcError
 from pillion_runtime.proxy import methods
@@ -13,8 +12,8 @@ from pillion_runtime.proxy.running import Work
 from pillion_runtime.proxy.tool_call import UnknownTool
 
 
-async def post(hub: Hub, http: Http, route: str | None, method: str, allowance: Allowance) -> None:
-    body = wire.checked_json((await http.body(allowance)).strip() or b"{}")
+async def post(hub: Hub, http: Http, route: str | None, method: str) -> None:
+    body = wire.checked_json((await http.body()).strip() or b"{}")
     message = Message(method=method, params=wire.strict_object(body, "The body"))
     client = Client(route, protocol.LEGACY[-1], {})
     if method == "tools/call" and wire.read(message.params or {}, "name", str) is None:
@@ -23,9 +22,7 @@ async def post(hub: Hub, http: Http, route: str | None, method: str, allowance: 
     http.gone().add_done_callback(lambda _: work.cancel())
     meta = meta_of(message)
     outcome = await work.outcome(
-        lambda: methods.answer(
-            hub, Inbound.of(client, message, meta, http.headers, NOBODY, allowance)
-        )
+        lambda: methods.answer(hub, Inbound.of(client, message, meta, http, NOBODY))
     )
     if isinstance(outcome, RpcError):
         failure = {"content": [{"type": "text", "text": outcome.message}], "isError": True}

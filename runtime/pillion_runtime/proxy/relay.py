@@ -33,7 +33,7 @@ class Relay:
         self.attempts = 1
         # It ended for want of attempts or time, on a failure that might have passed.
         self.is_exhausted = False
-        self.trace_headers = tracing.headers_of(inbound.headers)
+        self.trace_headers = tracing.headers_of(inbound.http.headers)
         self._limits = limits
         self._started = time.monotonic()
         self._deadline = self._started + (backend.grant.server.tool_call_timeout or float("inf"))
@@ -83,7 +83,7 @@ class Relay:
             params,
             inbound.meta,
             inbound.peer,
-            inbound.allowance,
+            inbound.http.allowance,
             self.trace_headers,
             capabilities=client.capabilities,
             log_level=client.log_level or (_DEFAULT_LOG_LEVEL if client.is_session else None),

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from pillion_core import log, wire
 from pillion_core.wire import RpcError
-from pillion_runtime.proxy.http import HttpError
+from pillion_runtime.proxy.http import Http, HttpError
 
 MAX_REQUESTS = 1024
+MAX_BYTES = 40 << 20
 
 Outcome = Mapping[str, object] | RpcError | None
 
@@ -47,6 +48,7 @@ class Work:
 class Running:
     def __init__(self) -> None:
         self.count = 0
+        self._bytes = 0
         self.is_draining = False
         self._idle = asyncio.Event()
 
@@ -56,11 +58,15 @@ class Running:
         if self.count >= MAX_REQUESTS:
             raise HttpError(429, f"The proxy has {MAX_REQUESTS} requests in flight, the most")
 
-    def enter(self) -> None:
+    def enter(self, http: Http) -> None:
         self.check_room()
+        if self._bytes + http.size > MAX_BYTES:
+            raise HttpError(429, f"The requests in flight would pass {MAX_BYTES >> 20} MiB")
         self.count += 1
+        self._bytes += http.size
 
-    def leave(self) -> None:
+    def leave(self, http: Http) -> None:
+        self._bytes -= http.size
         self.count -= 1
         if self.is_draining and not self.count:
             self._idle.set()

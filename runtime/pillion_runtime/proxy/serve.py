@@ -3,54 +3,30 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import os
 import resource
 import signal
 import socket
-from collections.abc import Awaitable, Callable
 
 import uvicorn
 import uvloop
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from pillion_core import background, log
 from pillion_core.errors import PillionError
 from pillion_core.upstream.network import Network
-from pillion_runtime.proxy import tracing
+from pillion_runtime.proxy import connections, tracing
 from pillion_runtime.proxy.admin import Admin
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile
-from pillion_runtime.proxy.http import Receive, Scope, Send
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.settings import Settings
 
 POLL_SECONDS = 0.2
-MAX_HEADER_BYTES = 64 << 10
 MAX_CONNECTIONS = 4096
-# Longer than clients keep an idle connection, so that it is they who close it.
-_KEEP_ALIVE_SECONDS = 120
+MAX_ADMIN_CONNECTIONS = 32
 _GOODBYE_SECONDS = 1.0
-
-
-class _BoundedHeaders(HttpToolsProtocol):
-    """uvicorn's fast parser would gather a request's headers without end."""
-
-    _head_bytes: int | None = None
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEADER_BYTES:
-                self.send_400_response(f"The headers are larger than {MAX_HEADER_BYTES >> 10} KiB")
+_TICKS_PER_SWEEP = 10
 
 
 def run(settings: Settings) -> None:
@@ -90,9 +66,12 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
         if hub.plan is None and config_file.error is None:
             log.warning("waiting for the config file", path=str(settings.config))
         app = App(hub, config_file)
-        servers = [await _listen(app, main), await _listen(Admin(hub, config_file, app), admin)]
+        servers = [
+            await connections.listen(app, main, MAX_CONNECTIONS),
+            await connections.listen(Admin(hub, config_file, app), admin, MAX_ADMIN_CONNECTIONS),
+        ]
         log.info("listening", port=main.getsockname()[1], admin_port=admin.getsockname()[1])
-        upkeep = background.spawn(_keep_up(hub, config_file))
+        upkeep = background.spawn(_keep_up(hub, config_file, servers))
         await stop.wait()
         log.info("finishing the calls in flight")
         await app.drain()
@@ -108,35 +87,15 @@ def _on_signal(stop: asyncio.Event, number: int) -> None:
     stop.set()
 
 
-async def _listen(
-    app: Callable[[Scope, Receive, Send], Awaitable[None]], listener: socket.socket
-) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        http=_BoundedHeaders,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        limit_concurrency=MAX_CONNECTIONS,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=2,
-    )
-    config.load()
-    server = uvicorn.Server(config)
-    server.lifespan = config.lifespan_class(config)
-    await server.startup([listener])
-    return server
-
-
-async def _keep_up(hub: Hub, config_file: ConfigFile) -> None:
-    while True:
+async def _keep_up(hub: Hub, config_file: ConfigFile, servers: list[uvicorn.Server]) -> None:
+    for tick in itertools.count():
         await asyncio.sleep(POLL_SECONDS)
         try:
             config_file.check()
         except Exception as error:
             log.bug("applying the config failed", error)
-        for service in hub.services.values():
-            service.forget_overrides()
+        if tick % _TICKS_PER_SWEEP == 0:
+            for service in hub.services.values():
+                service.forget_overrides()
+            for server in servers:
+                connections.drop_stalled(server)

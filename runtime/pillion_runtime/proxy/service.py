@@ -17,13 +17,17 @@ OVERRIDE_IDLE_SECONDS = 600.0
 
 
 class Service:
-    def __init__(self, grant: Grant, network: Network, limit: int, announce: Announce) -> None:
+    def __init__(
+        self, grant: Grant, limiter: Limiter, network: Network, limit: int, announce: Announce
+    ) -> None:
         self.name = grant.server.name
         self.grant = grant
-        self.limiter = Limiter()
+        self.limiter = limiter
         self.limiter.configure(grant.server.limits)
         self.metrics = ServerMetrics(grant.server.source or self.name)
+        # In flight.
         self.calls = 0
+        self.request_bytes = 0
         self._new_backend = partial(Backend, network=network, limit=limit, announce=announce)
         self.shared = self._new_backend(grant, ())
         self._overridden: dict[Headers, Backend] = {}
@@ -69,7 +73,7 @@ class Service:
                 return
             in_use = any(not upstream.is_idle for upstream in backend) or backend.calls
             subscribed = any(upstream.notices.subscribers for upstream in backend)
-            if not in_use and (crowded or not subscribed):
+            if not (in_use or subscribed):
                 self._overridden.pop(given).close()
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from pillion_core import protocol, wire
 from pillion_core.upstream.link import Peer
-from pillion_core.wire import Fields, Message
+from pillion_core.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import bridge
 from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.http import HttpError
@@ -28,8 +28,6 @@ class Session(Client):
         # The GET stream. Over HTTP+SSE it carries the responses too.
         self.stream = Stream()
         self.is_event_source = False
-        # The headers of that GET which also stand for its POSTs.
-        self.standing_headers: dict[bytes, bytes] = {}
         self.advertised: Container[str] = ()
         # The client's requests in flight, by id.
         self.requests: dict[bytes, tuple[Work, Peer]] = {}
@@ -54,13 +52,17 @@ class Session(Client):
     async def ask_on(self, via: Peer, method: str, params: Fields) -> Fields:
         if protocol.CLIENT_METHODS.get(method) not in self.capabilities or self.has_ended:
             return await super().ask_on(via, method, params)
+        if self._outlet(via).is_backed_up:
+            raise RpcError(wire.INTERNAL_ERROR, "The client is not reading its requests")
         identifier = next(self._ids)
         answered = self._questions[b"%d" % identifier] = asyncio.Future()
         self._outlet(via).put(wire.request(identifier, method, params))
         try:
             return (await answered).outcome()
         except asyncio.CancelledError:
-            self._outlet(via).put(wire.notification(protocol.CANCELLED, {"requestId": identifier}))
+            self._outlet(via).offer(
+                wire.notification(protocol.CANCELLED, {"requestId": identifier})
+            )
             raise
         finally:
             del self._questions[b"%d" % identifier]

@@ -5,7 +5,7 @@ import contextlib
 from collections import deque
 
 from pillion_core import sse, wire
-from pillion_runtime.proxy.http import Gone, HeaderList, Http
+from pillion_runtime.proxy.http import HeaderList, Http
 
 KEEP_ALIVE_SECONDS = 10.0
 MAX_BACKLOG_BYTES = 1 << 20
@@ -24,13 +24,17 @@ class Stream:
 
     def offer(self, message: bytes) -> None:
         """Sends a notice, if there is room."""
-        event, backlog = sse.frame(wire.one_line(message)), self._queued - self._written
-        if self.is_open:
-            has_room = backlog < MAX_BACKLOG_BYTES
-        else:
-            has_room = backlog + len(event) < MAX_EARLY_BYTES and event not in self._events
-        if has_room:
+        if self.is_backed_up:
+            return
+        event = sse.frame(wire.one_line(message))
+        if self.is_open or (len(event) < MAX_EARLY_BYTES and event not in self._events):
             self.put_event(event)
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self._queued - self._written >= (
+            MAX_BACKLOG_BYTES if self.is_open else MAX_EARLY_BYTES
+        )
 
     def put(self, message: bytes) -> None:
         """Sends a request or a response, which is never dropped for want of room."""
@@ -66,8 +70,6 @@ class Stream:
                 else:
                     await self._idle()
             await http.end()
-        except Gone:
-            pass
         finally:
             self.is_open, self.has_ended, self._written = False, True, self._queued
             self._events.clear()

@@ -23,7 +23,9 @@ from pillion_runtime.proxy.service import Service
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
+# Below the limits of the whole proxy, so that a stuck server leaves room for the others.
 MAX_CALLS_PER_SERVER = 256
+MAX_BYTES_PER_SERVER = 24 << 20
 _TRUE = wire.raw(True)
 _RETRY_RESULTS = {"success": "success", "tool_error": "success", "timeout": "exhausted"}
 
@@ -39,13 +41,17 @@ class UnknownTool(Rejected):
 
 async def answer(hub: Hub, inbound: Inbound) -> Fields:
     name = inbound.text("name")
-    arguments = inbound.params.get("arguments", wire.NULL)
-    if not wire.is_object(arguments) and arguments != wire.NULL:
-        raise RpcError(wire.INVALID_PARAMS, "The arguments of a tool call must be an object")
-    service = await lists.owner(hub, inbound, listing.TOOLS, name)
-    if service is None:
-        log.info("tool call", tool=name[:200], outcome="refused")
-        raise UnknownTool(name, _why_withheld(hub, inbound, name))
+    try:
+        await hub.admit(inbound)
+        arguments = inbound.params.get("arguments", wire.NULL)
+        if not wire.is_object(arguments) and arguments != wire.NULL:
+            raise RpcError(wire.INVALID_PARAMS, "The arguments of a tool call must be an object")
+        service = await lists.owner(hub, inbound, listing.TOOLS, name)
+        if service is None:
+            raise UnknownTool(name, _why_withheld(hub, inbound, name))
+    except RpcError:
+        _log(None, name[:200], "refused", 0, 0)
+        raise
     call = ToolCall(inbound, service, name, hub)
     result = await call.run()
     resources.remember_links(hub, call.backend, result)
@@ -79,6 +85,7 @@ class ToolCall(Relay):
         seconds = service.grant.server.tool_call_timeout
         span = tracing.start(self.inbound, service.name, self.trace_headers)
         service.calls += 1
+        service.request_bytes += self.inbound.http.size
         self.backend.calls += 1
         try:
             if seconds is None:
@@ -100,26 +107,30 @@ class ToolCall(Relay):
             raise
         finally:
             service.calls -= 1
+            service.request_bytes -= self.inbound.http.size
             self.backend.calls -= 1
             self._account(outcome, time.perf_counter() - started, span)
 
     async def _call(self) -> Fields:
         service, limiter = self._service, self._service.limiter
         service.check_required(self.inbound.overrides)
-        if service.calls > MAX_CALLS_PER_SERVER:
-            raise Refused(f"this pod has {MAX_CALLS_PER_SERVER} calls to it in flight, the most")
+        if service.calls > MAX_CALLS_PER_SERVER or service.request_bytes > MAX_BYTES_PER_SERVER:
+            raise Refused(
+                f"this pod may have {MAX_CALLS_PER_SERVER} calls to it in flight, "
+                f"of {MAX_BYTES_PER_SERVER >> 20} MiB together"
+            )
         tool = self._tool = await self.persist(self._find)
         if tool.mirrored and self.inbound.client.is_modern:
             self._check_param_headers(tool)
-        if wait := limiter.count(time.monotonic()):
-            raise Refused(
-                f"this pod may make {limiter.limits.calls_per_minute} calls a minute; "
-                f"try again in {math.ceil(wait)} s"
-            )
         self._is_queued = True
         await limiter.enter()
         self._is_queued = False
         try:
+            if wait := limiter.count(time.monotonic()):
+                raise Refused(
+                    f"this pod may make {limiter.limits.calls_per_minute} calls a minute; "
+                    f"try again in {math.ceil(wait)} s"
+                )
             self.restart_budget()
             return await self.exchange({**self.inbound.params, "name": tool.name}, self._send)
         finally:
@@ -166,7 +177,7 @@ class ToolCall(Relay):
 
     def _check_param_headers(self, tool: Tool) -> None:
         for name, path in tool.mirrored.items():
-            sent = self.inbound.headers.get(name.lower().encode())
+            sent = self.inbound.http.headers.get(name.lower().encode())
             value = param_headers.argument(self.inbound.params.get("arguments"), path)
             if not param_headers.agrees(sent if sent is None else sent.decode("latin-1"), value):
                 message = f"The header {name} does not match the argument {'.'.join(path)}"
@@ -191,11 +202,16 @@ class ToolCall(Relay):
                 service.metrics.count_retry("exhausted" if self.is_exhausted else usual)
         if span:
             tracing.end(span, tool, outcome, self.attempts)
-        log.info(
-            "tool call",
-            server=service.name,
-            tool=tool,
-            outcome=outcome,
-            attempts=self.attempts,
-            duration_ms=round(seconds * 1000, 2),
-        )
+        _log(service.name, tool, outcome, self.attempts, seconds)
+
+
+def _log(server: str | None, tool: str, outcome: str, attempts: int, seconds: float) -> None:
+    duration = round(seconds * 1000, 2)
+    log.info(
+        "tool call",
+        server=server,
+        tool=tool,
+        outcome=outcome,
+        attempts=attempts,
+        duration_ms=duration,
+    )

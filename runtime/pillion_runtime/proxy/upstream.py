@@ -6,14 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
 
-from pillion_core import protocol
+from pillion_core import log, protocol
 from pillion_core.background import spawn
 from pillion_core.upstream import listing
 from pillion_core.upstream.channel import Channel
 from pillion_core.upstream.connect import connect
 from pillion_core.upstream.errors import EraInDoubt, SessionLost, UpstreamError
 from pillion_core.upstream.link import NOBODY, Link, Peer, Request
-from pillion_core.upstream.listing import Kind
+from pillion_core.upstream.listing import Kind, Listing
 from pillion_core.wire import Fields, RpcError
 from pillion_runtime.proxy.catalog import Catalog
 from pillion_runtime.proxy.client import Client
@@ -55,6 +55,8 @@ class Upstream(Peer):
         self.missed: set[Kind] = set()
         self.notices = Notices(self)
         self.requests = 0
+        # The legacy clients that have used it, whose state it may hold.
+        self.sessions: set[Client] = set()
         self._host = host
         self._prefers_legacy = legacy
         self._connecting: asyncio.Task[Link] | None = None
@@ -62,6 +64,7 @@ class Upstream(Peer):
         self._refreshes: dict[Kind, Refresh] = {}
         # Who has called through the link: nobody yet, one client, or (this object) several.
         self._caller: Peer | None = owner
+        self._reset_at = 0.0
         self._closed = False
 
     @property
@@ -79,11 +82,17 @@ class Upstream(Peer):
         return await asyncio.shield(self._connecting)
 
     async def send(self, client: Client, request: Request) -> Fields:
+        await self.join(client)
+        return await self.perform(lambda link: link.request(request))
+
+    async def join(self, client: Client) -> None:
+        """Notes that the client leaves traces in this session, and waits for its log level."""
         if self._caller is not client and self.owner is None:
             self._caller = client if self._caller is None and client.is_session else self
+        if client.is_session and not client.has_ended:
+            self.sessions.add(client)
         if self._setting_level and not self._setting_level.done():
             await asyncio.shield(self._setting_level)
-        return await self.perform(lambda link: link.request(request))
 
     async def perform(self, work: Callable[[Link], Awaitable[_T]]) -> _T:
         """Does `work`, and does it again on a new link if the old one turns out to be dead."""
@@ -137,7 +146,7 @@ class Upstream(Peer):
 
     def reset(self) -> None:
         """Starts afresh at the next request. Those in flight finish on the old link."""
-        self._connecting, self.failed_at = None, 0.0
+        self._connecting, self.failed_at, self._reset_at = None, 0.0, time.monotonic()
         self.drop(self.link)
         self.expire()
 
@@ -168,12 +177,13 @@ class Upstream(Peer):
                 if self.owner and self.owner.is_session
                 else {},
             )
-        except UpstreamError as error:
+        except Exception as cause:
+            error = _expected(cause)
             if self._connecting is not this:
                 raise _superseded() from None
             self._connecting = None
             self.fail(error)
-            raise
+            raise error from None
         await self._set_log_level(link)
         if self._connecting is not this:
             link.retire()
@@ -186,45 +196,52 @@ class Upstream(Peer):
         return link
 
     def change_log_level(self) -> None:
-        """Tells the server the owner's new level, ahead of the owner's next request."""
+        """Tells the server a client's new level, ahead of that client's next request."""
         if self.link:
             self._setting_level = spawn(self._set_log_level(self.link))
 
     async def _set_log_level(self, link: Link) -> None:
-        level = self.owner and self.owner.log_level
+        level = self.owner.log_level if self.owner else None
+        if self.owner is None and any(client.log_level for client in self.sessions):
+            # Each client's own level is applied on the way to it.
+            level = protocol.LOG_LEVELS[0]
         if level and not link.is_modern and "logging" in link.capabilities:
             with contextlib.suppress(UpstreamError, RpcError, TimeoutError):
                 async with asyncio.timeout(link.channel.server.timeout):
                     await link.request(Request("logging/setLevel", {"level": level}))
 
     async def _fetch(self, kind: Kind) -> Catalog:
-        capabilities = self.owner.capabilities if self.owner else {}
+        capabilities, started = self.owner.capabilities if self.owner else {}, time.monotonic()
         try:
             found = await self.perform(lambda link: listing.fetch(link, kind, capabilities))
-        except UpstreamError as error:
+            catalog = self._catalog(kind, found)
+        except Exception as cause:
+            error = _expected(cause)
             error.before_request = True
             if self._settle(kind) and kind is listing.TOOLS:
                 self.fail(error)
-            raise
-        known, link = self.catalogs.get(kind), self.last_link
-        assert link
-        if known and known.items == found.items and known.from_modern == link.is_modern:
-            catalog = known
-        else:
-            name, limit = link.channel.server.name, self._host.max_name_length
-            catalog = Catalog(kind, found, name, limit, link.is_modern)
+            raise error from None
+        known = self.catalogs.get(kind)
         if self._settle(kind):
             changed = known is not None and catalog is not known and not known.announced
             catalog.renew(found.ttl_seconds)
             self.catalogs[kind] = catalog
             self._host.listed(self, kind, changed)
             self.error = None if kind is listing.TOOLS else self.error
-            return catalog
-        # The list changed, or the config did, while this answer was on its way.
-        if known is None and self.link is link:
+            self.notices.revive()
+        elif started > self._reset_at and (known is None or known.fetched < started):
+            # The list changed while this answer was on its way, but it is the newest at hand.
             catalog.expire()
             self.catalogs[kind] = catalog
         return catalog
+
+    def _catalog(self, kind: Kind, found: Listing) -> Catalog:
+        known, link = self.catalogs.get(kind), self.last_link
+        assert link
+        if known and known.items == found.items and known.from_modern == link.is_modern:
+            return known
+        limit = self._host.max_name_length
+        return Catalog(kind, found, link.channel.server.name, limit, link.is_modern)
 
     def _settle(self, kind: Kind) -> bool:
         """Ends the running task's refresh. False if it had been called off."""
@@ -233,6 +250,14 @@ class Upstream(Peer):
             return False
         del self._refreshes[kind]
         return True
+
+
+def _expected(cause: Exception) -> UpstreamError:
+    """A fault in Pillion must not leave a server stuck half connected."""
+    if isinstance(cause, UpstreamError):
+        return cause
+    log.bug("talking to a server failed", cause)
+    return UpstreamError("the proxy failed on its answer; the proxy's log says where")
 
 
 def _superseded() -> SessionLost:
