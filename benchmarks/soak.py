@@ -147,11 +147,11 @@ async def soak(launch: Callable[[Sequence[Server]], Program], plan: Plan) -> dic
 
 
 async def measure(quick: bool) -> dict[str, Any]:
-    whole, sample = Plan(5000 if quick else 100_000), Plan(1500 if quick else 5000)
+    whole, shared, per_call = map(Plan, (5000, 1500, 500) if quick else (100_000, 10_000, 2500))
     return {
         "Pillion": await soak(Pillion, whole),
-        "FastMCP, one client per server": await soak(FastMCP, sample),
-        "FastMCP, one client per call": await soak(lambda s: FastMCP(s, shared=False), sample),
+        "FastMCP, one client per server": await soak(FastMCP, shared),
+        "FastMCP, one client per call": await soak(lambda s: FastMCP(s, shared=False), per_call),
     }
 
 
