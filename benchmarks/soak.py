@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from benchmarks.client import CallFailed, Client, WrongReply, connect, drive
 from benchmarks.faults import GENERATION_HEADER, read_ledger
 from benchmarks.programs import FastMCP, Pillion, Program, Upstream
-from benchmarks.report import table, target_table
+from benchmarks.report import figure, table, target_table
 from benchmarks.targets import Target
 from pillion_core.config import Server
 from tests.support.processes import is_listening
@@ -101,13 +101,18 @@ class Run:
             headers = {GENERATION_HEADER: str(n // self.plan.reload_every + 1)}
             self.proxy.configure([replace(s, headers=headers) for s in self.fleet.servers])
 
-    async def at_rest(self, descriptors: int) -> dict[str, float]:
-        """Memory and descriptors, once the latter have fallen to `descriptors` or had time to."""
+    async def drive(self) -> dict[str, Any]:
+        """Makes the calls. Returns the proxy's memory after each fifth, and its descriptors."""
+        before, memory, fifth = self.proxy.descriptors(), [], self.plan.calls // 5
+        for first in range(0, self.plan.calls, fifth):
+            await drive(self.call, range(first, first + fifth), CONNECTIONS)
+            memory.append(self.proxy.mebibytes())
         await self.fleet.until_up()
+        # Idle connections take some seconds to close.
         end = time.monotonic() + 20
-        while self.proxy.descriptors() > descriptors and time.monotonic() < end:
+        while self.proxy.descriptors() > before and time.monotonic() < end:
             await asyncio.sleep(0.1)
-        return {"mib": self.proxy.mebibytes(), "descriptors": self.proxy.descriptors()}
+        return {"mib": memory, "descriptors": [before, self.proxy.descriptors()]}
 
 
 async def soak(launch: Callable[[Sequence[Server]], Program], plan: Plan) -> dict[str, Any]:
@@ -122,20 +127,11 @@ async def soak(launch: Callable[[Sequence[Server]], Program], plan: Plan) -> dic
         ]
         await clients[0].tool_names()
         run = Run(plan, fleet, proxy, clients)
-        result: dict[str, Any] = {"calls": plan.calls}
-        if isinstance(proxy, Pillion):
-            start = await run.at_rest(proxy.descriptors())
-            # The first fifth warms up pools and caches.
-            await drive(run.call, range(plan.calls // 5), CONNECTIONS)
-            warm = await run.at_rest(proxy.descriptors())
-            await drive(run.call, range(plan.calls // 5, plan.calls), CONNECTIONS)
-            end = await run.at_rest(int(start["descriptors"]))
-            result |= {"start": start, "warm": warm, "end": end}
-        else:
-            await drive(run.call, range(plan.calls), CONNECTIONS)
+        usage = await run.drive()
         writes = read_ledger(ledger)
     counts = Counter(n for n, _ in writes)
-    return result | {
+    return usage | {
+        "calls": plan.calls,
         **{outcome: run.outcomes[outcome] for outcome in ("succeeded", "failed", "misanswered")},
         "complaints": run.complaints[:5],
         "writes": len(writes),
@@ -157,13 +153,15 @@ async def measure(quick: bool) -> dict[str, Any]:
 
 def targets(result: dict[str, Any]) -> list[Target]:
     ours = result["Pillion"]
-    start, warm, end = ours["start"], ours["warm"], ours["end"]
+    before, after = ours["descriptors"]
     return [
         Target("Calls without exactly one answer, their own", ours["misanswered"], 0),
         Target("Unsafe writes repeated", ours["repeated_writes"], 0),
         Target("Writes confirmed but never made", ours["phantom_writes"], 0),
-        Target("Memory at the end, over that after a fifth", end["mib"] / warm["mib"], 1.05),
-        Target("Descriptors gained", end["descriptors"] - start["descriptors"], 0),
+        Target(
+            "Memory at the end, over that after a fifth", ours["mib"][-1] / ours["mib"][0], 1.05
+        ),
+        Target("Descriptors gained", after - before, 0),
     ]
 
 
@@ -179,8 +177,7 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
     ours = result["Pillion"]
     summary = (
         f"Pillion's run made {ours['writes']:,} writes under {ours['configs_seen']} configs. "
-        f"It held {ours['warm']['mib']:.1f} MiB after a fifth of the calls "
-        f"and {ours['end']['mib']:.1f} MiB at the end."
+        f"After each fifth of the calls it held {', '.join(map(figure, ours['mib']))} MiB."
     )
     parts = [table(head, rows), summary, target_table(targets(result)), *ours["complaints"]]
     return {"soak": "\n\n".join(parts)}
