@@ -178,6 +178,8 @@ class Configs:
         elif secret and secret.get("data") != data:
             await self._kube.assign(SECRET, secret, {"/data": data})
         else:
+            if namespace not in self._reports:
+                self._nudges.resume(namespace, rendered)
             return claim
         log.info("rendered the config", namespace=namespace, revision=rendered.revision)
         self._nudges.request(namespace, rendered.revision)

@@ -32,7 +32,12 @@ from pillion_controller.mirror import Mirror, without_bulk
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_controller.watching import Watch
 from pillion_core import config
-from pillion_core.conventions import IMPORT_ANNOTATION, INJECT_LABEL, INJECTED_LABEL
+from pillion_core.conventions import (
+    CONFIG_REVISION_ANNOTATION,
+    IMPORT_ANNOTATION,
+    INJECT_LABEL,
+    INJECTED_LABEL,
+)
 from pillion_core.errors import PillionError
 
 # An object or, with no name, all of a kind's in a namespace.
@@ -56,7 +61,7 @@ class Cluster:
             MCP_SERVER: Mirror(without_bulk),
             AGENT: Mirror(without_bulk),
             TOOL: Mirror(tools.outline),
-            POD: Mirror(lambda body: {"metadata": {"name": body["metadata"]["name"]}}),
+            POD: Mirror(_trim_pod),
         }
         for kind, mirror in self.mirrors.items():
             mirror.listeners.append(functools.partial(self._mirror_changed, kind))
@@ -207,6 +212,12 @@ def is_deleted(body: Json) -> bool:
 def _intent(body: Json | None) -> Json | None:
     """What users write, without what a write of the status changes."""
     return body and {**body, "status": None, "metadata": body["metadata"] | {"resourceVersion": ""}}
+
+
+def _trim_pod(body: Json) -> Json:
+    metadata = body["metadata"]
+    nudged = (metadata.get("annotations") or {}).get(CONFIG_REVISION_ANNOTATION)
+    return {"metadata": {"name": metadata["name"]}, "nudged": nudged}
 
 
 def _trim_namespace(body: Json) -> Json:

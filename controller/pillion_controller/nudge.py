@@ -10,7 +10,7 @@ from pillion_controller.kinds import POD, Key
 from pillion_controller.kube import KubeError
 from pillion_controller.live import Cluster
 from pillion_controller.loop import Loop
-from pillion_core import log
+from pillion_core import config, log
 from pillion_core.conventions import CONFIG_REVISION_ANNOTATION
 
 PODS_PER_SECOND = 50
@@ -31,6 +31,16 @@ class Nudges:
     def request(self, namespace: str, revision: str) -> None:
         self._revisions[namespace] = revision
         self.loop.add(("", namespace))
+
+    def resume(self, namespace: str, rendered: config.Config) -> None:
+        """Makes up for nudges that died with the previous leader."""
+        seen = {pod["nudged"] for pod in self._cluster.mirrors[POD].all(namespace)}
+        # Most pods that were never nudged started with this config. They are worth a write only
+        # where being behind means calling with a dead token.
+        if not any(server.bearer for server in rendered.servers):
+            seen.discard(None)
+        if seen - {rendered.revision}:
+            self.request(namespace, rendered.revision)
 
     async def _nudge_namespace(self, key: Key) -> None:
         namespace = key[1]

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pillion_core.conventions import CONFIG_REVISION_ANNOTATION, INJECTED_LABEL
 from tests.apiserver.controller import Controller, rendered, wait_for_config
 from tests.oauth.browser import Login, state
 from tests.oauth.remote import Remote
 from tests.oauth.world import TOKENS
 from tests.support.kube.kubectl import condition
-from tests.support.kube.manifests import mcp_server
+from tests.support.kube.manifests import agent_pod, mcp_server, secret
 from tests.support.processes import is_listening, pillion
 from tests.support.waiting import eventually, wait_until
 
@@ -77,6 +78,23 @@ def test_login_refresh_revocation_and_logout(namespace, remote, notes, controlle
     for token in remote.authority.tokens:
         assert token.access not in shown
         assert token.refresh not in shown
+
+
+def test_a_token_that_a_dead_controller_rendered_is_announced_to_pods(
+    namespace, remote, notes, controller
+):
+    namespace.apply(secret("tokens", {"access_token": remote.authority.issue("app").access}))
+    with controller():
+        wait_for_config(namespace, lambda config: "bearer" in config["servers"]["notes"])
+    # As a pod is left when the controller dies between the render and the nudge.
+    namespace.apply(agent_pod(labels={INJECTED_LABEL: "true"}))
+    revision = json.loads(namespace.secret("pillion-config")["config.json"])["revision"]
+
+    def is_nudged(pod):
+        return pod["metadata"]["annotations"].get(CONFIG_REVISION_ANNOTATION) == revision
+
+    with controller():
+        namespace.wait_for("pod", "agent", is_nudged)
 
 
 @pytest.mark.long

@@ -126,6 +126,9 @@ def test_one_login_serves_two_namespaces(cluster, chart, new_namespace, remote, 
         tokens = remote.authority.tokens
         token = wait_until(lambda: tokens[-1].expires_at > soon and tokens[-1], "a rotation")
         wait_until(lambda: home.secret("tokens")["access_token"] == token.access, "its storing")
+        for namespace in (home, guest):
+            calls = len(results(namespace))
+            wait_until(lambda n=namespace, c=calls: len(results(n)) > c + 1, "calls with it")
 
     before = len(remote.refreshes)
     rotate(2)
@@ -140,8 +143,6 @@ def test_one_login_serves_two_namespaces(cluster, chart, new_namespace, remote, 
     chart.kubectl.wait_ready(killed)
 
     for namespace in (home, guest):
-        calls = len(results(namespace))
-        wait_until(lambda n=namespace, c=calls: len(results(n)) > c + 1, "calls on the last token")
         assert {tuple(result) for result in results(namespace)} == {(False, "notes results for q")}
     assert len(remote.refreshes) - before >= ROTATIONS
     assert set(remote.refreshes.values()) == {1}

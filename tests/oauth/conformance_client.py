@@ -76,7 +76,7 @@ async def main(url):
         print(heard)
         command = re.search(r"pillion auth login[^`\"]*", heard)
         if not command or attempt == LOGINS:
-            return 1 if failure or command else 0
+            return 1 if failure or json.loads(heard).get("isError") else 0
         words = shlex.split(command[0])
         scopes = [word for flag, word in itertools.pairwise(words) if flag == "--scope"]
         started = await world.start(force="--force" in words, scopes=scopes)
