@@ -4,6 +4,8 @@ A line ends in CR, LF or CRLF, and a chunk may end anywhere, even between CR and
 ends an event. A line that starts with a colon is a comment. An id lasts until the next one.
 """
 
+import codecs
+from collections.abc import Iterator
 from typing import NamedTuple
 
 KEEP_ALIVE = b": keep-alive\n\n"
@@ -22,6 +24,19 @@ class Event(NamedTuple):
 def frame(data: bytes, name: bytes = b"message") -> bytes:
     """An event for `data`, which must be one line."""
     return b"".join((b"event: ", name, b"\ndata: ", data, b"\n\n"))
+
+
+def _line_ends(chunk: bytes) -> Iterator[tuple[int, int]]:
+    """Where each line ends and the next begins. Searching is far quicker than rewriting."""
+    cr, lf = chunk.find(b"\r"), chunk.find(b"\n")
+    while cr >= 0 or lf >= 0:
+        end = lf if cr < 0 or 0 <= lf < cr else cr
+        after = end + 2 if end == cr and lf == cr + 1 else end + 1
+        yield end, after
+        if 0 <= cr < after:
+            cr = chunk.find(b"\r", after)
+        if 0 <= lf < after:
+            lf = chunk.find(b"\n", after)
 
 
 class Parser:
@@ -49,17 +64,15 @@ class Parser:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        events, start = [], 0
-        if b"\r" in chunk:
-            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        while (end := chunk.find(b"\n", start)) >= 0:
+        events, start, view = [], 0, memoryview(chunk)
+        for end, after in _line_ends(chunk):
             line = self._line
-            line += chunk[start:end]
+            line += view[start:end]
             size = self._line_size + end - start
-            self._line, self._line_size, start = bytearray(), 0, end + 1
+            self._line, self._line_size, start = bytearray(), 0, after
             if event := self._end_line(line, size):
                 events.append(event)
-        self._line += chunk[start:]
+        self._line += view[start:]
         self._line_size += len(chunk) - start
         if self.pending > self._limit + EXCERPT_BYTES:
             del self._line[2 * EXCERPT_BYTES : -EXCERPT_BYTES]
@@ -67,9 +80,9 @@ class Parser:
 
     def _end_line(self, line: bytearray, size: int) -> Event | None:
         dropped = size - len(line)
-        if self._at_start:
-            self._at_start = False
-            line = line.removeprefix(b"\xef\xbb\xbf")
+        if self._at_start and line.startswith(codecs.BOM_UTF8):
+            del line[: len(codecs.BOM_UTF8)]
+        self._at_start = False
         if not line:
             return self._end_event()
         if line.startswith(b"data:") or line == b"data":

@@ -31,6 +31,7 @@ INTERNAL_ERROR = -32603
 Fields = dict[str, Raw]
 NULL = Raw(b"null")
 ABSENT = Raw()
+_VERSION = Raw(b'"2.0"')
 
 _T = TypeVar("_T")
 encode = msgspec.json.Encoder().encode
@@ -160,16 +161,21 @@ def strict_object(data: bytes | Raw, what: str, known: Container[str] = _KNOWN_K
         raise Malformed(f"{what} must be a JSON object") from None
     except (ValueError, RecursionError) as error:
         raise Malformed(f"{what} is not valid JSON: {error}", PARSE_ERROR) from None
-    if len(pairs) > MAX_KEYS:
+    fields = {key.text: value for key, value in pairs.items()}
+    if len(fields) != len(pairs) or not _KNOWN_KEYS.issuperset(fields):
+        _check_case([key.text for key in pairs], what, known)
+    return fields
+
+
+def _check_case(keys: list[str], what: str, known: Container[str]) -> None:
+    if len(keys) > MAX_KEYS:
         raise Malformed(f"{what} has more than {MAX_KEYS} keys")
-    fields, seen = {}, set()
-    for key, value in pairs.items():
-        text, folded = key.text, key.text.casefold()
-        if folded in seen or (folded != text and folded in known):
+    seen = set()
+    for key in keys:
+        folded = key.casefold()
+        if folded in seen or (folded != key and folded in known):
             raise Malformed(f"{what} has the key {folded[:80]!r} twice or in another letter case")
         seen.add(folded)
-        fields[text] = value
-    return fields
 
 
 def parse_from_agent(data: bytes) -> Message | list[Message]:
@@ -189,7 +195,7 @@ def parse_from_agent(data: bytes) -> Message | list[Message]:
 
 def _strict_message(data: bytes | Raw) -> Message:
     fields = strict_object(data, "The message")
-    if read(fields, "jsonrpc", str) != "2.0":
+    if fields.get("jsonrpc") != _VERSION:
         raise Malformed('The message needs "jsonrpc": "2.0"')
     identifier = fields.get("id", ABSENT)
     if identifier and not _ID.fullmatch(identifier):

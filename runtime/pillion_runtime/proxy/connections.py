@@ -6,6 +6,7 @@ One sweep over the connections finds those that have stalled, which spares every
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable
+from typing import cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -16,6 +17,28 @@ from pillion_runtime.proxy.http import MAX_HEADER_BYTES, Receive, Scope, Send
 STALL_SECONDS = 30.0
 # Longer than clients keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 120
+_JSON_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n"
+
+
+class _JoiningTransport:
+    """uvicorn writes a response's head and body apart, which wakes the client twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        elif data.startswith(_JSON_HEAD):
+            self._head = data
+        else:
+            self._transport.write(data)
 
 
 class Connection(HttpToolsProtocol):
@@ -25,7 +48,7 @@ class Connection(HttpToolsProtocol):
     _overhead = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, _JoiningTransport(transport)))
         self._awaited_since = self.loop.time()
         # Just past the limit, uvicorn answers 503. Well past it, not even headers are read.
         if len(self.connections) > 2 * (self.limit_concurrency or 0):

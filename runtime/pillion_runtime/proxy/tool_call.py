@@ -119,7 +119,7 @@ class ToolCall(Relay):
                 f"this pod may have {MAX_CALLS_PER_SERVER} calls to it in flight, "
                 f"of {MAX_BYTES_PER_SERVER >> 20} MiB together"
             )
-        tool = self._tool = await self.persist(self._find)
+        tool = self._tool = self._at_hand() or await self.persist(self._find)
         if tool.mirrored and self.inbound.client.is_modern:
             self._check_param_headers(tool)
         self._is_queued = True
@@ -135,6 +135,15 @@ class ToolCall(Relay):
             return await self.exchange({**self.inbound.params, "name": tool.name}, self._send)
         finally:
             limiter.leave()
+
+    def _at_hand(self) -> Tool | None:
+        """The usual case, which needs no word with the server."""
+        grant = self._service.grant
+        catalog = self.backend.upstream(self.inbound.client).catalogs.get(listing.TOOLS)
+        if catalog is None or (grant.depends_on_definitions and catalog.is_stale):
+            return None
+        tool = self._look_up(catalog)
+        return None if tool is None or grant.refusal(tool) else tool
 
     async def _find(self) -> Tool:
         upstream, grant = await self.upstream(), self._service.grant
