@@ -98,7 +98,7 @@ class Approvals:
 
     def _with(self, record: Record, change: Change) -> Record:
         if change.definition is None:
-            raise PillionError(f"{change.tool!r} cannot be approved: {_why_not_shown(change)}")
+            raise PillionError(refusal(change))
         if record.approved.get(change.tool) not in (change.approved_digest, change.digest):
             raise PillionError(
                 f"another version of {change.tool!r} was approved after yours was shown; "
@@ -136,7 +136,11 @@ def show(change: Change) -> None:
     click.echo()
 
 
+def refusal(change: Change) -> str:
+    return f"{change.tool!r} cannot be approved: {_why_not_shown(change)}"
+
+
 def _why_not_shown(change: Change) -> str:
     if change.digest is None:
-        return "its definition has a number or a character with no canonical JSON form"
+        return records.NO_DIGEST
     return "its definition is not stored, as the server's tools are too large for a ConfigMap"

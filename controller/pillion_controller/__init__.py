@@ -5,7 +5,7 @@ Decisions are pure functions over a `lookup.Lookup`, which files and the cluster
 them on files.
 
 `live` runs them on the cluster, through `kube`, `watching` and `mirror`, and wakes a `loop` when
-something that it read has changed. The loops are `configs`, `nudge`, `servers` (with `probes` and
-`tool_sync`) and `agent_status`. `leading` starts them once `leader` has the Lease, and `app` is the
-process. `oauth` and `pinning` are called through `hooks`.
+something that it read has changed. The loops are `configs`, `nudge`, `servers` (with `probes`,
+`catalogue` and `tool_sync`) and `agent_status`. `leading` starts them once `leader` has the Lease,
+and `app` is the process. `oauth` and `pinning` are called through `hooks`.
 """

@@ -11,6 +11,7 @@ from pillion_controller.resources.agent import Agent, AgentSpec, AgentTool
 from pillion_controller.resources.base import InvalidError
 from pillion_controller.resources.tool import Tool
 from pillion_controller.scope import Entry, NotShared, Scope
+from pillion_controller.tools import generator
 from pillion_core import config, headers, server_list
 from pillion_core.text import visible
 
@@ -118,7 +119,9 @@ def _bind(wanted: AgentTool, scope: Scope, lookup: Lookup) -> config.ToolRef | N
         raise _LeftOut("ServerNotShared", f": {error}") from None
     except Unresolved as error:
         raise _LeftOut("ServerNotFound", f": {error}") from None
-    return config.ToolRef(entry.server.name, spec.mcp.tool_name.strip())
+    # Space in a name that a user typed is a slip. In a server's own, it makes another tool.
+    bound = spec.mcp.tool_name
+    return config.ToolRef(entry.server.name, bound if generator(body) else bound.strip())
 
 
 def _headers(spec: AgentSpec, entry: Entry, namespace: str, lookup: Lookup) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What the leader runs. Each term starts from nothing but the API server's objects."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pillion_controller import metrics
@@ -8,6 +9,8 @@ from pillion_controller.agent_status import AgentStatuses
 from pillion_controller.configs import Configs
 from pillion_controller.events import Events
 from pillion_controller.hooks import Context
+from pillion_controller.kinds import NAMESPACE
+from pillion_controller.kube import Kube, KubeError
 from pillion_controller.live import Cluster
 from pillion_controller.loop import Loop
 from pillion_controller.nudge import Nudges
@@ -16,15 +19,59 @@ from pillion_controller.pinning import Reviewer
 from pillion_controller.servers import Servers
 from pillion_core import log
 
+_RECHECK_SECONDS = 2.0
+
 
 async def lead(context: Context, events: Events, login_api: str, synced: asyncio.Event) -> None:
+    """A listed namespace that was deleted took its Role along, and must not hold up the others."""
+    if not context.namespaces:
+        return await _serve(context, events, login_api, synced)
+    readable: tuple[str, ...] = ()
+    closed = list(context.namespaces)
+    log.info("waiting for the right to read a listed namespace", namespaces=closed)
+    opened = await _until_readable(context.kube, closed)
+    while True:
+        readable += opened
+        if closed := [namespace for namespace in closed if namespace not in opened]:
+            log.warning("leaving out namespaces that are gone or lack the Role", namespaces=closed)
+        async with asyncio.TaskGroup() as tasks:
+            work = tasks.create_task(
+                _serve(replace(context, namespaces=readable), events, login_api, synced)
+            )
+            opened = await _until_readable(context.kube, closed)
+            # Starting afresh spares the loops from ever seeing a namespace that is half read.
+            work.cancel()
+
+
+async def _until_readable(kube: Kube, namespaces: Sequence[str]) -> tuple[str, ...]:
+    """Those that the controller may read, as soon as there are any."""
+    while True:
+        try:
+            if found := tuple([name for name in namespaces if await _may_read(kube, name)]):
+                return found
+        except KubeError as error:
+            log.warning("cannot read a namespace", error=str(error))
+        await asyncio.sleep(_RECHECK_SECONDS)
+
+
+async def _may_read(kube: Kube, namespace: str) -> bool:
+    try:
+        await kube.get(NAMESPACE, "", namespace)
+    except KubeError as error:
+        if error.status != 403:
+            raise
+        return False
+    return True
+
+
+async def _serve(context: Context, events: Events, login_api: str, synced: asyncio.Event) -> None:
     context = replace(context, reprobe=lambda server: servers.probes.hurry(server.key))
     cluster = Cluster(context.kube, context.namespaces)
-    authorizer = Authorizer(context)
+    authorizer, reviewer = Authorizer(context), Reviewer(context)
     nudges = Nudges(cluster)
     configs = Configs(cluster, events, nudges)
     agents = AgentStatuses(cluster, configs, events)
-    servers = Servers(cluster, configs, events, context, authorizer, Reviewer(context), login_api)
+    servers = Servers(cluster, configs, events, context, authorizer, reviewer, login_api)
     leftovers = Loop("leftovers", configs.find_leftovers)
     for namespace in context.namespaces or [""]:
         leftovers.add((namespace, ""))
@@ -47,4 +94,5 @@ async def lead(context: Context, events: Events, login_api: str, synced: asyncio
     finally:
         metrics.LEADER.set(0)
         metrics.SERVERS.clear()
+        reviewer.close()
         await authorizer.close()

@@ -1,4 +1,4 @@
-"""Reads the API server's JSON, which may nest far deeper than Python can follow.
+"""JSON that may nest far deeper than Python can follow, or hold more values than memory can.
 
 A Tool's schema is free-form. One that is too deep must not stop the list or watch that it is in.
 """
@@ -12,9 +12,16 @@ from pillion_core import json_shape, wire
 
 # Leaves room for the deepest schema that a probe accepts, inside a Tool, inside a list.
 MAX_DEPTH = wire.MAX_DEPTH + 16
+# In a server's tools. Two bytes of JSON can take a hundred once decoded.
+MAX_VALUES = 500_000
 
 _TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|([\[{])|([\]}])')
 _decode = msgspec.json.Decoder(Json).decode
+
+
+def count_values(text: bytes) -> int:
+    """At least as many as the JSON holds. Punctuation in strings counts, which spares a parse."""
+    return sum(map(text.count, (b",", b"[", b"{")))
 
 
 def decode(data: bytes) -> Json:

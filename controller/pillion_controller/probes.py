@@ -5,23 +5,21 @@ Every server has a task of its own, so one that hangs delays no other.
 
 import asyncio
 import contextlib
-import json
 import random
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pillion_controller import metrics
 from pillion_controller.addresses import LoopbackRefused, is_loopback
+from pillion_controller.catalogue import TURNS, Catalogue, probe
 from pillion_controller.hooks import Authorizer, Context, Failure, Verdict
-from pillion_controller.kinds import Json, Key
+from pillion_controller.kinds import Key
 from pillion_controller.resources.duration import seconds
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_controller.status import NOT_PROBED, TOOL_LISTING_FAILED, Finding
 from pillion_core import config, log
 from pillion_core.errors import PillionError
 from pillion_core.upstream.errors import ListingFailed, UpstreamError
-from pillion_core.upstream.probe import probe
 
 SHORTEST_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0
@@ -39,14 +37,7 @@ _LOOPBACK = Failure(
 @dataclass(frozen=True)
 class Outcome:
     finding: Finding
-    # Compressed, since every server's listing is kept until its next probe.
-    packed: bytes | None = None
-
-    def tools(self) -> list[Json] | None:
-        if self.packed is None:
-            return None
-        listing: list[Json] = json.loads(zlib.decompress(self.packed))
-        return listing
+    catalogue: Catalogue | None = None
 
 
 @dataclass
@@ -57,7 +48,7 @@ class _Subject:
     stamp: object
     outcome: Outcome | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
-    attempt: asyncio.Task[list[Json] | UpstreamError] | None = None
+    attempt: asyncio.Task[Catalogue | UpstreamError] | None = None
     task: asyncio.Task[None] | None = None
 
 
@@ -78,6 +69,7 @@ class Probes:
         self._context, self._authorizer, self._concluded = context, authorizer, concluded
         self._subjects: dict[Key, _Subject] = {}
         self._slots = asyncio.Semaphore(_SLOTS)
+        self._turns = asyncio.Semaphore(TURNS)
 
     def latest(self, server: MCPServer, target: config.Server, stamp: object) -> Outcome | None:
         """Keeps the server probed. None until there is an outcome for this target and stamp."""
@@ -150,19 +142,20 @@ class Probes:
         finding = Finding(verdict.failure, None, verdict.authorization, verdict.note)
         if isinstance(result, UpstreamError):
             return Outcome(replace(finding, failure=verdict.failure or _failure(result)))
-        packed = zlib.compress(json.dumps(result).encode(), 1)
-        return Outcome(replace(finding, tool_count=len(result)), packed)
+        return Outcome(replace(finding, tool_count=result.count), result)
 
-    async def _probe(self, target: config.Server) -> list[Json] | UpstreamError:
+    async def _probe(self, target: config.Server) -> Catalogue | UpstreamError:
         await self._slots.acquire()
         with contextlib.ExitStack() as slot, metrics.PROBE_SECONDS.time():
             slot.callback(self._slots.release)
             slot.callback(asyncio.get_running_loop().call_later(_SLOT_SECONDS, slot.close).cancel)
+            result: Catalogue | UpstreamError
             try:
-                result: list[Json] | UpstreamError = await probe(target, self._context.guard)
+                result = await probe(target, self._context.guard, self._turns)
             except UpstreamError as error:
-                # Its traceback would keep the connection's buffers alive.
+                # Its traceback, and those of its causes, would keep what was read alive.
                 result = error.with_traceback(None)
+                result.__context__ = result.__cause__ = None
             except Exception as error:
                 log.bug("a probe failed", error, object=target.source)
                 result = UpstreamError("the controller met an internal error; see its log")
@@ -170,7 +163,7 @@ class Probes:
         return result
 
     async def _assess(
-        self, server: MCPServer, target: config.Server, result: list[Json] | UpstreamError
+        self, server: MCPServer, target: config.Server, result: Catalogue | UpstreamError
     ) -> Verdict:
         try:
             error = result if isinstance(result, UpstreamError) else None

@@ -47,7 +47,7 @@ def imports(lookup: Lookup, namespace: str) -> tuple[list[Key], list[str]]:
     """What the namespace's annotation asks for, and a sentence for each part that is left out."""
     metadata = (lookup.get(NAMESPACE, "", namespace) or {}).get("metadata", {})
     written = (metadata.get("annotations") or {}).get(IMPORT_ANNOTATION, "")
-    items = list(dict.fromkeys(filter(None, re.split(r"\s*[,\n]\s*", written.strip()))))
+    items = list(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,\n]", written)))))
     keys, problems = [], []
     for item in items[:MAX_IMPORTS]:
         owner, _, name = (part.strip() for part in item.partition("/"))

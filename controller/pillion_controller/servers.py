@@ -1,8 +1,9 @@
 """The MCPServer loop: resolve, have it probed, then write its Tools and its status."""
 
+import asyncio
+import contextlib
 import functools
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
 
 from pillion_controller import metrics, resolve, status
 from pillion_controller.configs import Configs
@@ -20,8 +21,10 @@ from pillion_controller.status import Finding
 from pillion_controller.tool_sync import ToolSync
 from pillion_core import config
 from pillion_core.errors import PillionError
+from pillion_core.text import without_userinfo
 
 _RETRY_TOOLS_SECONDS = 15.0
+_RETRY_TURN_SECONDS = 1.0
 # Token endpoints can hang, and must not keep each other's tokens from being refreshed.
 _CONCURRENT_REFRESHES = 1000
 
@@ -50,6 +53,7 @@ class Servers:
         self.tokens = Loop("tokens", self._maintain, _CONCURRENT_REFRESHES)
         self.probes = Probes(context, authorizer, self.loop.add)
         self.tools = ToolSync(cluster, self.loop.add)
+        self._large_catalogue = asyncio.Lock()
         self._mirror = cluster.mirrors[MCP_SERVER]
         self._mirror.listeners.append(self._changed)
         configs.listeners[MCP_SERVER] = self.loop.add
@@ -79,6 +83,7 @@ class Servers:
 
         found = await self._cluster.read(self.loop, key, functools.partial(_resolve, server))
         finding: Finding | None = None
+        retry = None
         if isinstance(found.result, Failure):
             self.probes.stop(key)
             authorization = server.status.authorization if server.spec.authorization else None
@@ -86,18 +91,24 @@ class Servers:
         else:
             stamp = server.metadata.uid, server.metadata.generation, found.tokens
             if outcome := self.probes.latest(server, found.result, stamp):
-                finding = await self._follow(server, outcome)
+                is_large = outcome.catalogue and outcome.catalogue.is_large
+                if is_large and self._large_catalogue.locked():
+                    # To wait here would take the loop's room from every other server.
+                    retry = _RETRY_TURN_SECONDS
+                else:
+                    async with self._large_catalogue if is_large else contextlib.nullcontext():
+                        finding = await self._follow(server, outcome)
         if not server.spec.pillion.tools.pin:
             self._reviewer.forget(key)
         await self._publish(body, found.shown_address, finding)
         reason = finding and finding.failure and finding.failure.reason
-        return _RETRY_TOOLS_SECONDS if reason == status.TOOL_CREATION_FAILED else None
+        return _RETRY_TOOLS_SECONDS if reason == status.TOOL_CREATION_FAILED else retry
 
     async def _follow(self, server: MCPServer, outcome: Outcome) -> Finding:
         """Brings the Tools in line with a listing. After a failed probe they stay as they are."""
-        listing = outcome.tools()
-        if listing is None:
+        if outcome.catalogue is None:
             return outcome.finding
+        listing = outcome.catalogue.tools()
         try:
             pinned = server.spec.pillion.tools.pin
             states = await self._reviewer.review(server, listing) if pinned else {}
@@ -133,7 +144,12 @@ class Servers:
         if body is None or is_deleted(body) or not body.get("spec", {}).get("authorization"):
             self._cluster.forget(self.tokens, key)
             return None
-        server = MCPServer.parse(body)
+        try:
+            server = MCPServer.parse(body)
+        except InvalidError:
+            # Its status says so, and only an edit can help.
+            self._cluster.forget(self.tokens, key)
+            return None
         found = await self._cluster.read(self.tokens, key, functools.partial(_resolve, server))
         if isinstance(found.result, Failure):
             return None
@@ -151,7 +167,7 @@ def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
         url = resolve.address(server, lookup)
     except Unresolved as error:
         return _Resolution(None, Failure("AddressResolutionFailed", str(error)))
-    shown = "<redacted>" if resolve.has_secret_address(server) else _without_password(url)
+    shown = "<redacted>" if resolve.has_secret_address(server) else without_userinfo(url)
     try:
         target = resolve.server(server, lookup)
     except Unresolved as error:
@@ -159,11 +175,6 @@ def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
     reference = server.spec.authorization and server.spec.authorization.token_secret_ref
     tokens = lookup.get(SECRET, server.metadata.namespace, reference.name) if reference else None
     return _Resolution(shown, target, tokens and tokens.get("data", {}))
-
-
-def _without_password(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _availability(body: Json) -> str:

@@ -29,7 +29,7 @@ class ToolSync:
         """Makes the server's Tools match the listing. Returns what was refused, if anything."""
         key = server.namespace, server.name
         taken = self._mirror.names(server.namespace)
-        plan = tools.plan(server, listing[: tools.MAX_TOOLS], states, self._owned(key), taken)
+        plan = tools.plan(server, listing, states, self._owned(key), taken)
         writes: list[tuple[Json, Callable[[], Awaitable[object]]]] = [
             *((old, functools.partial(self._delete, old)) for old in plan.delete),
             *((new, functools.partial(self._update, old, new)) for old, new in plan.update),
@@ -46,9 +46,7 @@ class ToolSync:
                 # A quota or a broken admission webhook would refuse the rest too.
                 if error.status in (403, 500):
                     break
-        if len(listing) > tools.MAX_TOOLS:
-            refused.append(f"only the first {tools.MAX_TOOLS} tools of a server get a Tool")
-        return refused[0] if refused else None
+        return refused[0] if refused else plan.shortfall
 
     async def remove(self, server: Key) -> None:
         # The garbage collector would too, but it can take half a minute to learn of a new CRD.

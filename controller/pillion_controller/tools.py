@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from pillion_controller.kinds import MCP_SERVER, Json
 from pillion_controller.resources.base import NAME_PATTERN, Metadata
-from pillion_controller.resources.tool import ToolStatus
+from pillion_controller.resources.tool import MAX_TOOL_NAME, ToolStatus
 
 SERVER_LABEL = "mcp/server"
 # The tool that a Tool was made for, so that an edit of its spec can be undone.
@@ -30,6 +30,8 @@ class Plan:
     # Each is a Tool's outline and what it should be.
     update: list[tuple[Json, Json]] = field(default_factory=list)
     delete: list[Json] = field(default_factory=list)
+    # Why some tools get no Tool.
+    shortfall: str | None = None
 
 
 def outline(tool: Json) -> Json:
@@ -65,8 +67,16 @@ def plan(
     taken: Container[str],
 ) -> Plan:
     """`owned` are the outlines of the server's Tools, and `taken` the names of all Tools."""
-    listed = {tool["name"]: tool for tool in _storable(listing)}
     result, existing = Plan(), {}
+    fitting = [tool for tool in listing if len(tool["name"]) <= MAX_TOOL_NAME]
+    if len(fitting) < len(listing):
+        result.shortfall = f"a tool with a name of over {MAX_TOOL_NAME} characters gets no Tool"
+    if len(fitting) > MAX_TOOLS:
+        result.shortfall = f"only {MAX_TOOLS} tools of a server get a Tool"
+        # A newcomer must not push out a Tool that an Agent may list.
+        served = {old["metadata"]["tool"] for old in owned}
+        fitting = sorted(fitting, key=lambda tool: tool["name"] not in served)[:MAX_TOOLS]
+    listed = {tool["name"]: tool for tool in map(_storable, fitting)}
     for old in sorted(owned, key=lambda old: old["metadata"]["name"]):
         bound = old["metadata"]["tool"]
         if bound in listed and bound not in existing:
@@ -106,10 +116,10 @@ def names(server: str, tools: Collection[str], taken: Container[str]) -> dict[st
     return chosen
 
 
-def _storable(listing: Sequence[Json]) -> list[Json]:
+def _storable(tool: Json) -> Json:
     """Without the half characters and infinite numbers that the API server would change."""
-    text = json.dumps(listing, ensure_ascii=False).encode(errors="replace")
-    storable: list[Json] = json.loads(text, parse_constant=lambda _: None)
+    text = json.dumps(tool, ensure_ascii=False).encode(errors="replace")
+    storable: Json = json.loads(text, parse_constant=lambda _: None)
     return storable
 
 
@@ -160,6 +170,6 @@ def _essence(outlined: Json) -> tuple[object, ...]:
 
 
 def _digest(spec: Json) -> str:
-    # The API server stores 1.0 as 1, and an integer past 64 bits as a double.
-    doubles = json.loads(json.dumps(spec), parse_int=float)
+    # The API server stores 1.0 as 1, -0.0 as 0, and an integer past 64 bits as a double.
+    doubles = json.loads(json.dumps(spec), parse_int=float, parse_float=lambda n: float(n) + 0.0)
     return hashlib.sha256(json.dumps(doubles, sort_keys=True).encode()).hexdigest()[:20]

@@ -28,6 +28,7 @@ from tests.support.waiting import wait_until
 def docs():
     # The API server stores these numbers and nulls in another form than it is given them.
     schema = {"type": "object", "maximum": 2**64, "minimum": 1.0, "default": None, "x": [None, {}]}
+    schema["exclusiveMinimum"] = -0.0
     with ToolServer("get_page") as server:
         server.offered["search"] = {"inputSchema": schema, "description": "<\u2028\U0001f50e>"}
         yield server
@@ -42,20 +43,36 @@ def rotate(namespace, key):
     wait_for_config(namespace, lambda it: key in str(it["servers"].get("docs")))
 
 
+def grant_role(namespace, user):
+    """Gives the chart's Role in one namespace to another's default ServiceAccount."""
+    for role in template({"namespaces": [namespace.namespace]}, "--skip-tests"):
+        if role["metadata"].get("namespace") == namespace.namespace:
+            for subject in role.get("subjects", []):
+                subject.update(name="default", namespace=user.namespace)
+            assert role["kind"] in ("Role", "RoleBinding")
+            namespace.apply(role)
+
+
 def holder(kubectl):
     return kubectl.within(SYSTEM).get("lease", "pillion-controller")["spec"]["holderIdentity"]
+
+
+def test_a_listed_namespace_without_its_role_holds_up_no_other(cluster, new_namespace):
+    served, late = new_namespace(), new_namespace()
+    grant_role(served, served)
+    flags = [f"--namespace={name}" for name in ("deleted", late.namespace, served.namespace)]
+    with Controller(cluster.kubeconfig_for(served.namespace, "default"), *flags):
+        wait_until(lambda: rendered(served), "the config")
+        assert rendered(late) is None
+        grant_role(late, served)
+        wait_until(lambda: rendered(late), "the late config")
 
 
 def test_with_only_roles_it_serves_the_listed_namespaces_and_at_rest_writes_nothing(
     cluster, new_namespace, docs
 ):
     listed, other = new_namespace(inject=None), new_namespace()
-    for role in template({"namespaces": [listed.namespace]}, "--skip-tests"):
-        if role["metadata"].get("namespace") == listed.namespace:
-            for subject in role.get("subjects", []):
-                subject.update(name="default", namespace=listed.namespace)
-            assert role["kind"] in ("Role", "RoleBinding")
-            listed.apply(role)
+    grant_role(listed, listed)
     start = [cluster.kubeconfig_for(listed.namespace, "default"), f"--namespace={listed.namespace}"]
     outside = mcp_server("outside")
     outside["spec"]["address"]["valueFrom"]["serviceRef"]["namespace"] = other.namespace

@@ -7,8 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pillion_controller.hooks import Context
 from pillion_controller.pinning import record as records
+from pillion_controller.pinning.reviewer import PENDING, Reviewer
+from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core.digest import digest
+from tests.support.kube.manifests import mcp_server
 
 
 def tool(name="search", description="Search.", **more):
@@ -118,9 +122,11 @@ def test_a_record_that_cannot_be_read_is_an_error_and_no_fresh_start(change, cau
         records.load({**config_map(records.Record({})), **change})
 
 
-@pytest.mark.parametrize("kind", ["junk", "too large"])
+@pytest.mark.parametrize("kind", ["junk", "too large", "too many values"])
 def test_broken_definitions_do_not_touch_the_approvals(kind):
     huge = json.dumps({"sha256:ab": {"name": " " * records.MAX_DEFINITIONS_BYTES}}).encode()
+    if kind == "too many values":
+        huge = json.dumps({"sha256:ab": {"name": [[[]]] * 200_000}}).encode()
     packed = b"junk" if kind == "junk" else gzip.compress(huge, 1)
     written = config_map(records.observe(None, [tool()]))
     written["binaryData"][records.DEFINITIONS_KEY] = base64.b64encode(packed).decode()
@@ -132,3 +138,31 @@ def test_the_longest_server_names_get_valid_and_distinct_records():
     names = {records.record_name("a" * 226 + "." + "b" * 25 + end) for end in "xy"}
     assert len(names) == 2
     assert all(len(name) <= 253 and ".-" not in name for name in names)
+
+
+def test_the_legacy_wrapper_of_an_output_schema_is_no_change():
+    inner = {"type": "array"}
+    wrapped = {"type": "object", "properties": {"result": inner}, "required": ["result"]}
+    record = stored(records.observe(None, [tool(outputSchema=wrapped)]))
+    assert records.observe(record, [tool(outputSchema=inner)]).pending == {}
+    assert records.definition_of(record, record.approved["search"]) == tool(outputSchema=inner)
+
+
+class EmptyApi:
+    async def get(self, *_):
+        return None
+
+    async def create(self, kind, body):
+        return body
+
+
+async def test_a_case_twin_says_that_it_cannot_be_approved_and_only_a_leader_counts_it():
+    reviewer = Reviewer(Context(EmptyApi(), lambda *_, **__: None, None))
+    server = MCPServer.parse(mcp_server("docs"))
+    states = await reviewer.review(server, [tool(Description="Other."), tool("plain")])
+    assert list(states) == ["search"]
+    assert "cannot be approved" in states["search"].message
+    assert "letter case" in states["search"].message
+    assert [sample.value for sample in PENDING.collect()[0].samples] == [1]
+    reviewer.close()
+    assert PENDING.collect()[0].samples == []

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 import pytest
 
 from pillion_controller import probes
+from pillion_controller.catalogue import Catalogue
 from pillion_controller.hooks import Context, Verdict
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core.config import Server
@@ -35,7 +36,10 @@ async def outcome(monkeypatch, authorizer):
     running = probes.Probes(Context(None, None, None), authorizer, lambda key: None)
 
     async def conclude(probe, stamp=1):
-        monkeypatch.setattr(probes, "probe", probe)
+        async def listing(target, guard, turns):
+            return Catalogue.of({tool["name"]: tool for tool in await probe(target, guard)})
+
+        monkeypatch.setattr(probes, "probe", listing)
         return await eventually(lambda: running.latest(SERVER, TARGET, stamp))
 
     monkeypatch.setattr(probes, "SHORTEST_PAUSE", 0.01)
@@ -64,7 +68,7 @@ async def test_a_result_from_before_a_new_token_is_not_published(outcome, author
         return listings.pop()
 
     authorizer.verdicts = [Verdict(again=True)]
-    assert (await outcome(probe)).tools() == [{"name": "with the new token"}]
+    assert (await outcome(probe)).catalogue.tools() == [{"name": "with the new token"}]
 
 
 async def test_a_change_cuts_a_hanging_probe_short(outcome):
@@ -75,7 +79,7 @@ async def test_a_change_cuts_a_hanging_probe_short(outcome):
         await asyncio.Future()
 
     async def answer(target, guard):
-        return [{"name": "half a pair: \ud800"}]
+        return [{"name": "search"}]
 
     first = asyncio.create_task(outcome(hang))
     await started.wait()

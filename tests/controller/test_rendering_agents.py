@@ -2,7 +2,8 @@
 
 import pytest
 
-from pillion_controller import render
+from pillion_controller import render, scope, tools
+from pillion_controller.resources.base import Metadata
 from pillion_core.config import InlineServer, ToolRef
 from tests.controller.files import Objects
 from tests.controller.objects import agent, core, override, resource, tool, with_metadata
@@ -186,3 +187,17 @@ def test_an_agent_cannot_reroute_a_shared_credential():
     manifest = agent("a", "find", overrides=[override({"Host": "elsewhere"})])
     _, rendering = servers(importing("platform/notion"), shared(), tool("find", "notion"), manifest)
     assert rendering.agents[0].entry.tools == ()
+
+
+def test_a_generated_tool_with_space_in_its_name_does_not_grant_its_neighbour():
+    [made] = tools.plan(
+        Metadata(name="docs", namespace="team"), [{"name": "add "}], {}, [], ()
+    ).create
+    generated = {"kind": "Tool", **tools.outline(made)}
+    resolved = resolve(agent("a", made["metadata"]["name"]), generated)
+    assert resolved.entry.tools == (ToolRef("docs", "add "),)
+
+
+def test_an_import_annotation_of_the_largest_size_is_read():
+    found = scope.imports(Objects(importing("a" + " " * 250_000 + "b, platform/notion")), "team")
+    assert found[0] == [("platform", "notion")]

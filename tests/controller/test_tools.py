@@ -93,3 +93,24 @@ def test_whatever_a_server_sends_makes_a_valid_tool():
         assert len(Tool.parse(tool).metadata.labels["mcp/server"]) <= 63
         assert len(json.dumps(tool, allow_nan=False, ensure_ascii=False).encode()) < 50_000
     assert apply(made, listing, long_name)[1] == tools.Plan()
+
+
+def test_a_name_that_no_tool_can_hold_is_never_sent_to_the_api_server():
+    made, plan = apply({}, listed(["a", "x" * 1025]))
+    assert list(made) == ["docs-a"]
+    assert "1024 characters" in plan.shortfall
+
+
+def test_past_the_limit_a_newcomer_pushes_out_no_tool(monkeypatch):
+    monkeypatch.setattr(tools, "MAX_TOOLS", 2)
+    made, _ = apply({}, listed("bc"))
+    after, plan = apply(made, listed("abc"))
+    assert after == made
+    assert "only 2 tools" in plan.shortfall
+
+
+def test_a_negative_zero_stored_as_zero_is_no_change():
+    listing = [{"name": "a", "inputSchema": {"minimum": -0.0}}]
+    made, _ = apply({}, listing)
+    made["docs-a"]["spec"]["inputSchema"]["minimum"] = 0
+    assert apply(made, listing)[1] == tools.Plan()

@@ -56,12 +56,15 @@ def _with_digest(waiting: list[Change], digest: str) -> list[Change]:
 def _ask(waiting: list[Change], diff_command: str) -> list[Change]:
     from pillion_cli import approvals
 
+    # One that cannot be approved must not stand in the way of the rest.
+    if not (approvable := [change for change in waiting if change.definition]):
+        raise PillionError(approvals.refusal(waiting[0]))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise PillionError(f"you have not been shown these changes; run `{diff_command}` first")
     for change in waiting:
         approvals.show(change)
     click.confirm("Approve?", abort=True)
-    return waiting
+    return approvable
 
 
 def _report(review: Approvals, chosen: list[Change], offered: set[str | None]) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 
 import msgspec
 
+from pillion_controller.nesting import MAX_VALUES, count_values
 from pillion_core import digest
 from pillion_core.errors import PillionError
 
@@ -28,6 +29,11 @@ DEFINITIONS_KEY = "definitions.json.gz"
 # A ConfigMap holds 1 MiB.
 MAX_STORED_BYTES = 1000 << 10
 MAX_DEFINITIONS_BYTES = 16 << 20
+# Why a tool has no digest, and so can never be approved.
+NO_DIGEST = (
+    "its definition is ambiguous: it has a number or a character with no canonical JSON form, "
+    "or a key that differs from a pinned one only in letter case"
+)
 
 Definition = dict[str, Any]
 
@@ -40,7 +46,7 @@ class RecordError(PillionError):
 class Record:
     # Tool name to digest. A tool that the server no longer lists stays.
     approved: dict[str, str]
-    # What the server lists now and nobody approved. None: it has no canonical form.
+    # What the server lists now and nobody approved. None: it has no digest.
     pending: dict[str, str | None] = field(default_factory=dict)
     # By digest. Some may be missing, for lack of room.
     definitions: dict[str, Definition] = field(default_factory=dict, compare=False)
@@ -79,7 +85,7 @@ def approve(record: Record, definition: Definition) -> Record:
     """Approves this very definition, whatever the server lists by now."""
     name, accepted = definition["name"], digest.digest(definition)
     if accepted is None:
-        raise RecordError(f"the tool {name!r} has no canonical form")
+        raise RecordError(f"{name!r} cannot be approved: {NO_DIGEST}")
     return replace(
         record,
         approved={**record.approved, name: accepted},
@@ -109,7 +115,7 @@ def load(config_map: Mapping[str, Any]) -> Record:
         text = zlib.decompressobj(wbits=31).decompress(
             base64.b64decode(packed), MAX_DEFINITIONS_BYTES
         )
-        definitions = msgspec.json.decode(text, type=dict[str, Definition])
+        definitions = msgspec.json.decode(text, type=dict[str, Definition]) if _fits(text) else {}
     except (ValueError, zlib.error, RecursionError):
         # The next discovery stores the current ones again.
         definitions = {}
@@ -141,11 +147,15 @@ def _pack(record: Record, room: int) -> bytes:
     kept = sorted(texts, key=lambda key: (key not in under_review, len(texts[key]), key))
     while True:
         text = "{" + ",".join(f"{json.dumps(key)}:{texts[key]}" for key in kept) + "}"
-        if len(text) <= MAX_DEFINITIONS_BYTES:
-            packed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
+        if _fits(data := text.encode()):
+            packed = gzip.compress(data, compresslevel=6, mtime=0)
             if len(packed) <= room:
                 return packed
         kept = kept[: len(kept) * 3 // 4]
+
+
+def _fits(definitions: bytes) -> bool:
+    return len(definitions) <= MAX_DEFINITIONS_BYTES and count_values(definitions) <= MAX_VALUES
 
 
 def _pins(config_map: Mapping[str, Any]) -> _Pins:

@@ -1,5 +1,6 @@
 """Compares what a pinned server lists with its approvals, and reports the difference."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -32,8 +33,9 @@ class Reviewer:
     async def review(self, server: MCPServer, tools: list[Json]) -> Mapping[str, ToolStatus]:
         namespace, name = server.key
         stored = await self._context.kube.get(CONFIG_MAP, namespace, records.record_name(name))
-        before = records.load(stored) if stored else None
-        after = records.observe(before, tools)
+        # In a thread, since a large listing takes seconds, and renders and the Lease cannot wait.
+        before = await asyncio.to_thread(records.load, stored) if stored else None
+        after = await asyncio.to_thread(records.observe, before, tools)
         if before is None or after != before or records.lacks_definitions(before, after):
             await self._store(server, stored, after)
         self._announce(server, before, after)
@@ -46,10 +48,15 @@ class Reviewer:
         with contextlib.suppress(KeyError):
             PENDING.remove("/".join(key))
 
+    def close(self) -> None:
+        """A replica that no longer leads must not go on reporting what it last saw."""
+        for key in list(self._waiting):
+            self.forget(key)
+
     async def _store(self, server: MCPServer, stored: Json | None, record: Record) -> None:
         """Both writes are conditional, so an approval made meanwhile is never overwritten."""
         namespace, name = server.key
-        content = records.content(record)
+        content = await asyncio.to_thread(records.content, record)
         if stored is None:
             labels = {records.LABEL: "true"}
             metadata = {"namespace": namespace, "name": records.record_name(name), "labels": labels}
@@ -74,6 +81,8 @@ class Reviewer:
 def _status(server: MCPServer, record: Record, tool: str) -> ToolStatus:
     cause = "Its definition has changed" if tool in record.approved else "It is new"
     message = f"{cause}, so it is withheld until approved; {_advice(server)}"
+    if record.pending[tool] is None:
+        message = f"It is withheld and cannot be approved, since {records.NO_DIGEST}"
     return ToolStatus(state=records.PENDING_STATE, message=message)
 
 

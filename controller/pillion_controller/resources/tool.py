@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from pillion_controller.resources.base import Lenient, Model, Name, OptionalNamespace, Resource
 
+MAX_TOOL_NAME = 1024
 _NEEDS_MCP = "a Tool of type mcp needs the field mcp"
 
 
@@ -19,7 +20,7 @@ class ServerRef(Model):
 class McpBinding(Model):
     mcp_server_ref: ServerRef
     """The server that has the tool."""
-    tool_name: Annotated[str, Field(min_length=1, max_length=1024)]
+    tool_name: Annotated[str, Field(min_length=1, max_length=MAX_TOOL_NAME)]
     """The server's own name for the tool."""
 
 

@@ -14,17 +14,21 @@ from pillion_core.upstream.network import Guard, Network
 async def probe(server: Server, guard: Guard | None = None) -> list[dict[str, Any]]:
     """The server's tools. `guard` sees each address before a connection is made to it."""
     async with Network(guard) as network:
-        link = await connect(Channel(network, server, credentials(server)))
-        try:
-            found = await listing.fetch(link, listing.TOOLS)
-        except UpstreamError as error:
-            if _wants_login(error):
-                raise
-            raise ListingFailed(str(error)) from None
-        finally:
-            await link.close()
+        found = await visit(Channel(network, server, credentials(server)))
     tools: list[dict[str, Any]] = wire.plain(list(found.items.values()))
     return tools
+
+
+async def visit(channel: Channel) -> listing.Listing:
+    link = await connect(channel)
+    try:
+        return await listing.fetch(link, listing.TOOLS)
+    except UpstreamError as error:
+        if _wants_login(error):
+            raise
+        raise ListingFailed(str(error)) from None
+    finally:
+        await link.close()
 
 
 def _wants_login(error: UpstreamError) -> bool:
