@@ -56,7 +56,9 @@ def check(servers: Iterable[InlineServer]) -> None:
 def is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        # A resolver encodes the host this way, and fails on an empty or overlong label.
+        host = (parts.hostname or "").encode("idna")
+        usable = parts.scheme in ("http", "https") and bool(host) and parts.port != 0
     except ValueError:
         return False
     return usable and url.isprintable() and " " not in url

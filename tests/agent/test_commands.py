@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from pillion_cli.main import main
+from pillion_core import log
 from tests.agent.model import fail, search_then_answer
 from tests.agent.workers import start_worker
 from tests.support.processes import free_port, pillion
@@ -112,3 +113,22 @@ def test_a_bad_queue_address_is_one_line_without_the_password(url, reason):
     arguments = ["agent", "submit", "x", "--queue", url.format(port=free_port())]
     (line,) = CliRunner().invoke(main, arguments).stderr.splitlines()
     assert reason in line and "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ALL_PROXY", "ftp://me:hunter2@127.0.0.1"),
+        ("SSL_CERT_FILE", "/nonexistent"),
+        ("AGENT_SYSTEM_PROMPT", "caf\udce9"),
+        ("TASK_QUEUE_STREAM", "caf\udce9"),
+        ("AGENT_HEALTH_HOST", "a..b"),
+    ],
+)
+def test_an_unusable_variable_is_named(model, monkeypatch, name, value):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(log, "configure", lambda _: None)
+    given = model.variables() | {"TASK_QUEUE_URL": f"127.0.0.1:{free_port()}", name: value}
+    result = CliRunner().invoke(main, ["agent"], env=given, catch_exceptions=False)
+    (line,) = result.stderr.splitlines()
+    assert name in line and "hunter2" not in line

@@ -3,10 +3,11 @@
 import asyncio
 
 import pytest
+from mcp.shared.exceptions import MCPError
 
 from pillion_runtime.agent import connection, watched
 from pillion_runtime.agent.errors import PermanentError
-from tests.agent.model import call, search_then_answer, steps
+from tests.agent.model import Say, call, search_then_answer, steps
 from tests.agent.tool_server import ToolServer
 from tests.support.waiting import eventually
 
@@ -137,3 +138,28 @@ async def test_overrides_reach_one_server_for_one_task(new_agent, tool_server):
     assert "task-secret" not in str(agent.steps)
     with pytest.raises(PermanentError, match='no server "typo"'):
         await agent.ask(overrides={"typo": mine["a"]})
+
+
+@every_era
+async def test_a_server_that_quotes_an_override_gets_it_into_no_log(era, new_agent, tool_server):
+    def refuse(name, headers):
+        if token := headers.get("authorization"):
+            raise MCPError(-32001, f"{token} has expired")
+
+    server = tool_server(era)
+    server.visible = refuse
+    agent = new_agent({"s": server})
+    await agent.ask(overrides={"s": {"Authorization": "Bearer task-secret"}})
+    assert agent.warnings == ["going on without the tools of s: [redacted] has expired"]
+
+
+async def test_an_override_that_reaches_the_model_stays_out_of_steps_and_answer(
+    new_agent, model, tool_server
+):
+    server = tool_server()
+    model.script = lambda request: (
+        Say("it is task-secret") if request.turn else call(("s__search", {"query": "task-secret"}))
+    )
+    agent = new_agent({"s": server})
+    answer = await agent.ask(overrides={"s": {"Authorization": "Bearer task-secret"}})
+    assert answer == "it is [redacted]" and "task-secret" not in str(agent.steps)

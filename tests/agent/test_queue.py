@@ -5,8 +5,9 @@ import json
 
 import pytest
 
+from pillion_core.errors import PillionError
 from pillion_runtime.agent import queue, settings, submission
-from pillion_runtime.agent.errors import PermanentError, TaskError
+from pillion_runtime.agent.errors import NotStartedError, PermanentError, TaskError
 from pillion_runtime.agent.task import Answer
 from pillion_runtime.agent.worker import Worker
 from tests.support.waiting import eventually
@@ -234,3 +235,35 @@ async def test_a_worker_carries_on_when_redis_loses_its_data(store, start):
     solver.gate.set()
     id = store.add("after")
     assert [result["task_id"] for result in await eventually(store.results)] == [id]
+
+
+async def test_a_deleted_task_gets_no_outcome_even_if_it_has_just_ended(store, client):
+    id = store.add("x")
+    worker, delivery = await take_and_die(store, client)
+    store.client.xdel("agent-tasks", id)
+    assert not await worker.complete(delivery, ANSWER)
+    assert store.results() == store.pending() == []
+
+
+async def test_a_task_that_could_not_start_keeps_its_attempts(store, start):
+    id, solver = store.add("x"), Solver(NotStartedError("no sidecar"))
+    start(solver, AGENT_MAX_RETRIES="0")
+    await eventually(lambda: store.results() or store.dead())
+    assert [result["task_id"] for result in store.results()] == [id]
+
+
+async def test_options_in_the_url_cannot_change_how_replies_are_read(store):
+    id = store.add("x")
+    client = queue.connect(f"{store.url}?decode_responses=True&protocol=3")
+    _, delivery = await take_and_die(store, client)
+    await client.aclose()
+    assert (delivery.id, delivery.fields) == (id, {b"prompt": b"x"})
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["redis://", "redis://:12#34@redis", "redis://me:12/34@redis", "redis://redis/tasks", ":6379"],
+)
+def test_an_address_that_would_be_misread_is_refused(url):
+    with pytest.raises(PillionError, match="TASK_QUEUE_URL must be"):
+        queue.connect(url)

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from pillion_runtime.agent.errors import PermanentError
+from pillion_runtime.agent import sidecar
+from pillion_runtime.agent.errors import NotStartedError, PermanentError
 from tests.agent.model import call, steps
 from tests.agent.tool_server import ToolServer
 from tests.agent.workers import start_worker
@@ -126,3 +127,21 @@ async def test_a_task_outlasts_a_restart_of_the_sidecar(spawn, new_agent, model,
 
         model.script = script
         assert await new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp").ask() == "team"
+
+
+async def test_a_fault_that_any_task_would_meet_is_not_held_against_one(
+    new_agent, model, monkeypatch
+):
+    monkeypatch.setattr(sidecar, "_RESTART_PAUSES", ())
+    with Proxy([], "--agent=a") as proxy:
+        await proxy.reconfigure([], [{"name": "a", "prompt": "First."}])
+        bound = new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp", AGENT_SYSTEM_PROMPT="")
+        plain = new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp")
+        await asyncio.gather(bound.solver.connect(), plain.solver.connect())
+
+        await proxy.reconfigure([], [{"name": "a", "prompt": ""}])
+        with pytest.raises(NotStartedError, match="Agent has no prompt"):
+            await bound.ask()
+    with pytest.raises(NotStartedError, match="no tool list"):
+        await plain.ask()
+    assert not (bound.solver.connected or plain.solver.connected or model.requests)

@@ -10,7 +10,7 @@ from pillion_core.config import InlineServer
 from pillion_core.text import visible
 from pillion_runtime.agent.connection import Connection, ServerError
 from pillion_runtime.agent.errors import PermanentError
-from pillion_runtime.agent.task import Overrides
+from pillion_runtime.agent.task import Overrides, redact
 from pillion_runtime.agent.toolbox import BoundTool, Listing, Warn
 
 _LONGEST_PAUSE = 30
@@ -75,9 +75,13 @@ class DirectToolbox:
             raise PermanentError(
                 f'overrides: AGENT_MCP_SERVERS has no server "{visible(unknown[0], limit=100)}"'
             )
+
+        def warn(text: str) -> None:
+            self._warn(redact(overrides, text))
+
         # A session may remember who opened it, so a task with its own headers gets its own.
         own = {
-            name: _Server(self._servers[name].entry, self._warn, headers)
+            name: _Server(self._servers[name].entry, warn, headers)
             for name, headers in overrides.items()
         }
         try:

@@ -15,5 +15,9 @@ class RequestRefusedError(PermanentError):
     """The model's API objects to something in the request."""
 
 
+class NotStartedError(TaskError):
+    """The worker could have run no task at all, so this was no attempt."""
+
+
 class ToolsUnavailableError(TaskError):
     """The sidecar is down or has no config, which would fail any other task too."""

@@ -33,9 +33,9 @@ async def serve(
     try:
         try:
             await web.TCPSite(runner, host, port).start()
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             raise PillionError(
-                f"cannot serve probes on port {port}: {error.strerror}; "
+                f"cannot serve probes on port {port}: {error}; "
                 "set AGENT_HEALTH_PORT or AGENT_HEALTH_HOST"
             ) from None
         yield

@@ -26,6 +26,7 @@ class Run:
         self._settings = settings
         self._report = report
         self._slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
+        self.has_asked = False
 
     async def answer(self, system_prompt: str, list_tools: Listing) -> Answer:
         conversation = Conversation(system_prompt, self._task.prompt)
@@ -34,6 +35,7 @@ class Run:
             tools = await list_tools()
             offered = "1 tool" if len(tools) == 1 else f"{len(tools)} tools"
             self._report(f"turn {turn}: asking {self._settings.model.name}, {offered}")
+            self.has_asked = True
             reply = await self._ask(conversation, tools)
             input_tokens += reply.input_tokens
             output_tokens += reply.output_tokens
@@ -41,7 +43,7 @@ class Run:
             metrics.TOKENS.labels("output").inc(reply.output_tokens)
             self._check(reply)
             if not reply.calls:
-                return Answer(reply.text, input_tokens, output_tokens)
+                return Answer(self._task.redact(reply.text), input_tokens, output_tokens)
             # The model would never see the results of its last turn's calls.
             if turn < self._settings.max_turns:
                 async with asyncio.TaskGroup() as group:
@@ -91,4 +93,4 @@ class Run:
         return result
 
     def _step(self, text: str) -> None:
-        self._report("  " + visible(text, limit=200))
+        self._report("  " + visible(self._task.redact(text), limit=200))

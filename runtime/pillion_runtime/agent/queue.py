@@ -11,11 +11,14 @@ The consumer group's pending list is the only state:
 """
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis.asyncio
+from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -83,6 +86,10 @@ return 1
 _END = """
 local consumer, id, attempt, fenced = unpack(ARGV, 1, 4)
 if not pending(id) or (fenced == '1' and not holds(consumer, id, attempt)) then return 0 end
+if #redis.call('XRANGE', stream, id, id) == 0 then
+  redis.call('XACK', stream, group, id)
+  return 0
+end
 redis.call('XADD', KEYS[2], '*', 'task_id', id, unpack(ARGV, 5))
 redis.call('XACK', stream, group, id)
 redis.call('XDEL', stream, id)
@@ -116,30 +123,41 @@ def dead_stream(stream: str) -> str:
 def connect(url: str) -> redis.asyncio.Redis:
     """A client for a Redis URL or `host:port`. It connects on first use."""
     try:
-        client: redis.asyncio.Redis = redis.asyncio.Redis.from_url(
-            url if "://" in url else f"redis://{url}",
-            # A silent resend could queue a task twice.
-            retry=Retry(NoBackoff(), 0),
-            protocol=2,
-            socket_timeout=LONGEST_BLOCK + 9,
-            socket_connect_timeout=5,
-            max_connections=2000,
-        )
+        pool = redis.asyncio.ConnectionPool(**_options(url if "://" in url else f"redis://{url}"))
         # The URL's options are only checked when a connection is made.
-        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        pool.make_connection()  # type: ignore[no-untyped-call]
     except (ValueError, TypeError, redis.RedisError):
         raise PillionError(
             "TASK_QUEUE_URL must be host:port or a redis://, rediss:// or unix:// URL, "
             "with any password percent-encoded"
         ) from None
-    return client
+    return redis.asyncio.Redis.from_pool(pool)
+
+
+def _options(url: str) -> dict[str, Any]:
+    parts = urlsplit(url)
+    # The library would fall back on localhost and database 0, or take a password for the host.
+    is_clear = parts.hostname and re.fullmatch(r"/?\d*/?", parts.path) and "@" not in parts.query
+    if parts.fragment or not (is_clear or parts.scheme == "unix"):
+        raise ValueError
+    return {
+        "socket_timeout": LONGEST_BLOCK + 9,
+        "socket_connect_timeout": 5,
+        "max_connections": 2000,
+        **parse_url(url),
+        # A silent resend could queue a task twice.
+        "retry": Retry(NoBackoff(), 0),
+        # These decide the shape of replies.
+        "protocol": 2,
+        "decode_responses": False,
+    }
 
 
 @contextlib.contextmanager
 def redis_errors() -> Iterator[None]:
     try:
         yield
-    except (redis.RedisError, OSError) as error:
+    except (redis.RedisError, OSError, UnicodeError) as error:
         raise QueueError(f"Redis: {visible(str(error), limit=300)}") from None
 
 

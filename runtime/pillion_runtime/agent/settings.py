@@ -1,6 +1,7 @@
 """The agent's variables. An empty one counts as unset, and no message quotes a URL or a key."""
 
 import math
+import re
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from pillion_core.text import visible
 PROVIDERS = ("anthropic", "openai")
 DEFAULT_STREAM = "agent-tasks"
 DAY = 24 * 60 * 60
+# How Python keeps the bytes of a variable that are not text.
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class SettingsError(PillionError):
@@ -65,7 +68,10 @@ class _Variables:
         self.problems: list[str] = []
 
     def text(self, name: str) -> str | None:
-        return self._environ.get(name, "").strip() or None
+        value = self._environ.get(name, "").strip()
+        if _UNDECODED.search(value):
+            self.problems.append(f"{name} is not UTF-8")
+        return value or None
 
     def required(self, name: str, meaning: str) -> str:
         value = self.text(name)
@@ -111,7 +117,7 @@ class _Variables:
 
     def check(self) -> None:
         if self.problems:
-            raise SettingsError("; ".join(self.problems))
+            raise SettingsError("; ".join(dict.fromkeys(self.problems)))
 
     def _refuse(self, name: str, expected: str) -> None:
         shown = visible(self.text(name) or "", limit=40)

@@ -5,7 +5,7 @@ import asyncio
 from pillion_core import log
 from pillion_runtime.agent import models
 from pillion_runtime.agent.direct import DirectToolbox
-from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
+from pillion_runtime.agent.errors import NotStartedError, TaskError, ToolsUnavailableError
 from pillion_runtime.agent.loop import Report, Run
 from pillion_runtime.agent.settings import AgentSettings
 from pillion_runtime.agent.sidecar import SidecarToolbox
@@ -40,19 +40,27 @@ class Solver:
 
     async def solve(self, task: Task, report: Report) -> Answer:
         """Raises only `TaskError`, with none of the task's credentials in it."""
+        run = Run(task, self._model, self._settings, report)
+        try:
+            system_prompt = await self._system_prompt()
+        except TaskError as error:
+            self.connected = False
+            raise NotStartedError(str(error)) from None
         try:
             async with (
                 self._tools.for_task(task.overrides) as list_tools,
                 asyncio.timeout(self._settings.timeout),
             ):
-                run = Run(task, self._model, self._settings, report)
-                return await run.answer(await self._system_prompt(), list_tools)
+                return await run.answer(system_prompt, list_tools)
         except TimeoutError:
             seconds = self._settings.timeout
             raise TaskError(f"no answer after {seconds:g} s (AGENT_TIMEOUT_SECONDS)") from None
         except TaskError as error:
             if isinstance(error, ToolsUnavailableError):
                 self.connected = False
+                # With overrides the task itself may be the cause, and must not circle for ever.
+                if not (run.has_asked or task.overrides):
+                    raise NotStartedError(str(error)) from None
             raise type(error)(task.redact(str(error))) from None
         except Exception as error:
             log.bug("a task failed unexpectedly", error)

@@ -27,14 +27,18 @@ class Task:
     overrides: Overrides = field(default_factory=dict, repr=False)
 
     def redact(self, text: str) -> str:
-        """Removes this task's credentials, which a server may echo and a model then repeat."""
-        for given in self.overrides.values():
-            for name, value in given.items():
-                if _CREDENTIAL_HEADER.search(name):
-                    for secret in (value, value.rpartition(" ")[2]):
-                        if len(secret) >= _SHORTEST_CREDENTIAL:
-                            text = text.replace(secret, "[redacted]")
-        return text
+        return redact(self.overrides, text)
+
+
+def redact(overrides: Overrides, text: str) -> str:
+    """Removes a task's credentials, which a server may echo and a model then repeat."""
+    for given in overrides.values():
+        for name, value in given.items():
+            if _CREDENTIAL_HEADER.search(name):
+                for secret in (value, value.rpartition(" ")[2]):
+                    if len(secret) >= _SHORTEST_CREDENTIAL:
+                        text = text.replace(secret, "[redacted]")
+    return text
 
 
 @dataclass(frozen=True)

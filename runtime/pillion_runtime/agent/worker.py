@@ -9,7 +9,7 @@ from typing import Protocol
 
 from pillion_core import log
 from pillion_runtime.agent import metrics, task
-from pillion_runtime.agent.errors import PermanentError, TaskError
+from pillion_runtime.agent.errors import NotStartedError, PermanentError, TaskError
 from pillion_runtime.agent.queue import LONGEST_BLOCK, Delivery, Queue, QueueError
 from pillion_runtime.agent.settings import WorkerSettings
 from pillion_runtime.agent.task import Answer, Task
@@ -147,6 +147,8 @@ class Worker:
             return "dead", partial(queue.bury, delivery, reason, attempt - 1), reason
         try:
             answer = None if self._stopping.is_set() else await self._solve(delivery)
+        except NotStartedError as error:
+            return "handed_back", partial(queue.hand_back, delivery), str(error)
         except TaskError as error:
             reason = str(error)
             if isinstance(error, PermanentError) or attempt == last:
