@@ -3,11 +3,10 @@
 Objects are plain dicts, and kinds are named by their plural, as in kubectl.
 """
 
-# The library's kubeconfig loaders have no annotations.
+# The library's configuration has no annotations.
 # mypy: allow-untyped-calls
 
 import contextlib
-import os
 import re
 import ssl
 from collections.abc import Mapping
@@ -16,21 +15,18 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
-import yaml
 from kubernetes.client.configuration import Configuration
-from kubernetes.config import incluster_config, kube_config
-from kubernetes.config.config_exception import ConfigException
 
-from pillion_core import conventions
+from pillion_cli.kubeconfig import KubeconfigError, contexts, load
+from pillion_core import conventions, headers
 from pillion_core.errors import PillionError
-from pillion_core.text import visible
+from pillion_core.text import visible, without_userinfo
 
 Object = dict[str, Any]
 
 TIMEOUT_SECONDS = 20.0
 _PAGE = 500
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-_POD_NAMESPACE = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 _GROUPS = {
     "agents": conventions.API_VERSION,
     "customresourcedefinitions": "apiextensions.k8s.io/v1",
@@ -55,7 +51,7 @@ class KubeError(PillionError):
 class Cluster:
     def __init__(self, configuration: Configuration, namespace: str) -> None:
         self.namespace = namespace
-        self.url: str = configuration.host
+        self.url = without_userinfo(configuration.host)
         self.proxy: str | None = configuration.proxy
         self.server_name: str | None = configuration.tls_server_name
         self.tls = _tls_context(configuration)
@@ -67,7 +63,11 @@ class Cluster:
     def credentials(self) -> dict[str, str]:
         """The headers that authenticate a request. An exec plugin's token is kept fresh."""
         token = self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
-        return {"Authorization": token.strip()} if token else {}
+        if not (token := (token or "").strip()):
+            return {}
+        if not token.isascii() or headers.problem("Authorization", token):
+            raise KubeError("the kubeconfig's token cannot be sent in a header")
+        return {"Authorization": token}
 
     def get(self, plural: str, name: str, namespace: str | None = None) -> Object:
         return self.request("GET", path(plural, namespace, name))
@@ -112,9 +112,6 @@ class Cluster:
                 headers={**self.credentials(), "Content-Type": media},
                 extensions={"sni_hostname": self.server_name} if self.server_name else None,
             )
-        except httpx2.LocalProtocolError:
-            # Its text quotes the header.
-            raise KubeError("the kubeconfig's token cannot be sent in a header") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             cause = str(error) or type(error).__name__
             raise KubeError(f"cannot reach the cluster at {self.url}: {cause}") from None
@@ -129,7 +126,9 @@ class Cluster:
             answer = None
         status = response.status_code
         if isinstance(answer, dict) and response.is_success:
-            return answer
+            if "kind" in answer or "gitVersion" in answer:
+                return answer
+            raise KubeError(f"{self.url} answered, but not as Kubernetes does")
         if status == 401:
             raise KubeError("the cluster refused your credentials; log in to it again", status)
         if isinstance(answer, dict) and answer.get("message"):
@@ -177,63 +176,29 @@ def path(plural: str, namespace: str | None = None, name: str | None = None) -> 
 def connect(
     namespace: str | None = None, context: str | None = None, kubeconfig: str | None = None
 ) -> Cluster:
-    """Reads the kubeconfig as kubectl does. In a pod without one, uses the ServiceAccount."""
-    configuration = Configuration()
-    files = _files(kubeconfig)
     try:
-        merged = kube_config.KubeConfigMerger(files)
-        if merged.config is not None:
-            default = _load(merged, context, configuration)
-        elif "KUBERNETES_SERVICE_HOST" in os.environ and not context:
-            incluster_config.load_incluster_config(configuration)
-            with open(_POD_NAMESPACE) as file:
-                default = file.read()
-        else:
-            raise KubeError(f"no kubeconfig at {files}; set KUBECONFIG or pass --kubeconfig")
+        configuration, default = load(kubeconfig, context)
         return Cluster(configuration, (namespace or default).strip())
-    except (ConfigException, OSError) as error:
-        raise KubeError(f"cannot use the kubeconfig {files}: {error}") from None
-    except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError):
-        # The parser's message would quote the file, credentials included.
-        raise KubeError(f"{files} is not a valid kubeconfig; try `kubectl config view`") from None
+    except KubeconfigError as error:
+        raise KubeError(str(error)) from None
+    except OSError as error:
+        raise KubeError(f"cannot use the kubeconfig's certificates: {error}") from None
+    except (ValueError, httpx2.InvalidURL):
+        # Its text quotes the URL, with any password.
+        raise KubeError("the kubeconfig's proxy-url, or a proxy variable, is not valid") from None
 
 
 def completions(plural: str, flags: Mapping[str, Any]) -> list[str]:
     """Names for the shell to offer. A shell has no place for an error."""
     try:
         if plural == "contexts":
-            return _contexts(kube_config.KubeConfigMerger(_files(flags.get("kubeconfig"))))
+            return contexts(flags.get("kubeconfig"))
         cluster = connect(flags.get("namespace"), flags.get("context"), flags.get("kubeconfig"))
         cluster.http.timeout = httpx2.Timeout(3)
         objects = cluster.items(plural, None if plural == "namespaces" else cluster.namespace)
         return [item["metadata"]["name"] for item in objects]
     except Exception:
         return []
-
-
-def _files(kubeconfig: str | None) -> str:
-    return kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-
-
-def _contexts(merged: kube_config.KubeConfigMerger) -> list[str]:
-    return [str(entry["name"]) for entry in merged.config.value["contexts"]]
-
-
-def _load(
-    merged: kube_config.KubeConfigMerger, context: str | None, configuration: Configuration
-) -> str:
-    """Fills in the configuration, and returns the context's namespace."""
-    # Of several files, kubectl takes the first that names a context. The library takes the last.
-    current = (file.get("current-context") for file in merged.config_files.values())
-    context = context or next(filter(None, current), None)
-    if context not in (known := _contexts(merged)):
-        problem = f"no context {context!r}" if context else "no current context"
-        raise KubeError(f"the kubeconfig has {problem}; --context takes: {', '.join(known)}")
-    loader = kube_config.KubeConfigLoader(
-        merged.config, context, config_base_path=None, config_persister=merged.save_changes
-    )
-    loader.load_and_set(configuration)
-    return str(loader.current_context["context"].get("namespace") or "default")
 
 
 def _tls_context(configuration: Configuration) -> ssl.SSLContext:

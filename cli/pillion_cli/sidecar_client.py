@@ -10,7 +10,7 @@ import httpx2
 
 from pillion_core import conventions, server_list
 from pillion_core.errors import PillionError
-from pillion_core.text import visible
+from pillion_core.text import visible, without_userinfo
 
 Json = dict[str, Any]
 
@@ -81,7 +81,7 @@ def at(url: str) -> Iterator[Sidecar]:
         url = url.rstrip("/") + "/mcp"
     # The proxy is on loopback, which an HTTP_PROXY could not reach.
     with httpx2.Client(trust_env=False) as http:
-        yield Sidecar(http, url)
+        yield Sidecar(http, without_userinfo(url))
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 import yaml
 from hypothesis import given
@@ -15,8 +16,8 @@ from tests.cli.invoking import invoke, problems
 from tests.support.processes import free_port, require_tool
 
 
-def kubeconfig(path, name, user=None, **context):
-    server = {"server": f"https://127.0.0.1:{free_port()}"}
+def kubeconfig(path, name, user=None, cluster=None, **context):
+    server = {"server": f"https://127.0.0.1:{free_port()}"} if cluster is None else cluster
     body = {
         "current-context": name,
         "contexts": [{"name": name, "context": {"cluster": name, "user": name, **context}}],
@@ -63,12 +64,64 @@ def test_a_wrong_context_lists_the_right_ones(two_files):
     )
 
 
-@pytest.mark.parametrize("text", ["", "a list", "- 1", "users: [{token: hunter2", "contexts: [1]"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "a list",
+        "- 1",
+        "users: [{token: hunter2",
+        "contexts: [1]",
+        "users: [{user: {token: hunter2}}, {name: b}]",
+    ],
+)
 def test_a_broken_kubeconfig_is_one_line_that_quotes_none_of_it(tmp_path, text):
     (tmp_path / "broken").write_text(text)
     result = invoke("status", "--kubeconfig", tmp_path / "broken")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "kubeconfig" in result.stderr and "hunter2" not in result.stderr
+
+
+def test_an_empty_file_among_several_is_passed_over(two_files, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([os.devnull, *two_files]))
+    assert kube.connect().namespace == "team-a"
+
+
+@pytest.mark.parametrize(
+    ("user", "cluster", "reason"),
+    [
+        ({"token": "hunter2\u00e9"}, None, "token cannot be sent"),
+        ({"tokenFile": "gone"}, None, "No such file"),
+        ({"exec": {"apiVersion": "v1", "command": "false"}}, None, "plugin false gave no"),
+        (None, {"insecure-skip-tls-verify": True}, "server must be"),
+        (None, {"server": "https://a..b"}, "server must be"),
+        (None, {"server": "https://127.0.0.1:1", "proxy-url": "::hunter2"}, "proxy"),
+    ],
+)
+def test_a_kubeconfig_that_cannot_work_is_refused_with_the_cause(tmp_path, user, cluster, reason):
+    with pytest.raises(kube.KubeError, match=reason) as caught:
+        kube.connect(kubeconfig=kubeconfig(tmp_path / "a", "work", user, cluster)).credentials()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_password_in_an_address_is_not_printed(tmp_path):
+    url = f"http://me:hunter2@127.0.0.1:{free_port()}"
+    file = kubeconfig(tmp_path / "a", "work", cluster={"server": url})
+    for result in (invoke("status", "--kubeconfig", file), invoke("tools", "--url", url)):
+        assert "http://127.0.0.1:" in result.stderr and "hunter2" not in result.stderr
+
+
+def test_a_server_that_is_not_kubernetes_is_named(tmp_path):
+    cluster = kube.connect(kubeconfig=kubeconfig(tmp_path / "a", "work"))
+    answer = httpx2.MockTransport(lambda _: httpx2.Response(200, json={"status": "ok"}))
+    cluster.http = httpx2.Client(transport=answer)
+    with pytest.raises(kube.KubeError, match="not as Kubernetes does"):
+        cluster.items("pods")
+    assert "not as Kubernetes does" in next(control_plane.version(cluster)).message
+
+
+def test_a_proxy_address_that_cannot_be_looked_up_is_one_line():
+    assert "must look like" in invoke("tools", "--url", "http://a..b").stderr
 
 
 def test_no_kubeconfig_and_no_cluster_are_named(tmp_path):

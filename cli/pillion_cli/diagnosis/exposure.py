@@ -135,7 +135,8 @@ def _holds_token(pod: kube.Object) -> bool:
 
 def _sees_other_processes(pod: kube.Object) -> bool:
     spec = pod["spec"]
-    privileged = (each.get("securityContext", {}).get("privileged") for each in spec["containers"])
+    containers = spec["containers"] + spec.get("initContainers", [])
+    privileged = (each.get("securityContext", {}).get("privileged") for each in containers)
     return bool(spec.get("shareProcessNamespace") or spec.get("hostPID") or any(privileged))
 
 
