@@ -10,6 +10,7 @@ from typing import Any
 import httpx2
 
 from pillion_cli.kube import Cluster, KubeError, Object
+from pillion_controller.addresses import is_loopback
 from pillion_controller.oauth import proof, routes
 from pillion_core.errors import PillionError
 from pillion_core.server_list import is_http_url
@@ -18,6 +19,8 @@ from pillion_core.text import visible
 STATUS_SECONDS = 20
 REQUEST_SECONDS = 120
 
+# A field of each route's answer, to tell it from another service's.
+_MARKS = {"start": "authorization_url", "status": "state", "logout": "noop"}
 # The user's credentials go to this path, so a status cannot name just any.
 _SERVICE_PROXY = re.compile(r"/api/v1/namespaces/[a-z0-9-]+/services/[a-z0-9:-]+/proxy")
 _LOOPBACK = re.compile(r"http://127\.0\.0\.1:\d{1,5}")
@@ -58,7 +61,7 @@ class LoginApi:
     def status(self, auth_id: str) -> Object:
         query = {"namespace": self._cluster.namespace, "auth_id": auth_id}
         path = routes.action(self._name, "status")
-        return self._read(self._send("GET", path, params=query, timeout=10))
+        return self._read("status", self._send("GET", path, params=query, timeout=10))
 
     def callback(self, query: str) -> tuple[int, bytes]:
         """Relays the provider's answer, and returns the page for the browser."""
@@ -86,7 +89,7 @@ class LoginApi:
                 params={"namespace": self._cluster.namespace},
                 json=body,
             )
-            return self._read(response)
+            return self._read(verb, response)
         except PillionError:
             with contextlib.suppress(KubeError):
                 self._annotate(None)
@@ -126,9 +129,8 @@ class LoginApi:
                 return cluster.http.request(
                     method, cluster.url + base + path, headers=headers, **options
                 )
-            is_direct = _LOOPBACK.fullmatch(base)
             return httpx2.request(
-                method, base + path, headers=headers, trust_env=not is_direct, **options
+                method, base + path, headers=headers, trust_env=not is_loopback(base), **options
             )
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             # A controller outside the cluster may come back on another port.
@@ -137,9 +139,11 @@ class LoginApi:
             cause = type(error).__name__
             raise Unreachable(f"cannot reach the login API at {base}: {cause}") from None
 
-    def _read(self, response: httpx2.Response) -> Object:
+    def _read(self, verb: str, response: httpx2.Response) -> Object:
         answer = _object(response)
-        if response.is_success and answer:
+        if response.is_success:
+            if _MARKS[verb] not in answer:
+                raise PillionError(f"what answers at {self._location()} is not Pillion's login API")
             return answer
         is_passing = response.status_code in (429, 500, 503, 504) or (
             response.is_server_error and "detail" not in answer
