@@ -62,9 +62,11 @@ class Remote:
         self.consents = True
         # The status with which a gateway answers everything for the provider.
         self.outage = None
+        # What a path that the provider does not know answers, a GET of the token endpoint included.
+        self.fallback = Response(status_code=404)
         # Gets the form and a function that lets Authlib answer, and returns the response.
         self.on_token = lambda form, answer: answer()
-        self.requests, self.token_requests, self.peers = [], [], set()
+        self.requests, self.token_requests, self.revocations, self.peers = [], [], [], set()
         self._mcp = build("notes", host="0.0.0.0")
 
     def grants(self, kind):
@@ -118,6 +120,7 @@ class Remote:
                 )
             case "POST", "/revoke":
                 request = Request("POST", http.headers, dict(await http.form()))
+                self.revocations.append(request.form)
                 return _response(*authority.create_endpoint_response("revocation", request))
             case "POST", "/token":
                 request = Request("POST", http.headers, dict(await http.form()))
@@ -126,7 +129,7 @@ class Remote:
                     request.form, lambda: _response(*authority.create_token_response(request))
                 )
                 return await response if inspect.isawaitable(response) else response
-        return Response(status_code=404)
+        return self.fallback
 
     def _authorize(self, request):
         try:

@@ -112,7 +112,9 @@ async def test_a_later_issuer_is_used_when_the_first_has_nothing(world, remote):
     assert (await world.probe()).authorization.state == "Required"
 
 
-async def test_a_server_from_2025_03_26_is_its_own_issuer(world, remote):
+@pytest.mark.parametrize("size", [0, 300_000])
+async def test_a_server_from_2025_03_26_is_its_own_issuer(world, remote, size):
+    remote.fallback = Response("x" * size, 404)
     remote.documents = {remote.origin + ISSUER_PATH: remote.metadata | {"issuer": remote.origin}}
     status = (await world.probe()).authorization
     assert (status.state, status.resource) == ("Required", remote.url)

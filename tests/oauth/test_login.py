@@ -4,9 +4,12 @@ import asyncio
 import time
 
 import pytest
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from pillion_controller.oauth import login, proof, routes
+from pillion_controller.oauth import admission, login, proof, routes
+from pillion_controller.oauth.api import StartRequest
+from pillion_controller.oauth.errors import ApiError
 from tests.oauth.world import World, consent, query_of
 
 REDIRECT = routes.loopback_callback(routes.CALLBACK_PORT)
@@ -161,6 +164,46 @@ async def test_a_moved_token_endpoint_gets_a_new_registration_and_no_users_clien
     assert (refused.status_code, "is bound to" in refused.text) == (422, True)
 
 
+async def test_a_client_that_the_provider_forgot_is_registered_again(logged_in, remote):
+    remote.authority.clients.clear()
+    remote.authority.tokens[0].expires_at = 0
+    message = (await logged_in.probe()).failure.message
+    assert message.endswith("(invalid_client). Run `pillion auth login notes -n team`")
+    await logged_in.login()
+    assert (await logged_in.probe()).authorization.state == "Authorized"
+
+
+@pytest.mark.parametrize("by_reference", [True, False])
+async def test_the_secret_of_a_new_client_does_not_go_to_the_old_provider(
+    world, remote, by_reference
+):
+    method = "client_secret_post"
+    remote.metadata["token_endpoint_auth_methods_supported"] = [method]
+    remote.authority.add_client("app", secret="s3cret", method=method, redirect_uris=[REDIRECT])
+    world.put_secret(client_id="app", client_secret="s3cret")
+    await world.login()
+    # The server moves to another provider, the manifest follows, and then someone logs out.
+    remote.metadata["token_endpoint"] = f"{remote.origin}/token"
+    world.put_secret(client_id="next", client_secret="" if by_reference else "n3xt")
+    world.put_secret("app", password="n3xt")
+    oauth = {"clientSecretRef": {"name": "app", "key": "password"}} if by_reference else None
+    world.apply(remote.url, oauth=oauth)
+    world.make_due()
+    await world.maintain()
+    assert "put in the client that they were issued to" in (await world.probe()).note
+    await world.logout()
+    assert remote.revocations
+    assert "n3xt" not in str([remote.token_requests, remote.revocations])
+
+
+async def test_a_caller_that_hangs_up_causes_no_traceback():
+    async def receive():
+        return {"type": "http.disconnect"}
+
+    with pytest.raises(ApiError):
+        await admission.read_body(Request({"type": "http"}, receive), StartRequest)
+
+
 async def test_scopes_by_precedence(world, remote):
     remote.challenges[0] += ', scope="read"'
     remote.metadata["scopes_supported"] = ["offline_access"]
@@ -209,6 +252,8 @@ async def test_each_refusal_to_start_has_its_status_and_fix(world, remote):
     assert (await world.post("start", {}, "other")).status_code == 404
     assert (await World(world.kube, namespaces=("other",)).start()).status_code == 404
     assert "400 redirect_uri must" in await refusal(redirect_uri=f"http://a.test{routes.CALLBACK}")
+    braces = f"http://{{a}}.localhost{routes.CALLBACK}"
+    assert "400 redirect_uri must" in await refusal(redirect_uri=braces)
     assert "400 a scope must" in await refusal(scopes=['a"b'])
     assert "400 the body is not valid: force" in await refusal(force=[])
     assert "413" in await refusal(padding="x" * 20_000)

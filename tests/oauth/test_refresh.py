@@ -7,7 +7,7 @@ import time
 from urllib.parse import urlencode
 
 import pytest
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from pillion_controller.kube import KubeError
 from pillion_controller.oauth import refresh
@@ -151,6 +151,7 @@ async def test_a_token_that_never_rotates_is_sent_again_after_a_doubt(logged_in,
         502,
         504,
         Response("", 503),
+        Response("<html>" * 50_000, 503),
         Response("", 429, {"Retry-After": "1"}),
         JSONResponse({"error": "server_error"}, 500),
         JSONResponse({"error": "invalid_target"}, 400),
@@ -172,6 +173,46 @@ async def test_an_outage_keeps_the_tokens(logged_in, remote, fault):
     await restarted(logged_in)
     assert logged_in.secret()["refresh_token"] not in (before, "")
     assert remote.authority.active(await logged_in.bearer())
+
+
+@pytest.mark.parametrize("page", ["large", "elsewhere", "loop"])
+async def test_a_web_page_at_the_token_endpoint_is_no_outage(logged_in, remote, page):
+    remote.fallback = {
+        "large": Response("<html>" * 50_000),
+        "elsewhere": RedirectResponse(f"{remote.origin}/welcome"),
+        "loop": RedirectResponse("/token"),
+    }[page]
+    logged_in.make_due()
+    await logged_in.maintain()
+    assert list(remote.refreshes.values()) == [1]
+
+
+async def test_no_event_says_that_a_rejected_token_is_accepted(world, remote):
+    token = remote.authority.issue("app")
+    token.expires_at = 0
+    remote.on_token = lambda form, answer: Response("", 503)
+    world.put_secret(access_token=token.access, refresh_token=token.refresh, client_id="app")
+    assert "The login is kept" in (await world.probe()).failure.message
+    assert not world.events
+
+
+async def test_a_login_whose_write_went_unanswered_brings_no_spent_token_back(world, remote):
+    replace, leader = world.kube.replace, World(world.kube)
+
+    async def lose_the_answer(kind, body):
+        written = await replace(kind, body)
+        if "access_token" in body["data"]:
+            world.kube.replace = replace
+            world.make_due()
+            await leader.maintain()
+            raise KubeError("no answer")
+        return written
+
+    world.kube.replace = lose_the_answer
+    await world.login()
+    world.make_due()
+    await restarted(world)
+    assert list(remote.refreshes.values()) == [1, 1]
 
 
 async def test_invalid_grant_leads_to_required_and_an_event(logged_in, remote):
@@ -198,10 +239,11 @@ async def test_a_token_rejected_early_is_refreshed_but_not_in_a_loop(logged_in, 
     assert len(remote.refreshes) == 2
 
 
-async def test_o5_a_form_encoded_reply_without_expiry_or_refresh_token(logged_in, remote):
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "text/plain"])
+async def test_o5_a_form_encoded_reply_without_expiry_or_refresh_token(logged_in, remote, kind):
     def as_form(form, answer):
         reply = {"access_token": json.loads(answer().body)["access_token"]}
-        return Response(urlencode(reply), media_type="application/x-www-form-urlencoded")
+        return Response(urlencode(reply), media_type=kind)
 
     remote.authority.rotates, remote.on_token = False, as_form
     logged_in.make_due()
@@ -219,7 +261,9 @@ async def test_a_logout_during_a_refresh_wins(logged_in, remote, held):
     held.set()
     await task
     assert await logged_in.bearer() is None
-    assert all(token.revoked for token in remote.authority.tokens)
+    # This provider would end the successor with the first, but not every one does.
+    old, new = remote.authority.tokens
+    assert {old.refresh, new.refresh} <= {form["token"] for form in remote.revocations}
 
 
 async def test_edited_metadata_does_not_move_the_refresh(logged_in, remote):
@@ -260,6 +304,16 @@ async def test_tokens_put_in_by_hand_are_refreshed_and_not_replayed_when_applied
     world.put_secret(**manifest)
     assert "has been used before" in (await world.probe()).failure.message
     assert list(remote.refreshes.values()) == [1]
+
+
+async def test_a_mistyped_client_id_can_be_corrected(world, remote):
+    token = remote.authority.issue("app")
+    world.put_secret(refresh_token=token.refresh, client_id="apq")
+    await world.maintain()
+    assert await world.bearer() is None
+    world.put_secret(client_id="app")
+    await world.maintain()
+    assert remote.authority.active(await world.bearer())
 
 
 async def test_someone_elses_secret_is_used_as_it_is(world, remote):

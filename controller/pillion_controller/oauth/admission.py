@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
 
 from pillion_controller.hooks import Context
 from pillion_controller.kinds import MCP_SERVER
@@ -56,7 +57,7 @@ async def read_body(request: Request, model: type[_Body]) -> _Body:
                 if len(body) > MAX_BODY_BYTES:
                     raise ApiError(413, f"the body is larger than {MAX_BODY_BYTES >> 10} KiB")
         return model.model_validate_json(body.strip() or b"{}")
-    except TimeoutError:
+    except (TimeoutError, ClientDisconnect):
         raise ApiError(408, f"the body did not arrive in {BODY_SECONDS} s") from None
     except ValidationError as error:
         raise ApiError(400, f"the body is not valid: {explain(error).lstrip(': ')}") from None

@@ -11,7 +11,6 @@ from pillion_controller.kinds import Key
 from pillion_controller.oauth import client_credentials, discovery, refresh
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError
-from pillion_controller.oauth.login import moved_client
 from pillion_controller.oauth.record import Client, Grant, fingerprint
 from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
@@ -97,7 +96,7 @@ class Keeper:
             return None
         elif secret.is_spent:
             return refresh.claim_ends_in(secret)
-        elif secret.grant.endpoints is None:
+        elif not secret.knows_provider:
             due_in = 0
         return max(due_in, self._retry_at - time.monotonic(), 0)
 
@@ -113,7 +112,7 @@ class Keeper:
             return await _change(subject, secret, {secret.keys.access_token_key: None})
         elif secret.is_spent:
             return await refresh.settle_abandoned(subject.store, secret)
-        elif secret.grant.endpoints is None:
+        elif not secret.knows_provider:
             await _bind(subject, secret, await self.discover(subject))
             self.failure = None
             return None
@@ -146,11 +145,17 @@ def forget_metrics(key: Key) -> None:
 async def _bind(subject: Subject, seen: TokenSecret, found: Discovered) -> None:
     """Ties what was put in the Secret by hand to the provider of its first use."""
     assert seen.grant
-    endpoints = found.endpoints
-    grant = replace(seen.grant, resource=found.resource.resource, endpoints=endpoints)
-    client = seen.client or Client(seen.client_id, endpoints.issuer, endpoints.token)
-    if client.token_endpoint != endpoints.token:
-        raise OAuthProblem(moved_client(subject, seen, endpoints))
+    now = found.endpoints
+    bound = seen.grant.endpoints or now
+    client = seen.client or Client(seen.client_id, now.issuer, now.token)
+    if client.token_endpoint != bound.token:
+        raise OAuthProblem(
+            f'the client in Secret "{seen.name}" is for {subject.show(client.token_endpoint)} and '
+            f"its tokens are for {subject.show(bound.token)}; put in the client that they were "
+            "issued to, or log in again with --force"
+        )
+    resource = seen.grant.resource or found.resource.resource
+    grant = replace(seen.grant, resource=resource, endpoints=bound)
     await _change(subject, seen, {}, grant=grant, client=client if client.id else None)
 
 

@@ -18,7 +18,7 @@ from pillion_controller.oauth import discovery, urls
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
 from pillion_controller.oauth.provider import Provider, endpoints_of
-from pillion_controller.oauth.record import Client, Endpoints, Grant, Login, fingerprint
+from pillion_controller.oauth.record import Client, Grant, Login, fingerprint
 from pillion_controller.oauth.store import require_writable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
@@ -118,22 +118,18 @@ async def _known_client(
     )
     if known and known.kind != "pre_registered":
         is_expired = (known.secret_expires_at or float("inf")) < time.time() + FLOW_SECONDS
-        # The provider may have forgotten the client, which only the user's browser gets to see.
-        is_stale = has_moved or is_expired or force or known.redirect_uri != redirect_uri
+        # A client that the provider forgot shows only in the browser, or by a refresh that failed.
+        may_be_gone = force or is_expired or secret.ended
+        is_stale = has_moved or may_be_gone or known.redirect_uri != redirect_uri
         if is_stale or known.kind == "metadata_document":
             return None
     elif known and has_moved:
-        raise OAuthProblem(moved_client(subject, secret, now))
+        raise OAuthProblem(
+            f'the client in Secret "{secret.name}" is bound to '
+            f"{subject.show(known.token_endpoint)} and the metadata now names "
+            f"{subject.show(now.token)}; if that is right, log out and put in a client for it"
+        )
     return await provider.stored_client(secret, now.issuer)
-
-
-def moved_client(subject: Subject, secret: TokenSecret, now: Endpoints) -> str:
-    assert secret.client
-    return (
-        f'the client in Secret "{secret.name}" is bound to '
-        f"{subject.show(secret.client.token_endpoint)} and the metadata now names "
-        f"{subject.show(now.token)}; if that is right, log out and put in a client for it"
-    )
 
 
 async def _new_client(
@@ -249,6 +245,9 @@ async def _redeem(subject: Subject, login: Login, query: str) -> None:
 
     def finished(current: TokenSecret) -> TokenSecret | None:
         ended = _ended(current, login, None)
+        if ended and ended.record == current.record:
+            # An unanswered write went through, and those tokens may have been refreshed since.
+            return current
         return ended and with_tokens(ended)
 
     if not await subject.store.persist(finished):

@@ -22,7 +22,6 @@ from pillion_controller.oauth.tokens import TokenSecret
 TOKEN_SECONDS = 20.0
 LONGEST_LIFETIME = 10 * 365 * 86400
 
-_GATEWAY_DOWN = (502, 503, 504)
 _NOT_ACTED = (403, 404, 408, 429, 503)
 _CALLBACK_PROBLEMS = {
     "iss_missing": "the provider promises to name itself (iss) in its answer, and did not",
@@ -110,25 +109,18 @@ class Provider:
             tokens = await _steps.request_tokens(self._context, where, client, scopes, **form)
         return _bounded(tokens)
 
-    async def require_up(self, endpoints: Endpoints) -> None:
-        """A gateway's 502 or 504 leaves a refresh in doubt, so first ask with nothing at stake."""
-        try:
-            status = (await transport.get(self._subject, endpoints.token)).status_code
-        except OutcomeUnknown as error:
-            raise Unavailable(str(error)) from None
-        if status in _GATEWAY_DOWN:
-            raise Unavailable(f"the token endpoint answered HTTP {status}")
-
     async def revoke(self, secret: TokenSecret) -> bool:
         """Revokes the tokens (RFC 7009). False if their provider offers no way to."""
         endpoints = secret.grant.endpoints if secret.grant else None
         if endpoints is None or not endpoints.revocation:
             return False
+        # A client that was put in since may be another provider's.
+        client = await self.stored_client(secret, endpoints.issuer) if secret.client else None
         tokens = sdk.Tokens(
             access_token="none",
             refresh_token=secret.refresh or None,
             authorization_server=_metadata(endpoints),
-            client=await self.stored_client(secret, endpoints.issuer),
+            client=client,
         ).model_copy(update={"access_token": secret.access})
         with _sorted("the revocation"):
             await _steps.revoke(self._context, tokens)

@@ -18,6 +18,7 @@ from mcp.client.oauth import RegisteredClient
 from msgspec.structs import replace
 
 from pillion_controller.kube import KubeError
+from pillion_controller.oauth import transport
 from pillion_controller.oauth.errors import OAuthProblem, OutcomeUnknown, ProviderError, Refused
 from pillion_controller.oauth.provider import Provider
 from pillion_controller.oauth.record import Grant, fingerprint
@@ -55,9 +56,8 @@ async def refresh(subject: Subject, seen: TokenSecret, running: set[asyncio.Task
     """
     assert seen.grant and seen.grant.endpoints
     endpoints = seen.grant.endpoints
-    provider = Provider(subject)
-    client = await provider.stored_client(seen, endpoints.issuer)
-    await provider.require_up(endpoints)
+    client = await Provider(subject).stored_client(seen, endpoints.issuer)
+    await transport.require_up(subject, endpoints.token)
     task = asyncio.create_task(_redeem(subject, seen, client))
     running.add(task)
     task.add_done_callback(running.discard)

@@ -82,6 +82,11 @@ class TokenSecret:
         return client if client and client.id == self.client_id else None
 
     @property
+    def knows_provider(self) -> bool:
+        """False until tokens or a client that were put in by hand are tied to one."""
+        return bool(self.grant and self.grant.endpoints and (self.client or not self.client_id))
+
+    @property
     def is_spent(self) -> bool:
         """Whether the refresh token has been sent, or is about to be."""
         return bool(self.refresh) and fingerprint(self.refresh) in self.record.spent

@@ -5,12 +5,14 @@ apply, and redirects stay within an origin. They carry none of the MCPServer's h
 """
 
 import asyncio
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
 import httpx2
 import msgspec
+from aiohttp import ClientResponse
 
 from pillion_controller.oauth.errors import OutcomeUnknown, Unavailable
 from pillion_controller.oauth.subject import Subject
@@ -23,52 +25,86 @@ MAX_BODY_BYTES = 256 << 10
 CONNECT_SECONDS = 8.0
 GET_SECONDS = 10.0
 
-_FORM = "application/x-www-form-urlencoded"
+_FORM_TYPES = ("application/x-www-form-urlencoded", "text/plain")
+_GATEWAY_DOWN = (502, 503, 504)
+_JSON = {"Accept": "application/json"}
 _SENT_HEADERS = ("accept", "authorization", "content-type")
 
 
-async def send(
+@contextlib.asynccontextmanager
+async def _exchange(
     subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
-) -> httpx2.Response:
+) -> AsyncIterator[ClientResponse]:
     if problem := subject.url_problem(url):
         raise Unavailable(problem)
     target = subject.target
     peer = config.Server(
         target.name, url=url, secret_url=target.secret_url, ca=target.ca, timeout=CONNECT_SECONDS
     )
+    async with (
+        Network(subject.context.guard) as network,
+        await Channel(network, peer, {}).send(method, headers, body) as response,
+    ):
+        yield response
+
+
+async def send(
+    subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+) -> httpx2.Response:
     try:
-        async with (
-            Network(subject.context.guard) as network,
-            await Channel(network, peer, {}).send(method, headers, body) as response,
-        ):
-            content = bytearray()
-            while chunk := await next_chunk(response):
-                content += chunk
-                if len(content) > MAX_BODY_BYTES:
-                    raise upstream.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
+        async with _exchange(subject, method, url, headers, body) as response:
+            answer = await _read(response)
     except upstream.OutcomeUnknown as error:
         raise OutcomeUnknown(f"{subject.show(url)}: {error.cause}") from None
     except upstream.UpstreamError as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
-    answer = bytes(content)
-    if response.content_type == _FORM:
+    if response.content_type in _FORM_TYPES and b"{" not in answer:
         # The SDK reads only JSON.
         answer = msgspec.json.encode(dict(parse_qsl(answer.decode("ascii", "replace").strip())))
     retry_after = response.headers.get("Retry-After", "").encode("ascii", "replace")
     return httpx2.Response(response.status, headers={b"Retry-After": retry_after}, content=answer)
 
 
-async def get(subject: Subject, url: str) -> httpx2.Response:
+async def _read(response: ClientResponse) -> bytes:
+    content = bytearray()
+    while chunk := await next_chunk(response):
+        content += chunk
+        if len(content) > MAX_BODY_BYTES:
+            if response.ok:
+                raise upstream.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
+            # An error page, whose status says it all.
+            return b""
+    return bytes(content)
+
+
+@contextlib.asynccontextmanager
+async def _in_time(subject: Subject, url: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(GET_SECONDS):
-            return await send(subject, "GET", url, {"Accept": "application/json"})
+            yield
     except TimeoutError:
         raise Unavailable(f"{subject.show(url)} did not answer in {GET_SECONDS:g} s") from None
 
 
+async def require_up(subject: Subject, url: str) -> None:
+    """A gateway's 502 or 504 leaves a refresh in doubt, so first ask with nothing at stake."""
+    try:
+        async with _in_time(subject, url), _exchange(subject, "GET", url, _JSON) as response:
+            if response.status in _GATEWAY_DOWN:
+                raise Unavailable(f"the token endpoint answered HTTP {response.status}")
+    except upstream.OutcomeUnknown as error:
+        raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
+    except upstream.ConnectFailed as error:
+        raise Unavailable(f"{subject.show(url)}: {error}") from None
+    except upstream.UpstreamError:
+        # A GET may be sent on to some web page. Any other cause stops the POST too, unsent.
+        pass
+
+
 async def fetch_document(subject: Subject, url: str) -> dict[str, Any]:
     """The JSON object at a URL, which is empty if there is none."""
-    response = await get(subject, url)
+    async with _in_time(subject, url):
+        response = await send(subject, "GET", url, _JSON)
     if response.is_server_error or response.status_code == 429:
         raise Unavailable(f"{subject.show(url)} answered HTTP {response.status_code}")
     try:

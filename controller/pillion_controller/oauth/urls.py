@@ -15,7 +15,7 @@ def is_plain(url: str) -> bool:
         return False
     parts = urlsplit(url)
     segments = unquote(parts.path).split("/")
-    return not {"@", "%"} & set(parts.netloc) and not {".", ".."} & set(segments)
+    return not set("@%{}") & set(parts.netloc) and not {".", ".."} & set(segments)
 
 
 def origin(url: str) -> str:

@@ -61,7 +61,8 @@ def event(facts: Facts, outcome: Verdict) -> Failure | None:
     if secret is None or (facts.answer == "silent" and not secret.ended):
         return None
     if state == "Authorized":
-        return Failure("TokenAcquired", f'The access token in Secret "{secret.name}" is accepted')
+        accepted = f'The access token in Secret "{secret.name}" is accepted'
+        return None if outcome.failure else Failure("TokenAcquired", accepted)
     if outcome.failure and (secret.ended or facts.has_bearer):
         return Failure("TokenRejected", outcome.failure.message)
     if outcome.failure and not facts.subject.machine:
