@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pillion_webhook import expansion
 from tests.webhook.build import (
     container,
     decide,
@@ -147,3 +148,13 @@ def test_w10_a_reference_in_an_annotation_is_escaped_with_a_warning():
 def test_w11_loopback_is_exempt_from_an_http_proxy(env, upper, lower):
     found = variables(inject(pod(container(env=env))))
     assert (found.get("NO_PROXY"), found.get("no_proxy")) == (upper, lower)
+
+
+@pytest.mark.parametrize("spelling", ["NO_PROXY", "no_proxy"])
+def test_w11_hosts_that_an_env_from_exempts_stay_exempt_in_both_spellings(spelling):
+    agent = container(env={"HTTP_PROXY": "p"}, envFrom=[{"configMapRef": {"name": "egress"}}])
+    environment = {spelling: ".svc"}
+    for variable in named(inject(pod(agent)), "agent")["env"]:
+        environment[variable["name"]] = expansion.expand(variable["value"], environment.get)
+    for name in ("NO_PROXY", "no_proxy"):
+        assert {".svc", "127.0.0.1"} <= set(environment[name].split(","))

@@ -6,11 +6,11 @@ from pillion_webhook.expansion import escape
 from pillion_webhook.patch import Patch, Path
 from pillion_webhook.pod import Container
 
-LOOPBACK = ("127.0.0.1", "localhost")
-
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 # Programs differ in which of the two they read.
-_NO_PROXY_VARIABLES = (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY"))
+NO_PROXY_VARIABLES = (("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY"))
+
+_LOOPBACK = ("127.0.0.1", "localhost")
 
 
 def add(patch: Patch, path: Path, container: Container, url: str, servers: str) -> list[str]:
@@ -39,6 +39,13 @@ def add(patch: Patch, path: Path, container: Container, url: str, servers: str) 
     return warnings
 
 
+def with_loopback(no_proxy: str) -> str:
+    hosts = [host.strip() for host in no_proxy.split(",")]
+    # A wildcard counts only when it stands alone.
+    missing = [] if hosts == ["*"] else [host for host in _LOOPBACK if host not in hosts]
+    return ",".join(filter(None, [no_proxy.rstrip(", "), *missing]))
+
+
 def _set(patch: Patch, path: Path, container: Container, name: str, value: str) -> None:
     index = container.index_of(name)
     if index is not None and container.env[index].value != value:
@@ -48,22 +55,19 @@ def _set(patch: Patch, path: Path, container: Container, name: str, value: str) 
 def _no_proxy(container: Container) -> dict[str, str]:
     """Both spellings with loopback added, so that calls to the sidecar skip an HTTP proxy."""
     if not any(
-        variable.name.lower() in _PROXY_VARIABLES and (variable.value or variable.value_from)
+        variable.name.lower() in PROXY_VARIABLES and (variable.value or variable.value_from)
         for variable in container.env
     ):
         return {}
     values = {}
-    for name, other in _NO_PROXY_VARIABLES:
+    for name, other in NO_PROXY_VARIABLES:
         kept = _current(container, name)
         if kept is None:
             kept = _current(container, other)
         if kept is None:
-            # An envFrom may define it. If none does, this stays text and matches no host.
-            kept = f"$({name})" if container.env_from else ""
-        hosts = [host.strip() for host in kept.split(",")]
-        # A wildcard counts only when it stands alone.
-        missing = [] if hosts == ["*"] else [host for host in LOOPBACK if host not in hosts]
-        values[name] = ",".join(filter(None, [kept.rstrip(", "), *missing]))
+            # An envFrom may define either. One that it does not stays text and matches no host.
+            kept = f"$({name}),$({other})" if container.env_from else ""
+        values[name] = with_loopback(kept)
     return values
 
 
