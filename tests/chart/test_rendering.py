@@ -158,6 +158,11 @@ def test_the_controller_gets_its_callback_variables_and_placement():
     assert spec["priorityClassName"] == "high"
 
 
+def test_a_null_quantity_is_left_out():
+    unset = {"resources": {"limits": {"ephemeral-storage": None}}}
+    assert template(dict.fromkeys(["webhook", "controller", "runtime"], unset)) == template()
+
+
 def test_the_longest_release_name_gives_valid_names():
     done = helm("template", "r" * 53, CHART, "--kube-version=1.34.0", values=EXTRAS)
     objects = [item for item in yaml.load_all(done.stdout, yaml.CSafeLoader) if item]

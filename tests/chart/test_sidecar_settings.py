@@ -73,6 +73,16 @@ def test_every_value_reaches_the_pod(injected):
         assert variable in sidecar["env"]
 
 
+def test_a_null_quantity_is_absent_even_if_it_has_no_default(injected):
+    spec = injected({"resources": {"limits": {"ephemeral-storage": None}}})
+    assert spec == injected({})
+
+
+def test_the_sidecar_can_go_without_requests_and_limits(injected):
+    spec = injected({"resources": {"requests": None, "limits": None}})
+    assert spec["initContainers"][0]["resources"] == {}
+
+
 def test_a_changed_setting_replaces_the_webhooks_pods_and_not_the_controllers():
     def pods(values):
         objects = (item for item in template(values) if item["kind"] == "Deployment")

@@ -21,6 +21,17 @@ seccompProfile: {type: RuntimeDefault}
 {{- toJson $variables }}
 {{- end }}
 
+{{/* Requests and limits as JSON. Helm drops a null only where values.yaml has the key. */}}
+{{- define "pillion.resources" -}}
+{{- $resources := deepCopy . }}
+{{- range $quantities := $resources }}
+{{- range $name, $quantity := $quantities }}
+{{- if kindIs "invalid" $quantity }}{{ $_ := unset $quantities $name }}{{ end }}
+{{- end }}
+{{- end }}
+{{- toJson $resources }}
+{{- end }}
+
 {{/* What the webhook's and the controller's Deployments share, from (list $ COMPONENT).
      It ends inside the pod's spec. */}}
 {{- define "pillion.deployment" -}}
@@ -81,7 +92,7 @@ spec:
 name: {{ last . }}
 image: {{ include "pillion.image" (list (first .) $image) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
-resources: {{ (get (first .).Values (last .)).resources | toJson }}
+resources: {{ include "pillion.resources" (get (first .).Values (last .)).resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   {{- include "pillion.securityContext" . | nindent 2 }}

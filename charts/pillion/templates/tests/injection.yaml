@@ -35,7 +35,7 @@ spec:
     - name: agent
       image: {{ include "pillion.image" (list . .Values.runtime.image) | quote }}
       imagePullPolicy: {{ .Values.runtime.image.pullPolicy }}
-      resources: {{ toJson .Values.runtime.resources }}
+      resources: {{ include "pillion.resources" .Values.runtime.resources }}
       terminationMessagePolicy: FallbackToLogsOnError
       securityContext:
         {{- include "pillion.securityContext" . | nindent 8 }}

@@ -1,6 +1,6 @@
 {{- define "pillion.settings" }}
 {{- $runtime := .Values.runtime }}
-{{- $settings := pick $runtime "port" "adminPort" "logLevel" "maxNameLength" "resources" }}
+{{- $settings := pick $runtime "port" "adminPort" "logLevel" "maxNameLength" }}
 {{- $pullSecrets := list }}
 {{- range $runtime.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets (dict "name" .) }}{{ end }}
 {{- merge $settings (dict
@@ -8,6 +8,7 @@
   "imagePullPolicy" $runtime.image.pullPolicy
   "imagePullSecrets" $pullSecrets
   "trustedRepositories" (prepend $runtime.trustedRepositories $runtime.image.repository)
+  "resources" (include "pillion.resources" $runtime.resources | fromJson)
   "env" (include "pillion.env" $runtime.env | fromJsonArray)
 ) | toPrettyJson }}
 {{- end -}}
