@@ -1,6 +1,5 @@
 """Reads Kubernetes objects from the files, folders and standard input that `-f` names."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 from pillion_cli import kube_yaml
-from pillion_core.conventions import GROUP
+from pillion_core.conventions import API_VERSION
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
@@ -19,13 +18,17 @@ MAX_FILE_BYTES = 16 << 20
 MAX_FILES = 10_000
 SUFFIXES = (".yaml", ".yml", ".json")
 
-# The kinds that commands act on, by API group. A misspelt one would pass for an unrelated kind.
+# The kinds that commands act on. A misspelt one would pass for an unrelated kind.
 _KINDS = {
-    "": "ConfigMap List Namespace Pod PodTemplate ReplicationController Secret Service",
-    "apps": "DaemonSet Deployment ReplicaSet StatefulSet",
-    "batch": "CronJob Job",
-    GROUP: "Agent MCPServer Tool",
+    "v1": "ConfigMap List Namespace Pod PodTemplate ReplicationController Secret Service",
+    "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
+    "batch/v1": "CronJob Job",
+    API_VERSION: "Agent MCPServer Tool",
 }
+_SPELLINGS = {
+    kind.lower(): (kind, version) for version, kinds in _KINDS.items() for kind in kinds.split()
+}
+_GROUPS = {version.rpartition("/")[0] for version in _KINDS}
 
 # Gives the command a `files` argument, for `load`.
 files_option = click.option(
@@ -87,12 +90,12 @@ def documents(path: str) -> list[Any]:
         with click.open_file(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) <= MAX_FILE_BYTES:
-            return kube_yaml.loads(data.decode(json.detect_encoding(data)))
+            return kube_yaml.loads(data.decode("utf-8-sig"))
         problem = f"it is larger than {MAX_FILE_BYTES >> 20} MiB"
     except OSError as error:
         problem = str(error.strerror)
     except UnicodeDecodeError:
-        problem = "it is not Unicode text; save it as UTF-8"
+        problem = "it has another encoding; save it as UTF-8"
     except kube_yaml.DocumentError as error:
         problem = str(error)
     raise ManifestError(f"{_source(path)}: {problem}")
@@ -133,9 +136,11 @@ def _manifests(path: str) -> Iterator[Manifest]:
 def _objects(body: Any, source: str, place: str) -> Iterator[Manifest]:
     if problem := _problem(body):
         raise ManifestError(f"{source}: {place}: {problem}")
-    kind = body["kind"]
+    manifest = Manifest(source, body)
+    _check_spelling(manifest)
+    kind = manifest.kind
     if kind != "List" and not (kind.endswith("List") and "items" in body):
-        yield Manifest(source, body)
+        yield manifest
         return
     items = body.get("items") or []
     if not isinstance(items, list):
@@ -147,16 +152,23 @@ def _objects(body: Any, source: str, place: str) -> Iterator[Manifest]:
         yield from _objects(whole, source, f"{place}: items[{index}]")
 
 
+def _check_spelling(manifest: Manifest) -> None:
+    # Other projects have Agents, Jobs and Services too, in groups of their own.
+    if manifest.group.strip().lower() not in _GROUPS:
+        return
+    letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", manifest.kind)).lower()
+    written = manifest.kind, manifest.body["apiVersion"]
+    kind, version = _SPELLINGS.get(letters, written)
+    if (kind, version) != written:
+        raise ManifestError(f"{manifest}: write kind: {kind} and apiVersion: {version}")
+
+
 def _problem(body: Any) -> str | None:
     if not isinstance(body, dict):
         return "expected a Kubernetes object, which is a mapping with apiVersion and kind"
     for key in ("apiVersion", "kind"):
         if not (body.get(key) and isinstance(body[key], str)):
             return f"{key} is missing or is not text"
-    letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", body["kind"])).lower()
-    for kind in _KINDS.get(body["apiVersion"].rpartition("/")[0], "").split():
-        if letters == kind.lower() and body["kind"] != kind:
-            return f'kind "{visible(body["kind"], limit=80)}" is unknown; did you mean {kind}?'
     metadata = body.get("metadata") or {}
     if not isinstance(metadata, dict):
         return "metadata must be a mapping"

@@ -25,7 +25,7 @@ from pillion_controller.resources.base import InvalidError, Lenient, Resource
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_controller.resources.tool import Tool
 from pillion_core import config
-from pillion_core.conventions import GROUP, IMPORT_ANNOTATION, INJECT_LABEL
+from pillion_core.conventions import IMPORT_ANNOTATION, INJECT_LABEL
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
@@ -46,7 +46,6 @@ class Manifest(Protocol):
 @dataclass(frozen=True)
 class Rendered:
     config: config.Config
-    namespace: str
     warnings: list[str]
 
 
@@ -147,21 +146,12 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
         warnings.append("the files hold no MCPServer or Agent")
     if len(config.dumps(rendered)) > render.MAX_BYTES:
         warnings.append("the config is over 1 MiB, so a cluster would withhold its largest entries")
-    return Rendered(rendered, chosen, warnings)
+    return Rendered(rendered, warnings)
 
 
 def _kind(manifest: Manifest) -> Kind | None:
-    name, version = manifest.body["kind"], manifest.body["apiVersion"]
-    for kind in _MODELS:
-        if (name, version) == (kind.name, kind.api_version):
-            return kind
-        # Other projects have Agents and Tools too, so only a near miss is an error.
-        group = version.strip().lower().rpartition("/")[0]
-        if name.strip().lower() == kind.name.lower() and group in ("", GROUP):
-            raise RenderError(
-                f"{manifest}: write kind: {kind.name} and apiVersion: {kind.api_version}"
-            )
-    return None
+    written = manifest.body["kind"], manifest.body["apiVersion"]
+    return next((kind for kind in _MODELS if (kind.name, kind.api_version) == written), None)
 
 
 def _namespace(manifest: Manifest) -> str:

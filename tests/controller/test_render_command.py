@@ -75,7 +75,7 @@ def test_an_object_may_repeat_but_not_differ():
     "slip", [{"kind": "McpServer"}, {"apiVersion": "ark.mckinsey.com/v1"}, {"apiVersion": "v1"}]
 )
 def test_a_misspelt_kind_is_not_silently_skipped(slip):
-    assert "write kind: MCPServer and apiVersion:" in refusal(DOCS | slip, KEYS)
+    assert "write kind: MCPServer and apiVersion:" in run(DOCS | slip, KEYS).stderr
 
 
 @pytest.mark.parametrize(

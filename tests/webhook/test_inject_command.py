@@ -94,6 +94,30 @@ def test_warnings_go_to_standard_error():
     assert "no effect on a workload; move it to spec.template.metadata" in done.stderr
 
 
+def test_an_opt_out_on_the_workload_and_not_on_its_pods_gets_a_warning():
+    done = run(deployment(labels={"pillion.dev/inject": "disabled"}))
+    assert 'label "pillion.dev/inject" has no effect on a workload' in done.stderr
+
+
+def test_what_a_workload_shares_with_its_pods_gets_no_warning():
+    both = {"labels": {"pillion.dev/inject": "enabled"}, "annotations": {"pillion.dev/agent": "a"}}
+    done = run(deployment(pod(**both), **both))
+    assert (done.exit_code, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("api_version", ["v1", "Apps/v1", "batch/v1", " apps/v1"])
+def test_a_workload_with_a_slip_in_its_api_version_does_not_pass_for_another_kind(api_version):
+    done = run(deployment() | {"apiVersion": api_version})
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "Deployment w: write kind: Deployment and apiVersion: apps/v1" in done.stderr
+
+
+def test_a_selection_under_a_capitalised_key_is_not_passed_over():
+    done = run(deployment(TEMPLATE | {"metadata": {"Annotations": {"pillion.dev/agent": "a"}}}))
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "spec.template.metadata.Annotations: write annotations" in done.stderr
+
+
 def with_settings(tmp_path, text):
     (tmp_path / "settings.yaml").write_text(text)
     return run(pod(), flags=[f"--settings={tmp_path}/settings.yaml"])

@@ -31,7 +31,6 @@ def load(tmp_path):
 
 FORMS = {
     "crlf and bom": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
-    "utf-16": TEXT.encode("utf-16"),
     "empty documents": f"---\n# Source: chart\n---\n{TEXT}---\n{{}}\n---\n",
     "json": json.dumps(BODY, indent="\t"),
     "flow style": "{apiVersion: v1, kind: Secret, metadata: {name: café}, "
@@ -95,15 +94,17 @@ FAULTS = {
     "levels deep": TOWER,
     "larger than 16 MiB": b"#" * ((16 << 20) + 1),
     "save it as UTF-8": TEXT.encode("latin-1"),
+    "another encoding": TEXT.encode("utf-16"),
     "control character": HEAD + "key: hunter2\x1b",
     "line 3: mapping values are not allowed": HEAD + "key: hunter2: x",
     "replace the tab": HEAD + "data:\n\tkey: hunter2",
     "replace the no-break space": "apiVersion:\xa0v1\nkind: Secret",
+    "remove the byte order mark": f"{HEAD}---\n\ufeff{HEAD}",
     "template": HEAD + "key: {{ .Values.key }}",
     "document 2: kind is missing": HEAD + "---\napiVersion: v1",
     "document 1: expected a Kubernetes object": "hunter2",
     "items[0]: apiVersion is missing": "apiVersion: v1\nkind: List\nitems: [{kind: Pod}]",
-    "did you mean MCPServer?": "apiVersion: ark.mckinsey.com/v1alpha1\nkind: McpServer",
+    "write kind: MCPServer": "apiVersion: ark.mckinsey.com/v1alpha1\nkind: McpServer",
     "metadata.name must be text": HEAD + "metadata: {name: 7}",
 }
 
