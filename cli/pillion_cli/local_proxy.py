@@ -15,7 +15,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
-from typing import IO
 
 from pillion_core import config
 from pillion_core.errors import PillionError
@@ -32,10 +31,8 @@ class LocalProxy:
 
 
 @contextlib.contextmanager
-def start(
-    rendered: config.Config, flags: Sequence[str] = (), log: IO[bytes] | None = None
-) -> Iterator[LocalProxy]:
-    """Yields once it listens. Its log goes to `log`, or to stderr."""
+def start(rendered: config.Config, flags: Sequence[str]) -> Iterator[LocalProxy]:
+    """Yields once it listens. Its log goes to stderr."""
     port, admin_port = _free_ports()
     # The config holds credentials. A file with no name cannot be come across or left behind.
     with tempfile.TemporaryFile() as file:
@@ -47,7 +44,6 @@ def start(
             [sys.executable, "-P", "-m", __name__, *settings, f"--admin-port={admin_port}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            stderr=log,
             pass_fds=[file.fileno()],
             # Ctrl-C is for the user's program, which may still want its tools while it winds down.
             start_new_session=True,

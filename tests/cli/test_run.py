@@ -139,3 +139,9 @@ def test_a_selection_that_names_nothing_stops_before_the_command(servers, tmp_pa
     assert result.exit_code == 1
     assert message in result.stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_second_file_without_its_own_flag_is_not_taken_for_the_command(servers):
+    result = invoke("run", "-f", servers, "agents.yaml", "--", "true")
+    assert result.exit_code == 2
+    assert "'agents.yaml' needs its own -f" in result.stderr

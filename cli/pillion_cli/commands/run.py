@@ -1,3 +1,5 @@
+"""`pillion run`."""
+
 import os
 from collections.abc import Mapping
 
@@ -6,8 +8,6 @@ import click
 from pillion_cli import manifests
 from pillion_core import config, conventions, log, server_list
 from pillion_core.errors import PillionError
-
-_LOOPBACK = "127.0.0.1,localhost"
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,6 +37,9 @@ def command(
     from pillion_cli import foreground, local_proxy
     from pillion_controller.offline import render_manifests
 
+    # What `-f *.yaml` becomes. The second file would be taken for the program.
+    if program[0].lower().endswith(manifests.SUFFIXES):
+        raise click.UsageError(f"{program[0]!r} needs its own -f; or give -f the folder")
     rendered = render_manifests(manifests.load(files), namespace)
     for warning in rendered.warnings + _unapproved(rendered.config):
         click.echo(f"Warning: {warning}", err=True)
@@ -72,13 +75,13 @@ def _unapproved(rendered: config.Config) -> list[str]:
 
 
 def _environment(own: Mapping[str, str], port: int, names: list[str] | None) -> dict[str, str]:
+    from pillion_webhook import variables
+
     added = {
         conventions.URL_VARIABLE: server_list.aggregate_url(port),
         conventions.SERVERS_VARIABLE: server_list.dumps(server_list.through_proxy(port, names)),
     }
-    if any(own[name] for name in own if name.lower() in ("http_proxy", "https_proxy", "all_proxy")):
-        for name in ("NO_PROXY", "no_proxy"):
-            kept = own.get(name, own.get(name.swapcase(), "")).strip(", ")
-            # A wildcard counts only when it stands alone.
-            added[name] = kept if kept == "*" else f"{kept},{_LOOPBACK}".lstrip(",")
+    if any(own[name] for name in own if name.lower() in variables.PROXY_VARIABLES):
+        for name, other in variables.NO_PROXY_VARIABLES:
+            added[name] = variables.with_loopback(own.get(name, own.get(other, "")))
     return {**own, **added}

@@ -25,7 +25,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     show_default=True,
     help="How long to keep serving after SIGTERM.",
 )
-@click.option("--log-level", type=click.Choice(list(log.LEVELS)), default="info", show_default=True)
+@click.option(
+    "--log-level",
+    type=click.Choice(list(log.LEVELS), case_sensitive=False),
+    default="info",
+    show_default=True,
+)
 def command(
     port: int,
     tls_cert: Path,
