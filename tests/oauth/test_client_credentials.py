@@ -71,6 +71,12 @@ async def test_a_given_token_endpoint_needs_no_metadata(world, remote, robot):
     assert remote.authority.tokens[0].resource == "api://notes"
 
 
+async def test_an_odd_scope_is_not_dropped_for_the_providers_default(world, remote, robot):
+    world.apply(remote.url, authorization=machine(scopes=["l\u00e4sa\n"]), oauth=SECRET_REF)
+    await world.maintain()
+    assert remote.token_requests[0].get("scope") == "l\u00e4sa"
+
+
 async def test_a_wrong_secret_is_reported_and_tried_again_later(world, remote, robot, capsys):
     robot.secret = "rotated"
     assert await world.maintain() <= 30

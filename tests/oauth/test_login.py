@@ -208,8 +208,8 @@ async def test_scopes_by_precedence(world, remote):
     remote.challenges[0] += ', scope="read"'
     remote.metadata["scopes_supported"] = ["offline_access"]
     assert asked(await world.start())["scope"] == "read offline_access"
-    world.apply(remote.url, oauth={"scopes": ["write"]})
-    assert asked(await world.start())["scope"] == "write"
+    world.apply(remote.url, oauth={"scopes": ["write ", "l\u00e4sa"]})
+    assert asked(await world.start())["scope"] == "write l\u00e4sa"
     assert asked(await world.start(scopes=["admin"]))["scope"] == "admin offline_access"
 
 

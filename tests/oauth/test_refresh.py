@@ -12,7 +12,9 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from pillion_controller.kube import KubeError
 from pillion_controller.oauth import refresh
 from pillion_controller.oauth.tokens import ARK_LABEL, timestamp
+from pillion_controller.resources.base import InvalidError
 from pillion_core import config
+from tests.oauth.remote import Remote
 from tests.oauth.world import World
 from tests.support.waiting import eventually
 
@@ -314,6 +316,33 @@ async def test_a_mistyped_client_id_can_be_corrected(world, remote):
     world.put_secret(client_id="app")
     await world.maintain()
     assert remote.authority.active(await world.bearer())
+
+
+@pytest.mark.parametrize("is_machine", [False, True])
+async def test_a_server_that_renames_only_the_access_key_leaves_the_other_login_alone(
+    logged_in, is_machine
+):
+    keys = {"name": "tokens", "accessTokenKey": "other"}
+    machine = {"clientID": "robot"} if is_machine else None
+    logged_in.put_secret(client_secret="s3cret")
+    before = logged_in.secret()
+    with Remote().running() as other:
+        other.authority.add_client("robot", secret="s3cret", method="client_secret_post")
+        authorization = {"tokenSecretRef": keys, "clientCredentials": machine}
+        logged_in.apply(other.url, "other", authorization)
+        verdict = await logged_in.probe("other")
+        assert not other.token_requests
+        assert "rename all five keys" in verdict.failure.message
+        assert (await logged_in.start("other")).status_code == (409 if is_machine else 422)
+    assert logged_in.secret() == before
+    assert await logged_in.bearer()
+
+
+@pytest.mark.parametrize("key", ["refreshTokenKey", "clientSecretKey"])
+async def test_no_other_credential_may_lie_under_the_access_tokens_key(world, remote, key):
+    world.apply(remote.url, authorization={"tokenSecretRef": {"name": "t", key: "access_token"}})
+    with pytest.raises(InvalidError, match="tokenSecretRef: its five keys must differ"):
+        await world.bearer()
 
 
 async def test_someone_elses_secret_is_used_as_it_is(world, remote):

@@ -18,9 +18,8 @@ from pillion_controller.oauth.record import Client, Endpoints, Grant, fingerprin
 from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
-from pillion_controller.resources.authorization import PrivateKeyJWT
+from pillion_controller.resources.authorization import PrivateKeyJWT, scope_words
 from pillion_core import log
-from pillion_core.upstream import challenge
 
 ASSERTION_SECONDS = 120
 
@@ -107,7 +106,7 @@ async def _new_grant(
         issued_at=0,
         resource=machine.resource or resource,
         endpoints=endpoints,
-        scopes=challenge.scopes(machine.scopes or subject.options.scopes or ()),
+        scopes=scope_words(machine.scopes or subject.options.scopes or ()),
         minted_by=subject.server.metadata.name,
         minted_with=_request(subject),
     )

@@ -12,7 +12,7 @@ from pillion_controller.oauth import client_credentials, discovery, refresh
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError
 from pillion_controller.oauth.record import Client, Grant, fingerprint
-from pillion_controller.oauth.store import require_writable
+from pillion_controller.oauth.store import require_room
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_core import log
@@ -102,7 +102,7 @@ class Keeper:
 
     async def _step(self, subject: Subject, secret: TokenSecret) -> None:
         if subject.machine:
-            require_writable(secret)
+            require_room(secret)
             await client_credentials.mint(subject, secret, lambda: self.discover(subject))
         elif secret.grant is None:
             first_use = Grant(secret.fingerprints, fingerprint(subject.address), time.time())

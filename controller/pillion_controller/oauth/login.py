@@ -19,9 +19,10 @@ from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
 from pillion_controller.oauth.provider import Provider, endpoints_of
 from pillion_controller.oauth.record import Client, Grant, Login, fingerprint
-from pillion_controller.oauth.store import require_writable
+from pillion_controller.oauth.store import require_room
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
+from pillion_controller.resources.authorization import scope_words
 from pillion_core import log
 from pillion_core.upstream import challenge
 
@@ -41,7 +42,7 @@ class Started(NamedTuple):
 
 async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequence[str]) -> Started:
     secret = await subject.store.read()
-    require_writable(secret)
+    require_room(secret)
     status = subject.server.status.authorization
     is_in_force = secret.bearer(subject.address) and not secret.ended
     if status and status.state == "Authorized" and is_in_force and not force:
@@ -95,7 +96,7 @@ def _scopes(
         # Asking for one more scope must not cost the others.
         scopes = challenge.scopes([*(grant.scopes if grant else ()), *asked])
     elif subject.options.scopes is not None:
-        return challenge.scopes(subject.options.scopes)
+        return scope_words(subject.options.scopes)
     else:
         scopes = found.scopes
     # Alone, it would replace the provider's default scopes.

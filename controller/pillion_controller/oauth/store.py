@@ -72,6 +72,13 @@ def require_writable(secret: TokenSecret) -> None:
         raise SecretProblem(why_read_only(secret))
 
 
+def require_room(secret: TokenSecret) -> None:
+    """Before asking for tokens that are to be kept there."""
+    require_writable(secret)
+    if clash := secret.clash:
+        raise SecretProblem(clash)
+
+
 def why_read_only(secret: TokenSecret) -> str:
     if secret.body.get("immutable"):
         return f'Secret "{secret.name}" is immutable, so Pillion only reads it'

@@ -95,12 +95,27 @@ class TokenSecret:
     def ended(self) -> str | None:
         return self.grant.ended if self.grant and self.is_spent else None
 
+    @property
+    def clash(self) -> str | None:
+        """Each access token key has its own record, so two must not share a refresh token."""
+        for key in self.body.get("data") or {}:
+            if self.refresh and key.endswith(record.KEY_SUFFIX) and key != self.record_key:
+                other = record.loads(self._text(key).encode())
+                if other and other.grant and fingerprint(self.refresh) in other.grant.tokens:
+                    return (
+                        f'key "{self.keys.refresh_token_key}" of Secret "{self.name}" belongs to '
+                        f'the login in key "{key}"; use another Secret, or rename all five keys'
+                    )
+        return None
+
     def obstacle(self, address: str) -> str | None:
         """Why the tokens must not be used for this address."""
         if not self.is_readable:
             return f'key "{self.record_key}" of Secret "{self.name}" is damaged, or is too new'
         if problem := headers.problem("Authorization", f"Bearer {self.access}"):
             return f'key "{self.keys.access_token_key}" of Secret "{self.name}": {problem}'
+        if clash := self.clash:
+            return clash
         grant = self.grant
         if grant is None or grant.address == fingerprint(address):
             return None

@@ -1,8 +1,8 @@
 """The OAuth fields of an MCPServer's spec and status."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pillion_controller.resources.base import Lenient, Model, Name, Url
 from pillion_controller.resources.values import DataKey, KeyRef
@@ -11,6 +11,11 @@ Scopes = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...], Field(max_length=128)
 ]
 Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
+
+
+def scope_words(scopes: Scopes) -> tuple[str, ...]:
+    """The provider judges them. To drop an odd one could leave none, which asks for its default."""
+    return tuple(dict.fromkeys(" ".join(scopes).split()))
 
 
 class TokenSecretRef(Model):
@@ -26,6 +31,14 @@ class TokenSecretRef(Model):
     """The key of the OAuth client's ID."""
     client_secret_key: DataKey = "client_secret"
     """The key of the OAuth client's secret."""
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        # Whatever lies under the access token's key goes to sidecars, and on to the server.
+        keys = self.model_dump(exclude={"name"}).values()
+        if len(set(keys)) < len(keys):
+            raise ValueError("its five keys must differ")
+        return self
 
 
 class PrivateKeyRef(KeyRef):
