@@ -167,7 +167,7 @@ def test_a_tool_that_cannot_be_written_is_reported_and_the_rest_are_made(namespa
     docs.offered["x" * 2000] = {}
     namespace.apply(polled(docs))
     found = wait_for_reason(namespace, "mcpserver", "docs", "ToolCreationFailed")
-    assert "toolName" in condition(found, "Available")["message"]
+    assert "name of over 1024 characters" in condition(found, "Available")["message"]
     assert tool_names(namespace) == ["docs-get-page", "docs-search"]
 
 
