@@ -1,6 +1,7 @@
 """A call's cost with no proxy, and through nginx, Pillion and FastMCP, in one interleaved run."""
 
 import asyncio
+import compileall
 import contextlib
 import itertools
 import time
@@ -16,15 +17,19 @@ from benchmarks.protocol import TOOLS
 from benchmarks.report import figure, machine, table
 from benchmarks.rounds import Subject, interleave
 from benchmarks.targets import Target
+from tests.support.processes import ROOT
 
 SMALL, LARGE = 100, 1_000_000
-# Result size and connections.
-LOADS = ((SMALL, 1), (SMALL, 32), (LARGE, 1))
+# Result size, connections and rounds.
+LOADS = ((SMALL, 1, 15), (SMALL, 32, 9), (LARGE, 1, 5))
 REPLIES = {"json": "JSON", "stream": "SSE"}
 PODS = 5000
 
 
 async def measure(quick: bool) -> dict[str, Any]:
+    # The image holds bytecode, as pip's FastMCP does. A checkout may have none.
+    for package in ("cli", "core", "runtime"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     with Upstream() as upstream:
         server = upstream.server("tools", "modern", "json")
         launchers: dict[str, Callable[[], Program]] = {
@@ -55,12 +60,12 @@ async def call_costs(upstream: Upstream, era: str, reply: str, quick: bool) -> l
             }
             for client in clients.values():
                 await client.tool_names()
-            for size, connections in LOADS:
+            for size, connections, rounds in LOADS:
                 subjects = {
                     name: Subject.calling(program, clients[name], [tool], size)
                     for name, (program, _, tool) in routes.items()
                 }
-                figures = await interleave(subjects, connections, rounds=1 if quick else 5)
+                figures = await interleave(subjects, connections, 1 if quick else rounds)
                 case = {"era": era, "reply": reply, "size": size, "connections": connections}
                 rows.append(case | {"figures": figures})
     return rows

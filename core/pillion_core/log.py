@@ -32,19 +32,19 @@ def configure(level: str = "info") -> None:
 
 
 def debug(message: str, /, **fields: object) -> None:
-    _write("debug", message, fields)
+    write("debug", message, fields)
 
 
 def info(message: str, /, **fields: object) -> None:
-    _write("info", message, fields)
+    write("info", message, fields)
 
 
 def warning(message: str, /, **fields: object) -> None:
-    _write("warning", message, fields)
+    write("warning", message, fields)
 
 
 def error(message: str, /, **fields: object) -> None:
-    _write("error", message, fields)
+    write("error", message, fields)
 
 
 def bug(message: str, cause: BaseException, /, **fields: object) -> None:
@@ -57,14 +57,15 @@ def _origin(cause: BaseException) -> dict[str, object]:
     return {"exception": type(cause).__name__, "at": [f"{f.filename}:{f.lineno}" for f in frames]}
 
 
-def _write(level: str, message: str, fields: dict[str, object]) -> None:
+def write(level: str, message: str, *records: dict[str, object]) -> None:
+    """A line for each record of fields."""
     if LEVELS[level] < _threshold:
         return
-    record = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
-    line = _encode(record).decode()
-    if not line.isprintable():
-        line = _NOT_ASCII.sub(_escape, line)
-    sys.stderr.write(line + "\n")
+    head, text = {"time": datetime.now(UTC), "level": level, "message": message}, ""
+    for fields in records:
+        line = _encode(head | fields).decode()
+        text += (line if line.isprintable() else _NOT_ASCII.sub(_escape, line)) + "\n"
+    sys.stderr.write(text)
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -77,4 +78,4 @@ class _Bridge(logging.Handler):
         cause = record.exc_info[1] if record.exc_info else None
         fields = {"logger": record.name, **(_origin(cause) if cause else {})}
         level = "warning" if record.levelno < logging.ERROR else "error"
-        _write(level, record.getMessage(), fields)
+        write(level, record.getMessage(), fields)

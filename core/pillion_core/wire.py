@@ -8,7 +8,7 @@ import codecs
 import itertools
 import json
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -99,6 +99,7 @@ def _check_keys(data: bytes | Raw, kind: type, what: str) -> None:
     msgspec.json.decode(data, type=kind, dec_hook=counted)
 
 
+_decoders: dict[type, Callable[[Raw], Any]] = {}
 _decode_keys = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=_Key).decode
 _decode_batch = msgspec.json.Decoder(list[Raw]).decode
 _decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
@@ -125,9 +126,14 @@ def read(fields: Mapping[str, Raw], key: str, kind: type[_T]) -> _T | None:
     if len(value) > MAX_VALUES and json_shape.wider_than(bytes(value), MAX_VALUES):
         return None
     try:
-        return msgspec.json.decode(value, type=kind)
+        found: _T = (_decoders.get(kind) or _decoder(kind))(value)
     except (ValueError, RecursionError):
         return None
+    return found
+
+
+def _decoder(kind: type) -> Callable[[Raw], Any]:
+    return _decoders.setdefault(kind, msgspec.json.Decoder(kind).decode)
 
 
 def is_object(value: Raw) -> bool:

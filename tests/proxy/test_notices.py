@@ -164,7 +164,7 @@ async def test_each_eras_cancellation_becomes_the_others(rig):
     await legacy.tell(method="notifications/cancelled", params={"requestId": "c"})
     assert await calls[1] is None
     await eventually(lambda: new.got("tools/call")[0].http.transport is None, "the hang-up")
-    assert [line["outcome"] for line in proxy.log("tool call")] == ["cancelled"] * 2
+    assert [line["outcome"] for line in await proxy.call_lines(2)] == ["cancelled"] * 2
 
 
 async def test_a_legacy_clients_hang_up_cancels_nothing(rig):
@@ -173,7 +173,7 @@ async def test_a_legacy_clients_hang_up_cancels_nothing(rig):
     call = asyncio.create_task(agent.call("one__echo"))
     await eventually(lambda: server.got("tools/call"))
     call.cancel()
-    (line,) = await eventually(lambda: proxy.log("tool call"))
+    (line,) = await proxy.call_lines(1)
     assert line["outcome"] == "success"
 
 

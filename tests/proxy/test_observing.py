@@ -19,7 +19,7 @@ async def test_each_call_gives_one_line_without_arguments_and_bounded_labels(rig
     server.next["tools/call"] += [None, status(403)]
     for name in ("one__echo", "one__echo", "one__\x1b[2J\u2028made-up"):
         await agent.call(name, {"password": "hunter2"})
-    lines = proxy.log("tool call")
+    lines = await proxy.call_lines(3)
     assert [(line["server"], line["outcome"]) for line in lines] == [
         ("one", o) for o in ("success", "failed", "refused")
     ]

@@ -58,7 +58,7 @@ async def test_each_retried_call_is_counted_once_by_its_end(rig):
         "success": 1,
         "permanent_error": 1,
     }
-    assert [line["attempts"] for line in proxy.log("tool call")] == [2, 2, 1]
+    assert [line["attempts"] for line in await proxy.call_lines(3)] == [2, 2, 1]
 
 
 async def test_p18_the_policy_decides_whether_a_write_may_be_repeated(rig):

@@ -55,6 +55,11 @@ class Proxy(Process):
         records = (json.loads(line) for line in self.output.splitlines())
         return [record for record in records if record["message"] == message]
 
+    async def call_lines(self, count):
+        """A call is logged just after its answer has left."""
+        await eventually(lambda: len(self.log("tool call")) >= count)
+        return self.log("tool call")
+
     def __exit__(self, *details):
         super().__exit__(*details)
         self._folder.cleanup()

@@ -78,6 +78,8 @@ class Catalog:
             prefixed = names.prefixed(server, name, limit)
             if prefixed not in self.own_names or prefixed == f"{server}{names.SEPARATOR}{name}":
                 self.own_names[prefixed] = name
+        # The items as the last client to list them saw them, and what that view depended on.
+        self.view: tuple[object, Fields] = (None, {})
         self.renew(found.ttl_seconds)
 
     def renew(self, ttl_seconds: float) -> None:

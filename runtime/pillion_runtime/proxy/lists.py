@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pillion_core import wire
 from pillion_core.upstream import listing
 from pillion_core.upstream.listing import Kind
-from pillion_core.wire import RpcError
+from pillion_core.wire import Fields, RpcError
 from pillion_runtime.proxy import bridge, failures
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.breaker import TRIAL_SECONDS
@@ -117,9 +117,13 @@ async def answer(hub: Hub, inbound: Inbound) -> Mapping[str, object]:
     if client.route is not None and backends and not found:
         error = backends[0].upstream(client).error
         raise failures.as_rpc_error(backends[0], error or failures.STILL_CONNECTING)
-    items: dict[str, Mapping[str, object]] = {}
+    items: Fields = {}
     for backend, catalog in found:
-        for name, item in _items(backend, catalog, kind, client):
+        viewer = (backend.grant, client.route is None, client.is_modern)
+        if catalog.view[0] != viewer:
+            shown = _items(backend, catalog, kind, client)
+            catalog.view = viewer, {name: wire.raw(item) for name, item in shown}
+        for name, item in catalog.view[1].items():
             items.setdefault(name, item)
     result = {kind.field: list(items.values())}
     # The catalogues are the cache, and only they hear of a change of config.

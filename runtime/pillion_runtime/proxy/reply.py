@@ -11,9 +11,15 @@ from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.http import JSON, HeaderList, Http
 from pillion_runtime.proxy.stream import KEEP_ALIVE_SECONDS, Stream
 
-# Watching for a hang-up costs a task, which a quick call is spared.
-_WATCH_AFTER_SECONDS = 0.1
 _EVENT_STREAM = b"text/event-stream"
+# Watching for a hang-up costs a task and a timer, which a call that ends before the next round
+# of `watch_pending` is spared.
+_unwatched: set["Reply"] = set()
+
+
+def watch_pending() -> None:
+    while _unwatched:
+        _unwatched.pop().watch()
 
 
 class Reply(Peer):
@@ -24,8 +30,9 @@ class Reply(Peer):
         self._stream: Stream | None = None
         self._serving: asyncio.Task[None] | None = None
         self._is_finished = False
-        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._watch)
+        self._timer: asyncio.TimerHandle | None = None
         self.headers: HeaderList = ()
+        _unwatched.add(self)
 
     def stream(self) -> Stream | None:
         """Turns the reply into a stream, if the client takes one and still listens."""
@@ -48,7 +55,9 @@ class Reply(Peer):
 
     async def finish(self, message: bytes | None, status: int = 200) -> None:
         """Sends the response. A cancelled request has none."""
-        self._timer.cancel()
+        _unwatched.discard(self)
+        if self._timer:
+            self._timer.cancel()
         if message is None or (status == 200 and not self._http.accepts(JSON)):
             self.stream()
         self._is_finished = True
@@ -62,7 +71,7 @@ class Reply(Peer):
         else:
             await self._http.respond(status, wire.one_line(message), self.headers)
 
-    def _watch(self) -> None:
+    def watch(self) -> None:
         self._http.gone().add_done_callback(self._hung_up)
         # Clients time out on a silent response, but not on one with keep-alives.
         self._timer = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, self.stream)

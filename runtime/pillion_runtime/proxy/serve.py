@@ -15,7 +15,7 @@ import uvloop
 from pillion_core import background, log
 from pillion_core.errors import PillionError
 from pillion_core.upstream.network import Network
-from pillion_runtime.proxy import connections, tracing
+from pillion_runtime.proxy import connections, reply, tracing
 from pillion_runtime.proxy.admin import Admin
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile
@@ -90,6 +90,7 @@ def _on_signal(stop: asyncio.Event, number: int) -> None:
 async def _keep_up(hub: Hub, config_file: ConfigFile, servers: list[uvicorn.Server]) -> None:
     for tick in itertools.count():
         await asyncio.sleep(POLL_SECONDS)
+        reply.watch_pending()
         try:
             config_file.check()
         except Exception as error:

@@ -5,13 +5,21 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from pillion_core import log, protocol, wire
+from pillion_core import protocol, wire
 from pillion_core.text import visible
 from pillion_core.upstream import listing
 from pillion_core.upstream.errors import StaleSchema, UpstreamError
 from pillion_core.upstream.link import Request
 from pillion_core.wire import Fields, RpcError
-from pillion_runtime.proxy import bridge, failures, lists, param_headers, resources, tracing
+from pillion_runtime.proxy import (
+    bridge,
+    call_log,
+    failures,
+    lists,
+    param_headers,
+    resources,
+    tracing,
+)
 from pillion_runtime.proxy.catalog import Catalog, Tool
 from pillion_runtime.proxy.client import Inbound
 from pillion_runtime.proxy.failures import Refused
@@ -50,7 +58,7 @@ async def answer(hub: Hub, inbound: Inbound) -> Fields:
         if service is None:
             raise UnknownTool(name, _why_withheld(hub, inbound, name))
     except RpcError:
-        _log(None, name[:200], "refused", 0, 0)
+        call_log.add(None, name[:200], "refused", 0, 0)
         raise
     call = ToolCall(inbound, service, name, hub)
     result = await call.run()
@@ -211,16 +219,4 @@ class ToolCall(Relay):
                 service.metrics.count_retry("exhausted" if self.is_exhausted else usual)
         if span:
             tracing.end(span, tool, outcome, self.attempts)
-        _log(service.name, tool, outcome, self.attempts, seconds)
-
-
-def _log(server: str | None, tool: str, outcome: str, attempts: int, seconds: float) -> None:
-    duration = round(seconds * 1000, 2)
-    log.info(
-        "tool call",
-        server=server,
-        tool=tool,
-        outcome=outcome,
-        attempts=attempts,
-        duration_ms=duration,
-    )
+        call_log.add(service.name, tool, outcome, self.attempts, seconds)
