@@ -15,13 +15,14 @@ from benchmarks.client import WrongReply, connect
 from benchmarks.programs import FastMCP, Nginx, Pillion, Program, Upstream
 from benchmarks.protocol import TOOLS
 from benchmarks.report import figure, machine, table
-from benchmarks.rounds import Subject, interleave
+from benchmarks.rounds import TURN_SECONDS, Subject, interleave
 from benchmarks.targets import Target
 from tests.support.processes import ROOT
 
 SMALL, LARGE = 100, 1_000_000
-# Result size, connections and rounds.
-LOADS = ((SMALL, 1, 15), (SMALL, 32, 9), (LARGE, 1, 5))
+# Result size, connections, rounds and the seconds of a turn. A shared machine's speed drifts
+# within a second, so the turns that measure latency are short and many.
+LOADS = ((SMALL, 1, 45, 0.1), (SMALL, 32, 9, TURN_SECONDS), (LARGE, 1, 5, TURN_SECONDS))
 REPLIES = {"json": "JSON", "stream": "SSE"}
 PODS = 5000
 
@@ -60,12 +61,12 @@ async def call_costs(upstream: Upstream, era: str, reply: str, quick: bool) -> l
             }
             for client in clients.values():
                 await client.tool_names()
-            for size, connections, rounds in LOADS:
+            for size, connections, rounds, seconds in LOADS:
                 subjects = {
                     name: Subject.calling(program, clients[name], [tool], size)
                     for name, (program, _, tool) in routes.items()
                 }
-                figures = await interleave(subjects, connections, 1 if quick else rounds)
+                figures = await interleave(subjects, connections, 1 if quick else rounds, seconds)
                 case = {"era": era, "reply": reply, "size": size, "connections": connections}
                 rows.append(case | {"figures": figures})
     return rows

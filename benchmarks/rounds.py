@@ -32,7 +32,7 @@ class Subject:
 
 
 async def interleave(
-    subjects: dict[str, Subject], connections: int, rounds: int
+    subjects: dict[str, Subject], connections: int, rounds: int, seconds: float = TURN_SECONDS
 ) -> dict[str, dict[str, float]]:
     """Each subject's CPU per call (the median of its turns) and latency, after a warm-up.
 
@@ -43,7 +43,7 @@ async def interleave(
     for number in range(rounds + 1):
         for name, subject in list(subjects.items())[:: 1 if number % 2 else -1]:
             before = subject.cpu_seconds()
-            taken = await drive(subject.call, _one_turn(connections), connections)
+            taken = await drive(subject.call, _one_turn(connections, seconds), connections)
             if number:
                 costs[name].append((subject.cpu_seconds() - before) / len(taken))
                 latencies[name] += taken
@@ -62,8 +62,8 @@ async def interleave(
     return figures
 
 
-def _one_turn(connections: int) -> Iterator[int]:
-    end = time.perf_counter() + TURN_SECONDS
+def _one_turn(connections: int, seconds: float) -> Iterator[int]:
+    end = time.perf_counter() + seconds
     yield from itertools.islice(_numbers, connections * 4)
     while time.perf_counter() < end:
         yield next(_numbers)

@@ -7,6 +7,7 @@ from pillion_core import sse
 
 # The first byte sets the size limit, and the next three the lengths of the chunks.
 SEEDS = (
+    b"\xff\x1b\x02\x03event: message\r\ndata: {}\r\n\r\ndata: 2\n\n",
     b"\xff\x01\x02\x03event: message\r\nid: 7\r\ndata: {}\r\n\r\n",
     b"\x02\x00\x09\x40\xef\xbb\xbfdata\rdata:b\r\r: comment\n\nretry: 10\nid\n\n",
     b"\x01\x10\x20\x30data: " + b"x" * 900 + b"\ndata: y\n\nid: 1\ndata: z\n\n",

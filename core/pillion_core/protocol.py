@@ -19,6 +19,8 @@ CLIENT_INFO_KEY = META + "clientInfo"
 LOG_LEVEL_KEY = META + "logLevel"
 SERVER_INFO_KEY = META + "serverInfo"
 SUBSCRIPTION_KEY = META + "subscriptionId"
+# What a modern request says about its sender.
+ENVELOPE_KEYS = (VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY)
 TASKS_EXTENSION = META + "tasks"
 
 HEADER_MISMATCH = -32020

@@ -5,6 +5,7 @@ ends an event. A line that starts with a colon is a comment. An id lasts until t
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ KEEP_ALIVE = b": keep-alive\n\n"
 # How much of each end is kept of an event that is too large: enough to tell whose it was.
 EXCERPT_BYTES = 256
 _MAX_FIELD_BYTES = 4096
+# How nearly every short reply comes: one whole event in one chunk.
+_USUAL = re.compile(rb"(?:event: message\r?\n)?data: ([^\r\n]+)\r?\n\r?\n")
 
 
 class Event(NamedTuple):
@@ -61,6 +64,10 @@ class Parser:
     def feed(self, chunk: bytes) -> list[Event]:
         if not chunk:
             return []
+        is_short = len(chunk) <= min(self._limit, _MAX_FIELD_BYTES)
+        if self._at_start and is_short and not self._line and (usual := _USUAL.fullmatch(chunk)):
+            self._at_start = False
+            return [Event(b"message", usual[1])]
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")

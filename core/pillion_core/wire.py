@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from pillion_core import json_shape
+from pillion_core import json_shape, protocol
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_DEPTH = 200
@@ -106,6 +106,8 @@ _decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
 _KNOWN_KEYS = frozenset(
     ("jsonrpc", "id", "method", "params", "result", "error", "name", "arguments", "uri", "_meta")
 )
+# No two of these differ only in case.
+_USUAL_KEYS = _KNOWN_KEYS.union(protocol.ENVELOPE_KEYS)
 _ID = re.compile(rb'".{0,1024}"|-?\d{1,128}', re.DOTALL)
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|\\)", re.IGNORECASE)
 # Three line separators, and what stands in for bytes that are not UTF-8.
@@ -168,7 +170,7 @@ def strict_object(data: bytes | Raw, what: str, known: Container[str] = _KNOWN_K
     except (ValueError, RecursionError) as error:
         raise Malformed(f"{what} is not valid JSON: {error}", PARSE_ERROR) from None
     fields = {key.text: value for key, value in pairs.items()}
-    if len(fields) != len(pairs) or not _KNOWN_KEYS.issuperset(fields):
+    if len(fields) != len(pairs) or not _USUAL_KEYS.issuperset(fields):
         _check_case([key.text for key in pairs], what, known)
     return fields
 

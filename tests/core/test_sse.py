@@ -30,6 +30,13 @@ def test_p10_events_are_the_same_whatever_the_line_ends_and_chunks(events, end, 
     assert (parser.last_id, parser.pending) == ("0", 0)
 
 
+@given(st.sampled_from([b"", b"event: message\n"]), LINE, st.sampled_from([b"\n", b"\r\n"]))
+def test_a_reply_of_one_chunk_is_read_as_it_is_byte_by_byte(name, data, end):
+    stream = name + b"data: " + data + end * 2
+    whole = sse.Parser(1 << 20).feed(stream)
+    assert whole == feed(sse.Parser(1 << 20), stream, range(len(stream))) == [(b"message", data, 0)]
+
+
 @given(st.integers(990, 3000), CUTS)
 def test_an_event_over_the_limit_keeps_its_ends_and_spoils_no_other(size, cuts):
     data = b"<" + b"x" * (size - 2) + b">"

@@ -16,12 +16,6 @@ MAX_NAME_LENGTH = 8192
 
 OVERRIDES_HEADER = conventions.OVERRIDES_HEADER.lower().encode()
 _NO_OVERRIDES: RunOverrides = {}
-_ENVELOPE_KEYS = (
-    protocol.VERSION_KEY,
-    protocol.CAPABILITIES_KEY,
-    protocol.CLIENT_INFO_KEY,
-    protocol.LOG_LEVEL_KEY,
-)
 
 
 class Client(Peer):
@@ -105,7 +99,7 @@ class Inbound:
         in_meta: Raw | None = None
         if meta:
             in_meta = meta.pop(conventions.OVERRIDES_META, None)
-            for key in _ENVELOPE_KEYS:
+            for key in protocol.ENVELOPE_KEYS:
                 meta.pop(key, None)
         sources = (client.standing_overrides, http.headers.get(OVERRIDES_HEADER), in_meta)
         given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
