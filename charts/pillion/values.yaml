@@ -66,7 +66,7 @@ runtime:
   maxNameLength: 59
   resources:
     requests: {cpu: 10m, memory: 64Mi}
-    limits: {cpu: "1", memory: 256Mi}
+    limits: {cpu: "1", memory: 384Mi}
   env: {} # Such as ARK_MCP_TOOL_CALL_MAX_ATTEMPTS, HTTPS_PROXY and OTEL_EXPORTER_OTLP_ENDPOINT.
 
 oauth:

@@ -31,7 +31,7 @@ class Variable(_Strict, frozen=True, omit_defaults=True):
 
 
 def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | int | float]]:
-    return {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
+    return {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
 
 
 class Settings(_Strict, frozen=True):
