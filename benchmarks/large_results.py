@@ -1,10 +1,12 @@
-"""Peak memory under concurrent results of the largest size, beside the chart's limit."""
+"""Peak memory under concurrent messages of the largest size, beside the chart's limit."""
 
+import contextlib
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import yaml
 
-from benchmarks.client import connect, drive
+from benchmarks.client import CallFailed, Client, WrongReply, connect, drive
 from benchmarks.programs import Pillion, Upstream
 from benchmarks.report import table, target_table
 from benchmarks.targets import Target
@@ -22,6 +24,28 @@ REPLIES = {
     "HTTP+SSE": ("legacy", "sse"),
 }
 
+Call = Callable[[Client, int], Awaitable[None]]
+
+
+async def fetch(client: Client, n: int) -> None:
+    await client.call(f"s{n % 4}__read", n, SIZE, MARK)
+
+
+async def fetch_or_fail(client: Client, n: int) -> None:
+    """Every third call has arguments of the largest size, which the server or the proxy refuses."""
+    if n % 3:
+        await fetch(client, n)
+        return
+    with contextlib.suppress(CallFailed):
+        await client.call(f"s{n % 4}__read", n, 0, "x" * SIZE)
+        raise WrongReply("the server was to refuse so large a request")
+
+
+LOADS: dict[str, tuple[str, str, Call]] = {
+    **{name: (era, reply, fetch) for name, (era, reply) in REPLIES.items()},
+    "HTTP+SSE, among large requests that fail": (*REPLIES["HTTP+SSE"], fetch_or_fail),
+}
+
 
 async def measure(quick: bool) -> dict[str, Any]:
     values = yaml.safe_load((ROOT / "charts/pillion/values.yaml").read_text())
@@ -29,18 +53,16 @@ async def measure(quick: bool) -> dict[str, Any]:
     with Upstream() as upstream:
         peaks = {
             name: await peak(upstream, *kind, calls=CONNECTIONS * (1 if quick else 2))
-            for name, kind in REPLIES.items()
+            for name, kind in LOADS.items()
         }
     return {"limit_mib": limit, "replies": peaks}
 
 
-async def peak(upstream: Upstream, era: str, reply: str, calls: int) -> dict[str, float]:
+async def peak(upstream: Upstream, era: str, reply: str, call: Call, calls: int) -> dict[str, float]:
     with Pillion([upstream.server(f"s{i}", era, reply) for i in range(4)]) as proxy:
         async with connect(proxy.url, era) as client:
             await client.tool_names()
-            await drive(
-                lambda n: client.call(f"s{n % 4}__read", n, SIZE, MARK), range(calls), CONNECTIONS
-            )
+            await drive(lambda n: call(client, n), range(calls), CONNECTIONS)
         return {"peak_mib": proxy.mebibytes("VmHWM"), "after_mib": proxy.mebibytes()}
 
 

@@ -22,16 +22,18 @@ class Budget:
 class Allowance:
     """One request's share of a budget, from its first byte until its answer has left."""
 
-    __slots__ = ("_budget", "_held", "_overdrawn")
+    __slots__ = ("_budget", "_held", "_overdrawn", "last_size")
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._held = 0
         self._overdrawn = False
+        # Of the message that it covered last.
+        self.last_size = 0
 
     async def cover(self, size: int, source: object) -> None:
         """Waits until a message of `size` bytes from `source` may be in memory."""
-        budget = self._budget
+        budget, self.last_size = self._budget, size
         while not self._overdrawn and (more := size - FREE_BYTES - self._held) > 0:
             if more <= budget.left:
                 budget.left -= more

@@ -232,3 +232,21 @@ async def test_an_odd_answer_on_a_shared_stream_ends_its_call(rig, odd):
     server.next["tools/call"].append(answer)
     assert not succeeded(await agent.call("one__echo"))
     assert succeeded(await agent.call("one__echo"))
+
+
+@pytest.mark.filterwarnings("ignore:Sending a large body")
+async def test_the_plain_routes_count_towards_the_bytes_in_flight(rig):
+    stuck = await rig.server()
+    stuck.always["tools/call"] = hang
+    proxy = await rig.proxy([stuck.entry(name) for name in "abc"])
+    agent = await rig.agent(proxy)
+
+    async def call(server):
+        body = {"name": f"{server}__echo", "arguments": {"text": "x" * (14 << 20)}}
+        async with rig.http.post(f"{proxy.url}/mcp/tools/call", json=body) as response:
+            return response.status, await response.text()
+
+    agent.tasks += [asyncio.create_task(call(name)) for name in "ab"]
+    await eventually(lambda: len(stuck.got("tools/call")) == 2)
+    status, message = await call("c")
+    assert (status, "40 MiB" in message) == (429, True)

@@ -6,6 +6,7 @@ body, or an address that came from a Secret.
 
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import Self
 
 from pillion_core.errors import PillionError
 
@@ -15,6 +16,12 @@ class UpstreamError(PillionError):
 
     # The failure came while preparing, so the request itself was never sent.
     before_request = False
+
+    def detached(self) -> Self:
+        """A copy to keep. The original's traceback holds the messages of the call that failed."""
+        copy = type(self).__new__(type(self), *self.args)
+        vars(copy).update(vars(self))
+        return copy
 
 
 class AddressRefused(UpstreamError):

@@ -197,15 +197,19 @@ class Link(ABC):
         allowance = self.channel.allowance()
         try:
             while chunk := await next_chunk(response):
-                for event in parser.feed(chunk):
-                    self._on_event(event, allowance)
-                    allowance.release()
+                self._on_events(parser.feed(chunk), allowance)
                 if parser.pending > MAX_STREAM_BYTES:
                     return
                 await allowance.cover(parser.pending, self.channel.server.name)
         except OutcomeUnknown:
             return
         finally:
+            allowance.release()
+
+    def _on_events(self, events: list[sse.Event], allowance: Allowance) -> None:
+        """Apart from the reader's loop, whose variable would keep the last event until the next."""
+        for event in events:
+            self._on_event(event, allowance)
             allowance.release()
 
     def _on_event(self, event: sse.Event, allowance: Allowance) -> None:

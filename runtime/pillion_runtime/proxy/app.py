@@ -77,9 +77,10 @@ class App:
             raise HttpError(404, f"This pod has no server named {visible(route, limit=80)}")
         if plain_method:
             _allow(verb, ("POST", "GET") if plain_method == "tools/list" else ("POST",))
+            body = await http.body()
             self._running.enter(http)
             try:
-                await plain_endpoint.post(self._hub, http, route, plain_method)
+                await plain_endpoint.post(self._hub, http, route, plain_method, body)
             finally:
                 self._running.leave(http)
         elif verb == "POST":

@@ -12,8 +12,8 @@ from pillion_runtime.proxy.running import Work
 from pillion_runtime.proxy.tool_call import UnknownTool
 
 
-async def post(hub: Hub, http: Http, route: str | None, method: str) -> None:
-    body = wire.checked_json((await http.body()).strip() or b"{}")
+async def post(hub: Hub, http: Http, route: str | None, method: str, body: bytes) -> None:
+    body = wire.checked_json(body.strip() or b"{}")
     message = Message(method=method, params=wire.strict_object(body, "The body"))
     client = Client(route, protocol.LEGACY[-1], {})
     if method == "tools/call" and wire.read(message.params or {}, "name", str) is None:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from pillion_core import log, wire
 from pillion_core.wire import RpcError
+from pillion_runtime.proxy import heap
 from pillion_runtime.proxy.http import Http, HttpError
 
 MAX_REQUESTS = 1024
@@ -68,6 +69,7 @@ class Running:
     def leave(self, http: Http) -> None:
         self._bytes -= http.size
         self.count -= 1
+        heap.let_go(http.size + http.allowance.last_size)
         if self.is_draining and not self.count:
             self._idle.set()
 

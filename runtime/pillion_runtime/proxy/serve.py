@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import itertools
 import os
 import resource
@@ -15,7 +14,7 @@ import uvloop
 from pillion_core import background, log
 from pillion_core.errors import PillionError
 from pillion_core.upstream.network import Network
-from pillion_runtime.proxy import connections, reply, tracing
+from pillion_runtime.proxy import connections, heap, reply, tracing
 from pillion_runtime.proxy.admin import Admin
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile
@@ -37,12 +36,7 @@ def run(settings: Settings) -> None:
             resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MAX_CONNECTIONS)), hard)
         )
     tracing.configure()
-    # What the imports made lives for ever, so the collector need not look at it again.
-    gc.freeze()
-    # Calls make many short-lived objects and no cycles, which the default would keep scanning.
-    gc.set_threshold(20_000)
-    # Freeing a block this large teaches glibc to recycle smaller ones, not map each afresh.
-    bytes(4 << 20)
+    heap.configure()
     uvloop.run(_serve(settings, *sockets))
 
 
@@ -100,3 +94,4 @@ async def _keep_up(hub: Hub, config_file: ConfigFile, servers: list[uvicorn.Serv
                 service.forget_overrides()
             for server in servers:
                 connections.drop_stalled(server)
+            heap.sweep()

@@ -136,7 +136,7 @@ class Upstream(Peer):
     def fail(self, error: UpstreamError) -> None:
         if not self._closed:
             self._host.failed(self, error)
-            self.error, self.failed_at = error, time.monotonic()
+            self.error, self.failed_at = error.detached(), time.monotonic()
 
     def drop(self, link: Link | None) -> None:
         if link is not None and link is self.link:
