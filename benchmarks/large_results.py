@@ -58,7 +58,9 @@ async def measure(quick: bool) -> dict[str, Any]:
     return {"limit_mib": limit, "replies": peaks}
 
 
-async def peak(upstream: Upstream, era: str, reply: str, call: Call, calls: int) -> dict[str, float]:
+async def peak(
+    upstream: Upstream, era: str, reply: str, call: Call, calls: int
+) -> dict[str, float]:
     with Pillion([upstream.server(f"s{i}", era, reply) for i in range(4)]) as proxy:
         async with connect(proxy.url, era) as client:
             await client.tool_names()
