@@ -1,4 +1,4 @@
-"""A call's cost with no proxy, and through nginx, Pillion and FastMCP, in one interleaved run."""
+"""A call's cost with no proxy, and through Pillion and its peers, in one interleaved run."""
 
 import asyncio
 import compileall
@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 
 from benchmarks.client import WrongReply, connect
-from benchmarks.programs import FastMCP, Nginx, Pillion, Program, Upstream
+from benchmarks.programs import Bare, FastMCP, Nginx, Pillion, Program, Upstream
 from benchmarks.protocol import TOOLS
 from benchmarks.report import figure, machine, table
 from benchmarks.rounds import TURN_SECONDS, Subject, interleave
@@ -47,10 +47,16 @@ async def measure(quick: bool) -> dict[str, Any]:
 async def call_costs(upstream: Upstream, era: str, reply: str, quick: bool) -> list[dict[str, Any]]:
     server = upstream.server("tools", era, reply)
     rows = []
-    with Nginx(upstream) as nginx, Pillion([server]) as pillion, FastMCP([server]) as fastmcp:
+    with (
+        Nginx(upstream) as nginx,
+        Bare(server) as bare,
+        Pillion([server]) as pillion,
+        FastMCP([server]) as fastmcp,
+    ):
         routes = {
             "direct": (None, server.url, "read"),
             "nginx": (nginx, server.url.replace(upstream.origin, nginx.origin), "read"),
+            "Bare": (bare, bare.url, "read"),
             "Pillion": (pillion, pillion.url, "tools__read"),
             "FastMCP": (fastmcp, fastmcp.url, "tools__read"),
         }
@@ -153,7 +159,7 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
     ]
 
     def by_case(title: str, measure: Callable[[Any, str], float], *load: int) -> str:
-        names = ("nginx", "Pillion", "FastMCP")
+        names = ("nginx", "Bare", "Pillion", "FastMCP")
         rows = [
             (f"{case['era']}, {REPLIES[case['reply']]}", *(measure(case, name) for name in names))
             for case in cases(result, *load)

@@ -105,6 +105,13 @@ class Pillion(Program):
         draft.replace(self.file)
 
 
+class Bare(Program):
+    def __init__(self, server: config.Server) -> None:
+        port = free_port()
+        command = sys.executable, "-m", "benchmarks.bare_forwarder", port, server.url
+        super().__init__(*command, port=port)
+
+
 class FastMCP(Program):
     def __init__(self, servers: Sequence[config.Server], shared: bool = True) -> None:
         python, port = python_with(HERE / "fastmcp-requirements.txt"), free_port()
