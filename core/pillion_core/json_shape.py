@@ -23,6 +23,14 @@ def wider_than(data: bytes, values: int) -> bool:
     return any(map(values.__lt__, itertools.accumulate(counts)))
 
 
+def larger_than(data: bytes, values: int) -> bool:
+    """Whether it has more commas and opening brackets than that: about one for each value."""
+    if len(data) <= values:
+        return False
+    counts = (len(part.translate(None, b"]}")) for part in _structure(data))
+    return any(map(values.__lt__, itertools.accumulate(counts)))
+
+
 def _structure(data: bytes) -> Iterator[bytes]:
     """The brackets and commas that are outside strings."""
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)

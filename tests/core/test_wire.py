@@ -68,6 +68,18 @@ def test_width_is_counted_outside_strings(value, limit, commas):
     assert json_shape.wider_than(json.dumps(value).encode(), limit) == (width(value) > limit)
 
 
+def containers(value):
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + sum(map(containers, value.values() if isinstance(value, dict) else value))
+
+
+@given(VALUES, st.integers(0, 9))
+def test_size_is_counted_outside_strings(value, limit):
+    size = width(value) + containers(value)
+    assert json_shape.larger_than(json.dumps(value).encode(), limit) == (size > limit)
+
+
 def test_millions_of_keys_are_refused_but_not_millions_of_relayed_values():
     keys, values = b'"":0,' * 1_000_000 + b'"":0', b"0," * 1_000_000 + b"0"
     with pytest.raises(wire.Malformed, match="256 keys"):

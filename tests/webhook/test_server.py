@@ -126,6 +126,7 @@ DEEP = json.dumps(review(pod(x="@"))).replace('"@"', "[" * 100_000 + "]" * 100_0
         (review(pod(volumes="none")), 400, "spec.volumes"),
         (DEEP, 400, "nested too deeply"),
         (b" " * ((8 << 20) + 1), 413, "larger than 8 MiB"),
+        (review(pod(x=[[[{}]]] * 70_000)), 400, "250,000 JSON values"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -134,6 +135,13 @@ def test_a_bad_review_gets_a_clear_4xx_and_the_next_is_served(webhook, body, sta
     assert found == status
     assert cause in text
     assert webhook.admit(pod())["allowed"]
+
+
+def test_large_reviews_at_once_are_all_answered(webhook):
+    script = "[{," * (1 << 20)
+    with ThreadPoolExecutor(12) as pool:
+        responses = list(pool.map(webhook.admit, [pod(x=script)] * 12))
+    assert all("patch" in response for response in responses)
 
 
 def test_health_and_metrics_are_on_the_tls_port(webhook):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from pillion_core import json_shape
 from pillion_core.text import visible
 from pillion_webhook import exposure, injection
 from pillion_webhook import pod as pods
@@ -17,6 +18,8 @@ from pillion_webhook.settings import Settings
 API_VERSION = "admission.k8s.io/v1"
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
 MAX_REVIEW_BYTES = 8 << 20
+# Three bytes of JSON can take two hundred once decoded. A large pod has a few thousand values.
+MAX_REVIEW_VALUES = 250_000
 
 Result = Literal["injected", "skipped", "allowed", "refused"]
 
@@ -99,6 +102,8 @@ def answer(body: bytes, judge: Judge, settings: Settings) -> Answer:
 
 
 def _read(body: bytes) -> Request:
+    if json_shape.larger_than(body, MAX_REVIEW_VALUES):
+        raise MalformedError(f"the review holds more than {MAX_REVIEW_VALUES:,} JSON values")
     try:
         return msgspec.json.decode(body, type=_Review).request
     except RecursionError:

@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from pillion_core import log
+from pillion_core.memory import Allowance, Budget
 from pillion_webhook import admission, metrics
 from pillion_webhook.errors import MalformedError
 from pillion_webhook.settings import Settings
@@ -26,10 +27,11 @@ class _UnreadableError(Exception):
 
 def build(settings: Settings, draining: threading.Event) -> FastAPI:
     app = FastAPI(openapi_url=None)
+    budget = Budget()
 
     async def review(request: Request, judge: admission.Judge) -> Response:
         with metrics.DURATION.time():
-            result, response = await _respond(request, judge, settings)
+            result, response = await _respond(request, judge, settings, budget)
         metrics.ADMISSIONS.labels(result).inc()
         # The API server would otherwise keep using its connection until this replica is gone.
         # After an error, the rest of the body may be unread.
@@ -57,10 +59,10 @@ def build(settings: Settings, draining: threading.Event) -> FastAPI:
 
 
 async def _respond(
-    request: Request, judge: admission.Judge, settings: Settings
+    request: Request, judge: admission.Judge, settings: Settings, budget: Budget
 ) -> tuple[str, Response]:
     try:
-        answer = admission.answer(await _body(request), judge, settings)
+        answer = admission.answer(await _body(request, budget), judge, settings)
     except (MalformedError, _UnreadableError) as error:
         log.warning("invalid request", reason=str(error))
         status = error.status if isinstance(error, _UnreadableError) else 400
@@ -81,15 +83,19 @@ async def _respond(
     )
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, budget: Budget) -> bytes:
+    """Large bodies take turns. Judging one does not yield, so it needs no share of the budget."""
     limit = admission.MAX_REVIEW_BYTES
-    body = bytearray()
+    body, allowance = bytearray(), Allowance(budget)
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > limit:
                     raise _UnreadableError(413, f"the body is larger than {limit >> 20} MiB")
+                await allowance.cover(len(body), request)
     except (TimeoutError, ClientDisconnect):
         raise _UnreadableError(408, "the body did not arrive whole and in time") from None
+    finally:
+        allowance.release()
     return bytes(body)
