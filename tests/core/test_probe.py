@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from aiohttp import web
 
@@ -50,6 +52,15 @@ async def test_failures_have_their_own_types_and_quote_no_body(server):
     with pytest.raises(errors.Unauthorized) as refusal:
         await probe(Server("a", url=server.url))
     assert refusal.value.challenges == ["Bearer"]
+
+
+@pytest.mark.parametrize(
+    "values", [[0] * 300_000, [json.loads("[" * 100 + "]" * 100)] * 6000], ids=["wide", "nested"]
+)
+async def test_a_list_of_too_many_values_is_refused(server, values):
+    server.tools = [tool("echo", annotations={"x": values})]
+    with pytest.raises(errors.ListingFailed, match="more than 250000 values"):
+        await probe(Server("a", url=server.url))
 
 
 async def test_a_refused_address_is_never_connected_to(server):

@@ -91,7 +91,10 @@ async def _pages(link: Link, kind: Kind, capabilities: Mapping[str, object]) -> 
 def _items(text: bytes, kind: Kind) -> list[Fields]:
     if json_shape.deeper_than(text, wire.MAX_DEPTH):
         raise ListingFailed(f"{kind.method} is nested more than {wire.MAX_DEPTH} levels deep")
-    if json_shape.wider_than(text, wire.MAX_VALUES):
+    # Lists nested in lists have no commas, so their brackets are counted too.
+    if json_shape.wider_than(text, wire.MAX_VALUES) or json_shape.larger_than(
+        text, 2 * wire.MAX_VALUES
+    ):
         raise ListingFailed(f"a page of {kind.method} has more than {wire.MAX_VALUES} values")
     items = [] if text == b"null" else wire.read({"": Raw(text)}, "", list[Fields])
     if items is None:

@@ -14,6 +14,7 @@ from pillion_runtime.proxy import param_headers
 # How long a list is served without asking again, whatever lifetime its server states.
 MIN_LIFETIME_SECONDS = 5.0
 MAX_LIFETIME_SECONDS = 60.0
+_HINTS = ("readOnlyHint", "idempotentHint", "destructiveHint")
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -47,8 +48,9 @@ class Tool:
             return None
 
     @cached_property
-    def _hints(self) -> dict[str, Any]:
-        return wire.read(self.fields, "annotations", dict[str, Any]) or {}
+    def _hints(self) -> dict[str, bool | None]:
+        annotations = wire.read(self.fields, "annotations", Fields) or {}
+        return {name: wire.read(annotations, name, bool) for name in _HINTS}
 
     @property
     def is_read_only(self) -> bool:
