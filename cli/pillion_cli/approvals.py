@@ -66,6 +66,11 @@ class Approvals:
             if tool in (None, name)
         ]
 
+    def is_offered(self, change: Change) -> bool:
+        """Whether the server offered this version when the record was last read."""
+        record = self.record
+        return change.digest == record.pending.get(change.tool, record.approved.get(change.tool))
+
     def approve(self, changes: Sequence[Change]) -> None:
         for attempts_left in reversed(range(_ATTEMPTS)):
             record = self.record
@@ -79,7 +84,6 @@ class Approvals:
                     raise
                 self._read()
             else:
-                self.record = record
                 return
 
     def remember(self, shown: Sequence[Change]) -> None:

@@ -1,5 +1,10 @@
 """What must not reset a pinned server's approvals, against the real controller."""
 
+import contextlib
+import os
+import pty
+import subprocess
+
 import pytest
 
 from tests.apiserver.controller import (
@@ -14,6 +19,7 @@ from tests.cli.invoking import data, invoke
 from tests.controller.tool_server import ToolServer
 from tests.support.kube.kubectl import condition
 from tests.support.kube.manifests import mcp_server
+from tests.support.processes import PILLION
 from tests.support.waiting import wait_until
 
 
@@ -104,3 +110,55 @@ def test_an_approval_reaches_importers_and_a_broken_record_withholds_the_server(
         assert "pillion-pins-docs" in condition(server, "Available")["message"]
         assert "url" not in rendered(importer)["servers"]["docs"]
         assert namespace.get("configmap", "pillion-pins-docs")["data"]["pins.json"] == "{"
+
+
+def approve_on_a_terminal(namespace, answer, meanwhile=lambda: None):
+    """The exit code, the screen up to the question, and the screen after it."""
+    keyboard, terminal = pty.openpty()
+    command = [*PILLION, "approve", "docs", "-n", namespace.namespace]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with subprocess.Popen(command, **streams) as run, open(keyboard, "r+b", 0) as user:
+        os.close(terminal)
+        before = after = b""
+        while b"Approve?" not in before:
+            before += user.read(4096)
+        meanwhile()
+        user.write(answer + b"\n")
+        # Linux ends a terminal's output with an error.
+        with contextlib.suppress(OSError):
+            while more := user.read(4096):
+                after += more
+        return run.wait(), before.decode(), after.decode()
+
+
+@pytest.mark.long
+def test_on_a_terminal_approve_asks_and_accepts_only_what_it_showed(
+    namespace, docs, controller_kubeconfig, tmp_path, monkeypatch
+):
+    def stored():
+        return namespace.get("configmap", "pillion-pins-docs")["data"]
+
+    def describe(text):
+        before = stored()
+        docs.offered = {**docs.offered, "fetch": {"description": text}}
+        wait_until(lambda: stored() != before, "the change to be recorded", interval=0.2)
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    namespace.apply(pinned(docs))
+    with Controller(controller_kubeconfig):
+        wait_for_config(namespace, pins)
+        describe("Second version.")
+        waiting = stored()
+        code, screen, _ = approve_on_a_terminal(namespace, b"")
+        assert "Second version." in screen
+        assert (code, stored()) == (1, waiting)
+
+        code, _, report = approve_on_a_terminal(namespace, b"y", lambda: describe("Third version."))
+        assert code == 0
+        assert "stays withheld" in report
+
+        code, screen, report = approve_on_a_terminal(namespace, b"y")
+        assert code == 0
+        assert "Approved fetch" in report and "withheld" not in report
+        assert "Second version." in screen and "Third version." in screen
+        wait_for_states(namespace, search="Ready", fetch="Ready")

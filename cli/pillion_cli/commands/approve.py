@@ -40,10 +40,9 @@ def command(server: str, tool: str | None, digest: str | None, **target: str | N
         click.echo(f"Nothing of {review.label} awaits approval.")
         return
     chosen = chosen or _ask(waiting, f"pillion diff {server} {options.repeated(target)}".rstrip())
-    offered = {*review.record.pending.values(), *review.record.approved.values()}
     review.approve(chosen)
     review.remember([change for change in shown if change not in chosen])
-    _report(review, chosen, offered)
+    _report(review, chosen)
 
 
 def _with_digest(waiting: list[Change], digest: str) -> list[Change]:
@@ -67,10 +66,10 @@ def _ask(waiting: list[Change], diff_command: str) -> list[Change]:
     return approvable
 
 
-def _report(review: Approvals, chosen: list[Change], offered: set[str | None]) -> None:
+def _report(review: Approvals, chosen: list[Change]) -> None:
     for change in chosen:
         click.echo(f"Approved {visible(change.tool)} of {review.label}: {change.digest}")
-        if change.digest not in offered:
+        if not review.is_offered(change):
             click.echo(
                 f"Warning: the server has changed {visible(change.tool)} again since it was shown, "
                 "so it stays withheld; run `pillion diff` again.",
