@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.kube.cert_manager import CertManager
+from tests.support.kube.certificates import Authority
+from tests.support.kube.helm import SYSTEM
 from tests.support.kube.kubectl import condition
-from tests.support.kube.manifests import agent_pod
+from tests.support.kube.manifests import agent_pod, secret
 from tests.support.waiting import wait_until
 
 WEBHOOK = "--selector=app.kubernetes.io/component=webhook"
@@ -71,7 +73,13 @@ def attempts(sidecar):
     )
 
 
-@pytest.fixture(params=["cert-manager", pytest.param("self-signed", marks=pytest.mark.long)])
+@pytest.fixture(
+    params=[
+        "cert-manager",
+        pytest.param("self-signed", marks=pytest.mark.long),
+        pytest.param("existing", marks=pytest.mark.long),
+    ]
+)
 def provider(request, chart):
     """The values that choose a TLS provider, and a function that renews its certificate."""
     values = {"tls": {"provider": request.param}}
@@ -81,13 +89,25 @@ def provider(request, chart):
         chart.upgrade(UPGRADE)
         return chart.kubectl.secret("pillion-webhook-tls")["tls.crt"]
 
-    renew = renew_with_helm
+    def renew_by_hand():
+        pair = authority.issue("CN=webhook", [f"pillion-webhook.{SYSTEM}.svc"])
+        files = {"tls.crt": pair.certificate, "tls.key": pair.key}
+        chart.kubectl.apply({**secret("my-webhook", files), "type": "kubernetes.io/tls"})
+        return pair.certificate
+
+    authority, renew = Authority(), renew_with_helm
     try:
         if request.param == "cert-manager":
             renew = CertManager(chart.kubectl).issue
             done = chart.try_upgrade(values)
             assert done.returncode == 0, done.stderr
             renew()
+        elif request.param == "existing":
+            renew = renew_by_hand
+            renew()
+            own = {"secretName": "my-webhook", "caBundle": authority.certificate}
+            values["tls"]["existing"] = own
+            chart.upgrade(values)
         yield values, renew
     finally:
         chart.upgrade({}, "--force-conflicts")
