@@ -121,6 +121,7 @@ def test_a_hundred_hanging_servers_delay_nothing(controller_kubeconfig, namespac
         assert controller.popen.wait(60) == 0
 
 
+@pytest.mark.long
 def test_it_catches_up_after_the_api_server_restarts_and_its_watches_expire(
     cluster, controller_kubeconfig, namespace, docs
 ):
@@ -188,13 +189,13 @@ def test_it_stops_writing_while_the_api_server_is_away_and_leads_again(
         assert controller.popen.wait(60) == 0
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(12, marks=pytest.mark.long)])
+@pytest.mark.long
 def test_it_converges_after_being_killed_in_the_middle_of_its_work(
-    controller_kubeconfig, new_namespace, docs, kills
+    controller_kubeconfig, new_namespace, docs
 ):
     team, former = new_namespace(), new_namespace()
     start = [controller_kubeconfig, *(f"--namespace={it.namespace}" for it in (team, former))]
-    moments, names = random.Random(4), []
+    kills, moments, names = 12, random.Random(4), []
     for round in range(kills):
         added = [f"s{round}-{number}" for number in range(5)]
         team.apply(secret("keys", {"key": f"key-{round}"}), *(keyed(name, docs) for name in added))

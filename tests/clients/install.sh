@@ -13,7 +13,7 @@ inputs() {
 inputs | cmp -s - "$target/installed" && exit 0
 
 .venv/bin/python -m venv "$target/venv"
-"$target/venv/bin/pip" install --quiet --disable-pip-version-check \
+"$target/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
   --requirement examples/clients/requirements.txt --constraint tests/clients/constraints.txt
 
 # --before freezes the indirect dependencies too; a lock file would name a registry.

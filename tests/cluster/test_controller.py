@@ -151,6 +151,7 @@ def test_old_and_new_pods_work_while_no_controller_runs(chart, team):
     soon(lambda: call(team, "docs__search", "late") == "changed meanwhile", "the missed change")
 
 
+@pytest.mark.long
 def test_an_unlabelled_namespace_stays_current_until_its_pods_are_gone(new_namespace, docs):
     team = new_namespace()
     team.apply(secret("keys", {"key": "one"}), keyed("docs", docs), agent_pod())

@@ -87,6 +87,7 @@ def user_who_may_only_patch(cluster, namespace):
     return {"KUBECONFIG": str(cluster.kubeconfig_for(namespace.namespace, "user"))}
 
 
+@pytest.mark.long
 def test_one_login_serves_two_namespaces(cluster, chart, new_namespace, remote, ca):
     home = new_namespace()
     guest = new_namespace(annotations={"pillion.dev/import": f"{home.namespace}/notes"})
