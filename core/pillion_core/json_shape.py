@@ -17,18 +17,19 @@ def deeper_than(data: bytes, levels: int) -> bool:
 
 def wider_than(data: bytes, values: int) -> bool:
     """Whether its arrays and objects together have more members than that, beyond their first."""
-    if len(data) <= values or data.count(b",") <= values:
-        return False
-    counts = (part.count(b",") for part in _structure(data))
-    return any(map(values.__lt__, itertools.accumulate(counts)))
+    return _more_marks_than(data, b",", values)
 
 
 def larger_than(data: bytes, values: int) -> bool:
     """Whether it has more commas and opening brackets than that: about one for each value."""
-    if len(data) <= values:
+    return _more_marks_than(data, b",[{", values)
+
+
+def _more_marks_than(data: bytes, marks: bytes, limit: int) -> bool:
+    if len(data) <= limit or sum(map(data.count, marks)) <= limit:
         return False
-    counts = (len(part.translate(None, b"]}")) for part in _structure(data))
-    return any(map(values.__lt__, itertools.accumulate(counts)))
+    counts = (sum(map(part.count, marks)) for part in _structure(data))
+    return any(map(limit.__lt__, itertools.accumulate(counts)))
 
 
 def _structure(data: bytes) -> Iterator[bytes]:
