@@ -12,7 +12,7 @@ from tests.support.kube.cert_manager import CertManager
 from tests.support.kube.certificates import Authority
 from tests.support.kube.helm import SYSTEM
 from tests.support.kube.kubectl import condition
-from tests.support.kube.manifests import agent_pod, secret
+from tests.support.kube.manifests import agent_pod, tls_secret
 from tests.support.waiting import wait_until
 
 WEBHOOK = "--selector=app.kubernetes.io/component=webhook"
@@ -91,8 +91,7 @@ def provider(request, chart):
 
     def renew_by_hand():
         pair = authority.issue("CN=webhook", [f"pillion-webhook.{SYSTEM}.svc"])
-        files = {"tls.crt": pair.certificate, "tls.key": pair.key}
-        chart.kubectl.apply({**secret("my-webhook", files), "type": "kubernetes.io/tls"})
+        chart.kubectl.apply(tls_secret("my-webhook", pair))
         return pair.certificate
 
     authority, renew = Authority(), renew_with_helm

@@ -10,7 +10,7 @@ import os
 
 from tests.support.kube.certificates import Authority
 from tests.support.kube.helm import RELEASE
-from tests.support.kube.manifests import open_crd, secret
+from tests.support.kube.manifests import open_crd, tls_secret
 
 WEBHOOKS = "mutatingwebhookconfiguration"
 
@@ -37,8 +37,7 @@ class CertManager:
 
         pair = self._authority.issue(f"CN={name}", request["dnsNames"])
         ca = self._authority.certificate
-        files = {"tls.crt": pair.certificate, "tls.key": pair.key, "ca.crt": ca}
-        kubectl.apply({**secret(request["secretName"], files), "type": "kubernetes.io/tls"})
+        kubectl.apply(tls_secret(request["secretName"], pair, {"ca.crt": ca}))
 
         bundle = base64.b64encode(ca.encode()).decode()
         patch = [

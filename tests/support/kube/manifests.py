@@ -58,6 +58,11 @@ def secret(name, data):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}
 
 
+def tls_secret(name, pair, more=None):
+    files = {"tls.crt": pair.certificate, "tls.key": pair.key, **(more or {})}
+    return {**secret(name, files), "type": "kubernetes.io/tls"}
+
+
 def from_secret(name, key):
     return {"secretKeyRef": {"name": name, "key": key}}
 
