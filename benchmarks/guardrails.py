@@ -11,7 +11,7 @@ from benchmarks.rounds import Subject, interleave
 from benchmarks.targets import Target
 from benchmarks.upstream import DEFINITIONS
 from pillion_core.config import Limits, ToolPolicy
-from pillion_core.digest import digest
+from pillion_core.mcp.digest import digest
 
 CONTROL, UNUSED, USED = "Checks removed from the code", "No guardrail set", "Every guardrail set"
 # Two processes that do the same work differ by a few percent.

@@ -10,7 +10,7 @@ from benchmarks.client import CallFailed, Client, WrongReply, connect, drive
 from benchmarks.programs import Pillion, Upstream
 from benchmarks.report import table, target_table
 from benchmarks.targets import Target
-from pillion_core.wire import MAX_MESSAGE_BYTES
+from pillion_core.mcp.wire import MAX_MESSAGE_BYTES
 from tests.support.processes import ROOT
 
 CONNECTIONS = 32

@@ -83,15 +83,19 @@ class Upstream(Program):
         command = sys.executable, "-m", "benchmarks.upstream", port, *options
         super().__init__(*command, port=port, core=CORES[0])
 
-    def server(self, name: str, era: str, reply: str, **fields: Any) -> config.Server:
+    def server(self, name: str, era: str, reply: str, **fields: Any) -> config.ServerConfig:
         url = f"{self.origin}/{era}/{reply}/{name}"
-        return config.Server(name, url=url, transport="sse" if reply == "sse" else "http", **fields)
+        return config.ServerConfig(
+            name, url=url, transport="sse" if reply == "sse" else "http", **fields
+        )
 
 
 class Pillion(Program):
     """`pillion proxy` as shipped, with its log line for each call and its metrics."""
 
-    def __init__(self, servers: Sequence[config.Server], launcher: Sequence[object] = PILLION):
+    def __init__(
+        self, servers: Sequence[config.ServerConfig], launcher: Sequence[object] = PILLION
+    ):
         self.folder = tempfile.TemporaryDirectory()
         self.file = Path(self.folder.name, "config.json")
         self.configure(servers)
@@ -99,21 +103,21 @@ class Pillion(Program):
         options = "--config", self.file, "--port", port, "--admin-port", free_port()
         super().__init__(*launcher, "proxy", *options, port=port)
 
-    def configure(self, servers: Sequence[config.Server]) -> None:
+    def configure(self, servers: Sequence[config.ServerConfig]) -> None:
         draft = self.file.with_suffix(".new")
         draft.write_bytes(config.dumps(config.build(servers)))
         draft.replace(self.file)
 
 
 class Bare(Program):
-    def __init__(self, server: config.Server) -> None:
+    def __init__(self, server: config.ServerConfig) -> None:
         port = free_port()
         command = sys.executable, "-m", "benchmarks.bare_forwarder", port, server.url
         super().__init__(*command, port=port)
 
 
 class FastMCP(Program):
-    def __init__(self, servers: Sequence[config.Server], shared: bool = True) -> None:
+    def __init__(self, servers: Sequence[config.ServerConfig], shared: bool = True) -> None:
         python, port = python_with(HERE / "fastmcp-requirements.txt"), free_port()
         settings = {
             "servers": {

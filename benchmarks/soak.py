@@ -19,7 +19,7 @@ from benchmarks.faults import GENERATION_HEADER, read_ledger
 from benchmarks.programs import FastMCP, Pillion, Program, Upstream
 from benchmarks.report import figure, table, target_table
 from benchmarks.targets import Target
-from pillion_core.config import Server
+from pillion_core.config import ServerConfig
 from tests.support.processes import is_listening
 
 SEED = "1"
@@ -115,7 +115,7 @@ class Run:
         return {"mib": memory, "descriptors": [before, self.proxy.descriptors()]}
 
 
-async def soak(launch: Callable[[Sequence[Server]], Program], plan: Plan) -> dict[str, Any]:
+async def soak(launch: Callable[[Sequence[ServerConfig]], Program], plan: Plan) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
         ledger = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
         fleet = stack.enter_context(Fleet(plan, ledger))

@@ -1,6 +1,6 @@
 """Any `WWW-Authenticate` value gives a bounded result, and a well-formed one is read exactly."""
 
-from pillion_core.upstream import challenge
+from pillion_core.client.http import challenge
 
 SEEDS = (
     b'Bearer realm="a, b", resource_metadata="http://127.0.0.1/m", scope="read write"',

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pillion_core import wire
+from pillion_core.mcp import wire
 
 SEEDS = (
     b'{"jsonrpc":"2.0","id":0,"method":"tools/call","params":{"name":"a","arguments":{"n":1e400}}}',

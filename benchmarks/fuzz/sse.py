@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from pillion_core import sse
+from pillion_core.mcp import sse
 
 # The first byte sets the size limit, and the next three the lengths of the chunks.
 SEEDS = (

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import aiohttp
 
 from pillion_cli import kube
-from pillion_core.upstream.network import proxy_for
+from pillion_core.client.http.network import proxy_for
 
 # Each message starts with its channel. The first on each channel holds only the port number.
 _PROTOCOL = "v4.channel.k8s.io"

@@ -10,8 +10,8 @@ from typing import Any
 import httpx2
 
 from pillion_cli.kube import Cluster, KubeError, Object
-from pillion_controller.addresses import is_loopback
 from pillion_controller.oauth import proof, routes
+from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible

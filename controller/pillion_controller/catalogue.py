@@ -12,12 +12,13 @@ from yarl import URL
 
 from pillion_controller.kinds import Json
 from pillion_controller.nesting import MAX_VALUES, count_values
-from pillion_core import config, wire
+from pillion_core import config
+from pillion_core.client.http.network import Guard, Network
+from pillion_core.client.http.origin import Origin, credentials
+from pillion_core.client.probe import visit
+from pillion_core.mcp import wire
 from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import Channel, credentials
-from pillion_core.upstream.errors import ListingFailed
-from pillion_core.upstream.network import Guard, Network
-from pillion_core.upstream.probe import visit
+from pillion_core.server_errors import ListingFailed
 
 # A probe that has read more than this goes on only when it has one of a few turns.
 FREE_BYTES = 512 << 10
@@ -55,19 +56,23 @@ def _integer(text: str) -> int | float:
     return int(text) if len(text) < 300 else float(text)
 
 
-async def probe(server: config.Server, guard: Guard | None, turns: asyncio.Semaphore) -> Catalogue:
+async def probe(
+    server: config.ServerConfig, guard: Guard | None, turns: asyncio.Semaphore
+) -> Catalogue:
     async with Network(guard) as network:
-        channel = _MeteredChannel(network, server, turns)
+        origin = _MeteredOrigin(network, server, turns)
         try:
-            return Catalogue.of((await visit(channel)).items)
+            return Catalogue.of((await visit(origin)).items)
         finally:
-            channel.give_up_turn()
+            origin.give_up_turn()
 
 
-class _MeteredChannel(Channel):
+class _MeteredOrigin(Origin):
     """Counts across responses, since a listing's pages are all held until the last one."""
 
-    def __init__(self, network: Network, server: config.Server, turns: asyncio.Semaphore) -> None:
+    def __init__(
+        self, network: Network, server: config.ServerConfig, turns: asyncio.Semaphore
+    ) -> None:
         super().__init__(network, server, credentials(server))
         self._turns = turns
         self._turn: asyncio.Task[bool] | None = None
@@ -102,11 +107,11 @@ class _MeteredChannel(Channel):
 
 
 class _Meter(Allowance):
-    __slots__ = ("_channel",)
+    __slots__ = ("_origin",)
 
-    def __init__(self, channel: _MeteredChannel) -> None:
-        super().__init__(channel.network.budget)
-        self._channel = channel
+    def __init__(self, origin: _MeteredOrigin) -> None:
+        super().__init__(origin.network.budget)
+        self._origin = origin
 
     async def cover(self, size: int, source: object) -> None:
-        await self._channel.admit()
+        await self._origin.admit()

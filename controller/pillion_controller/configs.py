@@ -121,7 +121,7 @@ class Configs:
         namespace = key[1]
         found = await self._cluster.read(self.loop, key, functools.partial(self._read, namespace))
         claim = retry = None
-        too_large: list[config.Server | config.Agent] = []
+        too_large: list[config.ServerConfig | config.Agent] = []
         if found.is_wanted:
             fitted, too_large = render.fit(found.rendering.config())
             try:
@@ -135,7 +135,7 @@ class Configs:
             await self._kube.delete(SECRET, namespace, CONFIG_SECRET, version)
             log.info("removed the config", namespace=namespace)
 
-        kinds = {config.Server: MCP_SERVER, config.Agent: AGENT}
+        kinds = {config.ServerConfig: MCP_SERVER, config.Agent: AGENT}
         agents = found.rendering.agents
         report = _Report(
             claim,

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from pillion_controller import addresses
 from pillion_controller.kinds import Json, Key
 from pillion_controller.resources.authorization import AuthorizationStatus
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_controller.resources.tool import ToolStatus
 from pillion_core import config
-from pillion_core.upstream.errors import UpstreamError
+from pillion_core.client.http import addresses
+from pillion_core.server_errors import ServerError
 
 if TYPE_CHECKING:
     from pillion_controller.kube import Kube
@@ -62,11 +62,11 @@ class Verdict:
 class Authorizer(Protocol):
     """Its calls may overlap, and are cancelled only when the controller stops leading."""
 
-    async def maintain(self, server: MCPServer, target: config.Server) -> float | None:
+    async def maintain(self, server: MCPServer, target: config.ServerConfig) -> float | None:
         """Gets a new token if one is due. Returns the seconds until it should be called again."""
 
     async def assess(
-        self, server: MCPServer, target: config.Server, error: UpstreamError | None
+        self, server: MCPServer, target: config.ServerConfig, error: ServerError | None
     ) -> Verdict:
         """Follows every probe. `error` is None if the tools were listed."""
 

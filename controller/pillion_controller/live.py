@@ -195,7 +195,7 @@ class _SourceChanges:
                 self.remove((where, name))
 
 
-async def resolve_now(kube: Kube, server: MCPServer) -> config.Server:
+async def resolve_now(kube: Kube, server: MCPServer) -> config.ServerConfig:
     """Resolves one server from fresh reads, for a replica that does not lead."""
 
     async def nothing(key: Key) -> None: ...

@@ -8,7 +8,7 @@ import re
 import msgspec
 
 from pillion_controller.kinds import Json
-from pillion_core import json_shape, wire
+from pillion_core.mcp import json_shape, wire
 
 # Leaves room for the deepest schema that a probe accepts, inside a Tool, inside a list.
 MAX_DEPTH = wire.MAX_DEPTH + 16

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pillion_controller import metrics
-from pillion_controller.addresses import LoopbackRefused, is_loopback
 from pillion_controller.catalogue import TURNS, Catalogue, probe
 from pillion_controller.hooks import Authorizer, Context, Failure, Verdict
 from pillion_controller.kinds import Key
@@ -18,8 +17,9 @@ from pillion_controller.resources.duration import seconds
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_controller.status import NOT_PROBED, TOOL_LISTING_FAILED, Finding
 from pillion_core import config, log
+from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
-from pillion_core.upstream.errors import ListingFailed, UpstreamError
+from pillion_core.server_errors import ListingFailed, ServerError
 
 SHORTEST_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0
@@ -43,12 +43,12 @@ class Outcome:
 @dataclass
 class _Subject:
     server: MCPServer
-    target: config.Server
+    target: config.ServerConfig
     # Stands for everything that the result depends on.
     stamp: object
     outcome: Outcome | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
-    attempt: asyncio.Task[Catalogue | UpstreamError] | None = None
+    attempt: asyncio.Task[Catalogue | ServerError] | None = None
     task: asyncio.Task[None] | None = None
 
 
@@ -71,7 +71,9 @@ class Probes:
         self._slots = asyncio.Semaphore(_SLOTS)
         self._turns = asyncio.Semaphore(TURNS)
 
-    def latest(self, server: MCPServer, target: config.Server, stamp: object) -> Outcome | None:
+    def latest(
+        self, server: MCPServer, target: config.ServerConfig, stamp: object
+    ) -> Outcome | None:
         """Keeps the server probed. None until there is an outcome for this target and stamp."""
         if is_loopback(target.url) and not self._context.allow_loopback:
             self.stop(server.key)
@@ -140,33 +142,33 @@ class Probes:
         if verdict.again or (subject.target, subject.stamp) != (target, stamp):
             return None
         finding = Finding(verdict.failure, None, verdict.authorization, verdict.note)
-        if isinstance(result, UpstreamError):
+        if isinstance(result, ServerError):
             return Outcome(replace(finding, failure=verdict.failure or _failure(result)))
         return Outcome(replace(finding, tool_count=result.count), result)
 
-    async def _probe(self, target: config.Server) -> Catalogue | UpstreamError:
+    async def _probe(self, target: config.ServerConfig) -> Catalogue | ServerError:
         await self._slots.acquire()
         with contextlib.ExitStack() as slot, metrics.PROBE_SECONDS.time():
             slot.callback(self._slots.release)
             slot.callback(asyncio.get_running_loop().call_later(_SLOT_SECONDS, slot.close).cancel)
-            result: Catalogue | UpstreamError
+            result: Catalogue | ServerError
             try:
                 result = await probe(target, self._context.guard, self._turns)
-            except UpstreamError as error:
+            except ServerError as error:
                 # Its traceback, and those of its causes, would keep what was read alive.
                 result = error.with_traceback(None)
                 result.__context__ = result.__cause__ = None
             except Exception as error:
                 log.bug("a probe failed", error, object=target.source)
-                result = UpstreamError("the controller met an internal error; see its log")
-        metrics.PROBES.labels("failure" if isinstance(result, UpstreamError) else "success").inc()
+                result = ServerError("the controller met an internal error; see its log")
+        metrics.PROBES.labels("failure" if isinstance(result, ServerError) else "success").inc()
         return result
 
     async def _assess(
-        self, server: MCPServer, target: config.Server, result: Catalogue | UpstreamError
+        self, server: MCPServer, target: config.ServerConfig, result: Catalogue | ServerError
     ) -> Verdict:
         try:
-            error = result if isinstance(result, UpstreamError) else None
+            error = result if isinstance(result, ServerError) else None
             return await self._authorizer.assess(server, target, error)
         except PillionError as failure:
             log.warning("cannot assess OAuth", object=target.source, error=str(failure))
@@ -175,7 +177,7 @@ class Probes:
         return Verdict(server.status.authorization)
 
 
-def _failure(error: UpstreamError) -> Failure:
+def _failure(error: ServerError) -> Failure:
     if isinstance(error, LoopbackRefused):
         return _LOOPBACK
     if isinstance(error, ListingFailed):

@@ -15,7 +15,7 @@ MAX_BYTES = 1 << 20
 NEAR_BYTES = MAX_BYTES * 8 // 10
 
 _TOO_LARGE = "the namespace's config is over 1 MiB, and this is among its largest entries"
-_Record = config.Server | config.Agent
+_Record = config.ServerConfig | config.Agent
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def fit(whole: config.Config, limit: int = MAX_BYTES) -> tuple[config.Config, li
                 kept[index] = replacement
                 excess -= saving
     fitted = config.build(
-        [record for record in kept if isinstance(record, config.Server)],
+        [record for record in kept if isinstance(record, config.ServerConfig)],
         [record for record in kept if isinstance(record, config.Agent)],
     )
     return fitted, [old for old, new in zip(records, kept, strict=True) if old is not new]

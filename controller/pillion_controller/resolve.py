@@ -20,13 +20,13 @@ from pillion_core.text import visible
 MAX_URL_LENGTH = 8192
 
 
-def server(resource: MCPServer, lookup: Lookup) -> config.Server:
+def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
     """Raises Unresolved, in words that hold no Secret's value."""
     spec, extensions = resource.spec, resource.spec.pillion
     namespace, name = resource.key
     url = address(resource, lookup)
     policy = extensions.tools
-    return config.Server(
+    return config.ServerConfig(
         name,
         source=f"{namespace}/{name}",
         url=url,

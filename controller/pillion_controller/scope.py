@@ -25,7 +25,7 @@ MAX_IMPORTS = 500
 @dataclass(frozen=True)
 class Entry:
     key: Key
-    server: config.Server
+    server: config.ServerConfig
     labels: Mapping[str, str] = field(default_factory=dict)
     # Why the MCPServer does not resolve, as its own namespace may know it.
     fault: str | None = None
@@ -116,7 +116,7 @@ class Scope:
             entry = self._foreign[key] = self._entry(shared(self._lookup, key, self.namespace))
         except Unresolved as error:
             self.import_problems.append(str(error))
-            entry = Entry(key, config.Server(name, withheld=str(error)))
+            entry = Entry(key, config.ServerConfig(name, withheld=str(error)))
         self.entries[name] = entry
 
     def _entry(self, body: Json, **changes: object) -> Entry:
@@ -126,5 +126,7 @@ class Scope:
         except (InvalidError, Unresolved) as error:
             fault, source = str(error), "/".join(key)
             told = fault if key[0] == self.namespace else "it does not resolve; see its status"
-            server = config.Server(key[1], source=source, withheld=f"MCPServer {source}: {told}")
+            server = config.ServerConfig(
+                key[1], source=source, withheld=f"MCPServer {source}: {told}"
+            )
         return Entry(key, replace(server, **changes), body["metadata"].get("labels") or {}, fault)

@@ -32,7 +32,7 @@ _CONCURRENT_REFRESHES = 1000
 @dataclass(frozen=True)
 class _Resolution:
     shown_address: str | None
-    result: config.Server | Failure
+    result: config.ServerConfig | Failure
     tokens: Json | None = None
 
 

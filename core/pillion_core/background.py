@@ -5,8 +5,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from pillion_core import log
-from pillion_core.errors import PillionError
-from pillion_core.wire import RpcError
+from pillion_core.errors import ExpectedError
 
 _T = TypeVar("_T")
 _running: set[asyncio.Task[Any]] = set()
@@ -22,7 +21,7 @@ def spawn(work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
 def _finish(task: asyncio.Task[Any]) -> None:
     _running.discard(task)
     error = None if task.cancelled() else task.exception()
-    if error is not None and not isinstance(error, PillionError | RpcError):
+    if error is not None and not isinstance(error, ExpectedError):
         log.bug("a background task failed", error)
 
 

@@ -12,15 +12,17 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 
 from pillion_core.errors import PillionError
+from pillion_core.mcp import patterns
 
 VERSION = 1
 # A Secret holds 1 MiB. Files written by hand get more room.
 MAX_BYTES = 8 << 20
-FEATURES = frozenset({"limits", "pins", "required-overrides", "tool-policy"})
+FEATURES = frozenset({"limits", "pins", "prefixed-patterns", "required-overrides", "tool-policy"})
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
 RetryPolicy = Literal["auto", "always", "conservative"]
+Sessions = Literal["perClient", "shared"]
 
 
 class ConfigError(PillionError):
@@ -42,6 +44,8 @@ class Overrides(_Record, frozen=True):
 
     allow: tuple[str, ...] = ("Authorization",)
     require: tuple[str, ...] = ()
+    # The shared headers and query parameters that are still sent beside a run's own credential.
+    keep: tuple[str, ...] = ()
 
 
 class ToolPolicy(_Record, frozen=True):
@@ -57,7 +61,7 @@ class Limits(_Record, frozen=True):
     calls_per_minute: Count | None = None
 
 
-class Server(_Record, frozen=True):
+class ServerConfig(_Record, frozen=True):
     # Unique in the file: the prefix of its tools and the name in its own route.
     name: str
     # The MCPServer as "namespace/name", for metrics.
@@ -67,6 +71,8 @@ class Server(_Record, frozen=True):
     secret_url: bool = False
     transport: Literal["http", "sse"] = "http"
     headers: dict[str, str] = {}
+    # The names of the headers whose values came from a Secret.
+    secret_headers: tuple[str, ...] = ()
     # The OAuth access token. It replaces an Authorization in `headers`.
     bearer: str | None = None
     # The command that logs in, which an agent is told when the server answers 401.
@@ -76,6 +82,7 @@ class Server(_Record, frozen=True):
     timeout: Seconds = 30.0
     tool_call_timeout: Seconds | None = None
     retry_policy: RetryPolicy = "auto"
+    sessions: Sessions = "perClient"
     overrides: Overrides = Overrides()
     tools: ToolPolicy = ToolPolicy()
     limits: Limits = Limits()
@@ -102,6 +109,8 @@ class Agent(_Record, frozen=True):
     tools: tuple[ToolRef, ...] = ()
     # Server name to the headers that the Agent's overrides give it.
     headers: dict[str, dict[str, str]] = {}
+    # The names of the headers whose values came from a Secret, for any of its servers.
+    secret_headers: tuple[str, ...] = ()
     # `spec.mcpServers`: the Agent gets all of their tools, and they get no headers.
     mcp_servers: tuple[InlineServer, ...] = ()
     # One sentence for each tool or server of the Agent's that was left out.
@@ -113,7 +122,7 @@ class Agent(_Record, frozen=True):
 class Config(_Record, frozen=True):
     version: int
     revision: str = ""
-    servers: tuple[Server, ...] = ()
+    servers: tuple[ServerConfig, ...] = ()
     agents: tuple[Agent, ...] = ()
 
 
@@ -132,10 +141,10 @@ class _EntryOutline(msgspec.Struct):
     requires: list[str] = []
 
 
-_Entry = TypeVar("_Entry", Server, Agent)
+_Entry = TypeVar("_Entry", ServerConfig, Agent)
 
 
-def build(servers: Sequence[Server], agents: Sequence[Agent] = ()) -> Config:
+def build(servers: Sequence[ServerConfig], agents: Sequence[Agent] = ()) -> Config:
     """Sorts the entries, fills in `requires`, and derives the revision from the content."""
     config = Config(
         VERSION,
@@ -165,7 +174,7 @@ def loads(data: bytes) -> Config:
                 "restart the pod to get a newer sidecar"
             )
         outline = msgspec.json.decode(text, type=_Outline)
-        servers, agents = _entries(outline.servers, Server), _entries(outline.agents, Agent)
+        servers, agents = _entries(outline.servers, ServerConfig), _entries(outline.agents, Agent)
     except UnicodeDecodeError:
         raise ConfigError("it is not UTF-8") from None
     except RecursionError:
@@ -196,11 +205,13 @@ def _entries(raws: list[msgspec.Raw], kind: type[_Entry]) -> tuple[_Entry, ...]:
     return tuple(entries.values())
 
 
-def _features(server: Server) -> tuple[str, ...]:
+def _features(server: ServerConfig) -> tuple[str, ...]:
     policy = server.tools
     used = {
         "limits": server.limits != Limits(),
         "pins": policy.pins is not None,
+        # A sidecar that does not know such a pattern would deny nothing by it.
+        "prefixed-patterns": any(patterns.is_prefixed(p, server.name) for p in policy.deny),
         "required-overrides": bool(server.overrides.require),
         "tool-policy": policy.allow is not None or bool(policy.deny) or policy.read_only,
     }

@@ -1,5 +1,9 @@
 """The base of every error that a user can cause and fix."""
 
 
-class PillionError(Exception):
+class ExpectedError(Exception):
+    """An outcome that the code provides for, as opposed to a bug."""
+
+
+class PillionError(ExpectedError):
     """Its message names the object, the cause and the fix, and never holds a credential."""

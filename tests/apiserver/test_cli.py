@@ -4,7 +4,7 @@ import pytest
 
 from pillion_cli import kube
 from pillion_controller.pinning import record as records
-from pillion_core.digest import digest
+from pillion_core.mcp.digest import digest
 from tests.cli.breaking import replaced
 from tests.cli.invoking import data, invoke, problems
 from tests.support.kube import manifests

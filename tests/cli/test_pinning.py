@@ -11,7 +11,7 @@ from pillion_controller.hooks import Context
 from pillion_controller.pinning import record as records
 from pillion_controller.pinning.reviewer import PENDING, Reviewer
 from pillion_controller.resources.mcpserver import MCPServer
-from pillion_core.digest import digest
+from pillion_core.mcp.digest import digest
 from tests.support.kube.manifests import mcp_server
 
 

@@ -14,13 +14,13 @@ def url(tmp_path_factory):
     description = tmp_path_factory.mktemp("tools") / "description"
     description.write_text("Search\x1b[2J docs.\nSecond line.")
     with background.serving(app.build("docs", description_file=description)) as origin:
-        docs = config.Server(
+        docs = config.ServerConfig(
             "docs",
             url=f"{origin}/mcp",
             tools=config.ToolPolicy(read_only=True),
             limits=config.Limits(calls_per_minute=500),
         )
-        down = config.Server("down", url=f"http://127.0.0.1:{free_port()}/mcp")
+        down = config.ServerConfig("down", url=f"http://127.0.0.1:{free_port()}/mcp")
         with local_proxy.start(config.build([docs, down]), ["--log-level=error"]) as proxy:
             yield f"http://127.0.0.1:{proxy.port}/mcp"
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller.addresses import LoopbackRefused, guard, is_loopback
-from pillion_core.upstream.errors import AddressRefused
+from pillion_core.client.http.addresses import LoopbackRefused, guard, is_loopback
+from pillion_core.server_errors import AddressRefused
 
 
 def judge(address, allow_loopback=False):

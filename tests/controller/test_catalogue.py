@@ -10,8 +10,8 @@ from pillion_controller import catalogue, tools
 from pillion_controller.catalogue import Catalogue
 from pillion_controller.pinning import record as records
 from pillion_controller.resources.base import Metadata
-from pillion_core.config import Server
-from pillion_core.upstream.errors import ListingFailed
+from pillion_core.config import ServerConfig
+from pillion_core.server_errors import ListingFailed
 from tests.support.scripted import Scripted, tool
 from tests.support.waiting import eventually
 
@@ -32,7 +32,7 @@ async def server(request):
 
 
 def probe(server, turns):
-    return asyncio.create_task(catalogue.probe(Server(**server.entry()), None, turns))
+    return asyncio.create_task(catalogue.probe(ServerConfig(**server.entry()), None, turns))
 
 
 def in_small_pages(server):

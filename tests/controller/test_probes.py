@@ -9,12 +9,12 @@ from pillion_controller import probes
 from pillion_controller.catalogue import Catalogue
 from pillion_controller.hooks import Context, Verdict
 from pillion_controller.resources.mcpserver import MCPServer
-from pillion_core.config import Server
+from pillion_core.config import ServerConfig
 from tests.support.kube.manifests import mcp_server
 from tests.support.waiting import eventually
 
 SERVER = MCPServer.parse(mcp_server("docs", pollInterval="0s"))
-TARGET = Server("docs", url="http://docs.invalid/mcp")
+TARGET = ServerConfig("docs", url="http://docs.invalid/mcp")
 
 
 class Authorizer:

@@ -80,7 +80,7 @@ def test_every_setting_reaches_the_entry():
         core("ConfigMap", "trust", data={"ca.crt": authority.certificate}),
         with_address(manifest, from_secret("address", "url")),
     )
-    assert server == config.Server(
+    assert server == config.ServerConfig(
         "docs",
         source="default/docs",
         url=URL,
@@ -171,7 +171,7 @@ def test_a_broken_server_is_withheld_and_the_others_are_rendered():
 @given(st.lists(st.integers(0, 900), max_size=12), st.integers(100, 4000))
 def test_a_config_is_cut_to_fit_and_what_is_left_is_whole(sizes, limit):
     entries = [config.Agent(f"a{index}", prompt="x" * size) for index, size in enumerate(sizes)]
-    whole = config.build([config.Server("docs", url=URL)], entries)
+    whole = config.build([config.ServerConfig("docs", url=URL)], entries)
     fitted, cut = rendering.fit(whole, limit)
     assert len(config.dumps(fitted)) <= limit
     assert bool(cut) == (len(config.dumps(whole)) > limit)

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pillion_core import config, server_list
-from pillion_core.config import Agent, Limits, Server, ToolPolicy, ToolRef
+from pillion_core.config import Agent, Limits, ServerConfig, ToolPolicy, ToolRef
 from tests.support.processes import ROOT
 
 SERVERS = st.builds(
-    Server,
+    ServerConfig,
     st.text(),
     headers=st.dictionaries(st.text(), st.text()),
     tools=st.builds(ToolPolicy, allow=st.none() | st.just(()), pins=st.none() | st.just({})),
@@ -34,14 +34,14 @@ def test_unknown_fields_are_ignored_and_unknown_requirements_withhold():
     newer = {"name": "b", "requires": ["quota"], "timeout": {"new": "shape"}}
     text = json.dumps({"version": "1", "later": 1, "servers": [{"name": "a", "later": 1}, newer]})
     first, second = config.loads(b"\xef\xbb\xbf" + text.encode()).servers
-    assert first == Server("a")
+    assert first == ServerConfig("a")
     assert "quota" in second.withheld
 
 
 def test_whatever_narrows_access_is_required():
-    narrow = Server(
+    narrow = ServerConfig(
         "a",
-        tools=ToolPolicy(allow=(), pins={}),
+        tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}),
         limits=Limits(1),
         overrides=config.Overrides(require=("X",)),
     )
@@ -68,7 +68,7 @@ def test_a_broken_file_names_its_cause(data, cause):
 
 def test_a_record_shows_no_credential():
     assert "hunter2" not in repr(
-        config.build([Server("a", bearer="hunter2", headers={"K": "hunter2"})])
+        config.build([ServerConfig("a", bearer="hunter2", headers={"K": "hunter2"})])
     )
 
 

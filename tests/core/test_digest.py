@@ -1,7 +1,7 @@
 import hashlib
 import json
 
-from pillion_core.digest import digest
+from pillion_core.mcp.digest import digest
 
 
 def test_a_digest_is_sha256_of_the_canonical_definition():

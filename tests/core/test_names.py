@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_core import names
+from pillion_core.mcp import names
 
 PART = st.text(min_size=1) | st.text("ab_.-", min_size=1, max_size=6) | st.text("a", min_size=40)
 

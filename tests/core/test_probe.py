@@ -3,10 +3,10 @@ import json
 import pytest
 from aiohttp import web
 
-from pillion_core.config import Server
-from pillion_core.upstream import errors
-from pillion_core.upstream.network import proxy_for
-from pillion_core.upstream.probe import probe
+from pillion_core import server_errors
+from pillion_core.client.http.network import proxy_for
+from pillion_core.client.probe import probe
+from pillion_core.config import ServerConfig
 from tests.support.scripted import Scripted, status, tool
 from tests.support.waiting import eventually
 
@@ -21,7 +21,9 @@ async def server():
 @pytest.mark.parametrize("era", ["modern", "legacy", "sse"])
 async def test_a_wrongly_configured_transport_is_found_out(server, era):
     server.era = era
-    wrong = Server("a", url=server.url, transport="http" if era == "sse" else "sse", timeout=6)
+    wrong = ServerConfig(
+        "a", url=server.url, transport="http" if era == "sse" else "sse", timeout=6
+    )
     assert await probe(wrong) == [tool("echo")]
 
 
@@ -30,7 +32,7 @@ async def test_a_wrongly_configured_transport_is_found_out(server, era):
 async def test_p16_probes_leave_nothing_open(server, era, count):
     server.era, transport = era, "sse" if era == "sse" else "http"
     for _ in range(count):
-        assert await probe(Server("a", url=server.url, transport=transport)) == [tool("echo")]
+        assert await probe(ServerConfig("a", url=server.url, transport=transport)) == [tool("echo")]
     await eventually(lambda: not server.sessions and not server._runner.server.connections)
 
 
@@ -40,17 +42,17 @@ async def test_a_session_opened_for_a_refused_probe_is_closed(server):
         return web.Response(status=400, headers={"Mcp-Session-Id": "stray"})
 
     server.next["server/discover"].append(refuse)
-    await probe(Server("a", url=server.url))
+    await probe(ServerConfig("a", url=server.url))
     await eventually(lambda: not server.sessions)
 
 
 async def test_failures_have_their_own_types_and_quote_no_body(server):
     server.next["tools/list"].append(status(500, "hunter2"))
-    with pytest.raises(errors.ListingFailed, match=r"HTTP 500 Internal Server Error$"):
-        await probe(Server("a", url=server.url))
+    with pytest.raises(server_errors.ListingFailed, match=r"HTTP 500 Internal Server Error$"):
+        await probe(ServerConfig("a", url=server.url))
     server.always["*"] = status(401, **{"WWW-Authenticate": "Bearer"})
-    with pytest.raises(errors.Unauthorized) as refusal:
-        await probe(Server("a", url=server.url))
+    with pytest.raises(server_errors.Unauthorized) as refusal:
+        await probe(ServerConfig("a", url=server.url))
     assert refusal.value.challenges == ["Bearer"]
 
 
@@ -59,17 +61,17 @@ async def test_failures_have_their_own_types_and_quote_no_body(server):
 )
 async def test_a_list_of_too_many_values_is_refused(server, values):
     server.tools = [tool("echo", annotations={"x": values})]
-    with pytest.raises(errors.ListingFailed, match="more than 250000 values"):
-        await probe(Server("a", url=server.url))
+    with pytest.raises(server_errors.ListingFailed, match="more than 250000 values"):
+        await probe(ServerConfig("a", url=server.url))
 
 
 async def test_a_refused_address_is_never_connected_to(server):
     def guard(address):
-        raise errors.AddressRefused(f"not {address}")
+        raise server_errors.AddressRefused(f"not {address}")
 
     for url in (server.url, server.url.replace("127.0.0.1", "localhost")):
-        with pytest.raises(errors.AddressRefused):
-            await probe(Server("a", url=url), guard)
+        with pytest.raises(server_errors.AddressRefused):
+            await probe(ServerConfig("a", url=url), guard)
     assert server.calls == []
 
 

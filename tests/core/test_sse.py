@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_core import sse
+from pillion_core.mcp import sse
 
 LINE = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), min_size=1).map(str.encode)
 CUTS = st.lists(st.integers(0, 3000))

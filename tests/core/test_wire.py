@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_core import json_shape, protocol, wire
+from pillion_core.mcp import json_shape, protocol, wire
 
 VALUES = st.recursive(
     st.none()

@@ -4,7 +4,7 @@ import pytest
 from starlette.responses import RedirectResponse, Response
 
 from pillion_controller.hooks import Context
-from pillion_core.upstream.errors import AddressRefused
+from pillion_core.server_errors import AddressRefused
 from tests.oauth.remote import ISSUER_PATH, RESOURCE_PATH, Remote
 from tests.oauth.world import World
 

@@ -13,7 +13,7 @@ from pillion_controller.oauth.errors import ApiError
 from pillion_controller.oauth.record import Grant
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_controller.resources.authorization import TokenSecretRef
-from pillion_core.upstream import challenge
+from pillion_core.client.http import challenge
 
 ADDRESS = "https://notes.test/mcp"
 

@@ -23,8 +23,8 @@ from pillion_controller.oauth import proof, routes
 from pillion_controller.oauth.hook import Authorizer, router
 from pillion_controller.oauth.tokens import LABEL, timestamp
 from pillion_controller.resources.mcpserver import MCPServer
-from pillion_core.upstream.errors import UpstreamError
-from pillion_core.upstream.probe import probe
+from pillion_core.client.probe import probe
+from pillion_core.server_errors import ServerError
 
 NAMESPACE = "team"
 TOKENS = {"tokenSecretRef": {"name": "tokens"}}
@@ -144,7 +144,7 @@ class World:
             error = None
             try:
                 await probe(target, self.context.guard)
-            except UpstreamError as failure:
+            except ServerError as failure:
                 error = failure
             verdict = await self.authorizer.assess(server, target, error)
             if not verdict.again:

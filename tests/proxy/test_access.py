@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pillion_core import config
-from pillion_core.digest import digest
-from pillion_core.wire import Fields
+from pillion_core.mcp.digest import digest
+from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.catalog import Tool
 from pillion_runtime.proxy.limits import Limiter
 from pillion_runtime.proxy.selection import Selection, plan
@@ -139,7 +139,7 @@ NAMES = st.lists(st.sampled_from("abcd"), unique=True).map(tuple)
 
 @given(NAMES, NAMES, st.none() | NAMES, st.none() | NAMES, st.booleans())
 def test_a_selection_never_widens(present, agent_only, selected, agent_servers, agent_exists):
-    servers = [config.Server(name, agent_only=name in agent_only) for name in present]
+    servers = [config.ServerConfig(name, agent_only=name in agent_only) for name in present]
     agent = config.Agent(
         "x", tools=tuple(config.ToolRef(name, "t") for name in agent_servers or ())
     )

@@ -7,7 +7,7 @@ import signal
 import aiohttp
 import pytest
 
-from pillion_core.wire import MAX_MESSAGE_BYTES
+from pillion_core.mcp.wire import MAX_MESSAGE_BYTES
 from tests.proxy.agents import failure_of, succeeded
 from tests.support.processes import pillion
 from tests.support.scripted import event, hang, text

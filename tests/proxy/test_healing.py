@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 
 from pillion_core import background, config
-from pillion_core.upstream import listing
-from pillion_core.upstream.network import Network
+from pillion_core.client import listing
+from pillion_core.client.http.network import Network
 from pillion_runtime.proxy import lists
 from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.hub import Hub
@@ -208,7 +208,10 @@ async def test_p7_the_long_wait_is_only_for_a_pod_with_no_tools_at_all(rig, monk
         hub = Hub(Settings(None, Selection(), RetryLimits()), network)
         hub.apply(
             config.build(
-                [config.Server(n, url=s.url, timeout=3600) for n, s in (("a", slow), ("b", quick))]
+                [
+                    config.ServerConfig(n, url=s.url, timeout=3600)
+                    for n, s in (("a", slow), ("b", quick))
+                ]
             )
         )
         backends = [service.shared for service in hub.services.values()]

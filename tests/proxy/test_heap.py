@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from pillion_core.upstream.errors import Unauthorized
+from pillion_core.server_errors import Unauthorized
 from pillion_runtime.proxy import heap
 
 

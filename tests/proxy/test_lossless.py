@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from pillion_core.wire import MAX_MESSAGE_BYTES
+from pillion_core.mcp.wire import MAX_MESSAGE_BYTES
 from tests.proxy.agents import failure_of, succeeded, text_of
 from tests.support.scripted import event, status, text, tool
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
-from pillion_runtime.proxy import param_headers
+from pillion_core.mcp import param_headers
 from pillion_runtime.proxy.resources import fits
 
 LITERAL = st.text("ab/", max_size=3)

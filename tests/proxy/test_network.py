@@ -6,8 +6,8 @@ import ssl
 
 import pytest
 
-from pillion_core.config import Server
-from pillion_core.upstream.probe import probe
+from pillion_core.client.probe import probe
+from pillion_core.config import ServerConfig
 from tests.proxy.agents import failure_of, succeeded
 from tests.support.kube.certificates import Authority
 from tests.support.scripted import status
@@ -104,7 +104,7 @@ async def test_p20_calls_and_probes_go_through_the_egress_proxy(rig, private, mo
         assert succeeded(await (await rig.agent(exempt)).call("one__echo"))
         assert tunnels == []
         checked = []
-        assert await probe(Server("one", url=server.url, ca=ca), checked.append)
+        assert await probe(ServerConfig("one", url=server.url, ca=ca), checked.append)
         assert (len(tunnels) > 0, [str(address) for address in checked]) == (True, ["127.0.0.1"])
         tunnels.clear()
         assert succeeded(await (await rig.agent(await rig.proxy([entry]))).call("one__echo"))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from pillion_core import json_shape
+from pillion_core.mcp import json_shape
 from pillion_core.text import visible
 from pillion_webhook import exposure, injection
 from pillion_webhook import pod as pods

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pillion_core import conventions, log, names
+from pillion_core import conventions, log
+from pillion_core.mcp import names
 from pillion_webhook import resources
 from pillion_webhook.errors import RefusalError, quoted
 from pillion_webhook.pod import Metadata

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from pillion_core import __version__, conventions, names
+from pillion_core import __version__, conventions
+from pillion_core.mcp import names
 from pillion_webhook import resources
 from pillion_webhook.errors import MalformedError
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import click
 
-from pillion_core import conventions, log, names
+from pillion_core import conventions, log
+from pillion_core.mcp import names
 
 _PORT = click.IntRange(0, 65535)
 

@@ -167,7 +167,7 @@ def servers(space: Namespace) -> Iterator[Note]:
         yield from guarded(_shared(space, entry))
 
 
-def _shared(space: Namespace, entry: config.Server) -> Iterator[Note]:
+def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:
     owner, _, name = entry.source.partition("/")
     if entry.withheld:
         yield failure(f"{entry.name}: {entry.withheld}", "ask its owner, or end the import")

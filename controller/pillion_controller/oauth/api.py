@@ -10,7 +10,6 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from pillion_controller import live
-from pillion_controller.addresses import is_loopback
 from pillion_controller.hooks import Context
 from pillion_controller.kube import KubeError
 from pillion_controller.lookup import Unresolved
@@ -22,8 +21,9 @@ from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
 from pillion_controller.oauth.tokens import timestamp
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core import config
+from pillion_core.client.http import challenge
+from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
-from pillion_core.upstream import challenge
 
 _Handler = Callable[[Context, MCPServer, Request], Awaitable[BaseModel]]
 
@@ -155,7 +155,7 @@ async def _subject_of(context: Context, state: str) -> Subject:
 
 
 def _unresolved(context: Context, server: MCPServer) -> Subject:
-    target = config.Server(server.metadata.name, "/".join(server.key), secret_url=True)
+    target = config.ServerConfig(server.metadata.name, "/".join(server.key), secret_url=True)
     return Subject(context, server, target)
 
 

@@ -18,10 +18,10 @@ from pillion_controller.oauth.errors import DiscoveryFailed, ProviderError
 from pillion_controller.oauth.record import Endpoints
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.transport import fetch_document
-from pillion_core.upstream import challenge
-from pillion_core.upstream.challenge import Challenge
-from pillion_core.upstream.errors import Unauthorized, UpstreamError
-from pillion_core.upstream.probe import probe
+from pillion_core.client.http import challenge
+from pillion_core.client.http.challenge import Challenge
+from pillion_core.client.probe import probe
+from pillion_core.server_errors import ServerError, Unauthorized
 
 MAX_ISSUERS = 4
 DEADLINE_SECONDS = 20
@@ -87,7 +87,7 @@ async def ask_for_challenge(subject: Subject) -> Challenge:
         await probe(target, subject.context.guard)
     except Unauthorized as error:
         return challenge.parse(error.challenges)
-    except UpstreamError:
+    except ServerError:
         pass
     return Challenge()
 

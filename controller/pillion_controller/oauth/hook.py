@@ -15,9 +15,9 @@ from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, reference
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core import config
-from pillion_core.upstream import challenge
-from pillion_core.upstream.challenge import Challenge
-from pillion_core.upstream.errors import HttpStatus, UpstreamError
+from pillion_core.client.http import challenge
+from pillion_core.client.http.challenge import Challenge
+from pillion_core.server_errors import HttpStatus, ServerError
 
 __all__ = ["Authorizer", "router"]
 
@@ -31,12 +31,12 @@ class Authorizer:
         # By Secret, so that servers which share one take turns.
         self._locks: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
 
-    async def maintain(self, server: MCPServer, target: config.Server) -> float | None:
+    async def maintain(self, server: MCPServer, target: config.ServerConfig) -> float | None:
         subject = Subject(self._context, server, target)
         return (await self._tend(subject))[1] if subject.has_store else None
 
     async def assess(
-        self, server: MCPServer, target: config.Server, error: UpstreamError | None
+        self, server: MCPServer, target: config.ServerConfig, error: ServerError | None
     ) -> Verdict:
         subject = Subject(self._context, server, target)
         answer, hint = _read(error)
@@ -96,7 +96,7 @@ class Authorizer:
             self._context.event(server, *event, warning=event.reason != "TokenAcquired")
 
 
-def _read(error: UpstreamError | None) -> tuple[Literal["listed", "refused", "silent"], Challenge]:
+def _read(error: ServerError | None) -> tuple[Literal["listed", "refused", "silent"], Challenge]:
     if isinstance(error, HttpStatus):
         hint = challenge.parse(error.challenges)
         if error.status == 401 or (error.status == 403 and hint.insufficient_scope):

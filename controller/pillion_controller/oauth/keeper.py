@@ -16,7 +16,7 @@ from pillion_controller.oauth.store import require_room
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
 from pillion_core import log
-from pillion_core.upstream.challenge import Challenge
+from pillion_core.client.http.challenge import Challenge
 
 # A server with a working token is asked without one only this often, since that shows in its logs.
 CHALLENGE_SECONDS = 600.0

@@ -24,7 +24,7 @@ from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
 from pillion_controller.resources.authorization import scope_words
 from pillion_core import log
-from pillion_core.upstream import challenge
+from pillion_core.client.http import challenge
 
 FLOW_SECONDS = 600
 # A login that has been redeeming for longer died with its controller.

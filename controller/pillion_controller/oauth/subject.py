@@ -21,7 +21,7 @@ NO_SECRET_REF = (
 class Subject:
     context: Context
     server: MCPServer
-    target: config.Server
+    target: config.ServerConfig
 
     @property
     def address(self) -> str:

@@ -16,10 +16,9 @@ from aiohttp import ClientResponse
 
 from pillion_controller.oauth.errors import OutcomeUnknown, Unavailable
 from pillion_controller.oauth.subject import Subject
-from pillion_core import config
-from pillion_core.upstream import errors as upstream
-from pillion_core.upstream.channel import Channel, next_chunk
-from pillion_core.upstream.network import Network
+from pillion_core import config, server_errors
+from pillion_core.client.http.network import Network
+from pillion_core.client.http.origin import Origin, next_chunk
 
 MAX_BODY_BYTES = 256 << 10
 CONNECT_SECONDS = 8.0
@@ -38,12 +37,12 @@ async def _exchange(
     if problem := subject.url_problem(url):
         raise Unavailable(problem)
     target = subject.target
-    peer = config.Server(
+    peer = config.ServerConfig(
         target.name, url=url, secret_url=target.secret_url, ca=target.ca, timeout=CONNECT_SECONDS
     )
     async with (
         Network(subject.context.guard) as network,
-        await Channel(network, peer, {}).send(method, headers, body) as response,
+        await Origin(network, peer, {}).send(method, headers, body) as response,
     ):
         yield response
 
@@ -54,9 +53,9 @@ async def send(
     try:
         async with _exchange(subject, method, url, headers, body) as response:
             answer = await _read(response)
-    except upstream.OutcomeUnknown as error:
+    except server_errors.OutcomeUnknown as error:
         raise OutcomeUnknown(f"{subject.show(url)}: {error.cause}") from None
-    except upstream.UpstreamError as error:
+    except server_errors.ServerError as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
     if response.content_type in _FORM_TYPES and b"{" not in answer:
         # The SDK reads only JSON.
@@ -71,7 +70,7 @@ async def _read(response: ClientResponse) -> bytes:
         content += chunk
         if len(content) > MAX_BODY_BYTES:
             if response.ok:
-                raise upstream.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
+                raise server_errors.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
             # An error page, whose status says it all.
             return b""
     return bytes(content)
@@ -92,11 +91,11 @@ async def require_up(subject: Subject, url: str) -> None:
         async with _in_time(subject, url), _exchange(subject, "GET", url, _JSON) as response:
             if response.status in _GATEWAY_DOWN:
                 raise Unavailable(f"the token endpoint answered HTTP {response.status}")
-    except upstream.OutcomeUnknown as error:
+    except server_errors.OutcomeUnknown as error:
         raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
-    except upstream.ConnectFailed as error:
+    except server_errors.ConnectFailed as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
-    except upstream.UpstreamError:
+    except server_errors.ServerError:
         # A GET may be sent on to some web page. Any other cause stops the POST too, unsent.
         pass
 

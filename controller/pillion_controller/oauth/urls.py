@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from urllib.parse import unquote, urlsplit
 
-from pillion_controller.addresses import is_loopback
+from pillion_core.client.http.addresses import is_loopback
 from pillion_core.server_list import is_http_url
 
 MAX_LENGTH = 2048

@@ -11,8 +11,8 @@ from pillion_controller.oauth.store import why_read_only
 from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
 from pillion_controller.oauth.tokens import TokenSecret, timestamp
 from pillion_controller.resources.authorization import AuthorizationStatus
+from pillion_core.client.http.challenge import Challenge
 from pillion_core.text import visible
-from pillion_core.upstream.challenge import Challenge
 
 State = Literal["Required", "DiscoveryFailed", "Authorized"]
 MAX_LISTED = 100

@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 
 from pillion_controller.nesting import MAX_VALUES, count_values
-from pillion_core import digest
 from pillion_core.errors import PillionError
+from pillion_core.mcp import digest
 
 VERSION = 1
 LABEL = "pillion.dev/pins"

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
 
-from pillion_core import names
 from pillion_core.config import InlineServer
+from pillion_core.mcp import names
 from pillion_core.text import visible
 from pillion_runtime.agent.connection import Connection, ServerError
 from pillion_runtime.agent.errors import PermanentError

@@ -11,7 +11,8 @@ from urllib.parse import urljoin
 import httpx2
 import mcp_types as types
 
-from pillion_core import conventions, names, protocol
+from pillion_core import conventions
+from pillion_core.mcp import names, protocol
 from pillion_runtime.agent.connection import CONNECT_SECONDS, Connection, ServerError
 from pillion_runtime.agent.errors import PermanentError, ToolsUnavailableError
 from pillion_runtime.agent.task import Overrides

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from pillion_core.upstream import listing
+from pillion_core.client import listing
 from pillion_runtime.proxy import status
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile

@@ -5,9 +5,10 @@ import re
 
 from msgspec import Raw
 
-from pillion_core import log, protocol, wire
+from pillion_core import log
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Message, RpcError
 from pillion_core.text import visible
-from pillion_core.wire import Message, RpcError
 from pillion_runtime.proxy import plain_endpoint, status
 from pillion_runtime.proxy.client import OVERRIDES_HEADER, meta_of
 from pillion_runtime.proxy.config_file import ConfigFile

@@ -10,13 +10,14 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from pillion_core import headers, log, protocol
+from pillion_core import headers, log
 from pillion_core.background import spawn
-from pillion_core.upstream import listing
-from pillion_core.upstream.channel import Channel, credentials
-from pillion_core.upstream.errors import ConnectFailed, HttpStatus, SessionLost, UpstreamError
-from pillion_core.upstream.listing import Kind
-from pillion_core.upstream.network import Network
+from pillion_core.client import listing
+from pillion_core.client.http.network import Network
+from pillion_core.client.http.origin import Origin, credentials
+from pillion_core.client.listing import Kind
+from pillion_core.mcp import protocol
+from pillion_core.server_errors import ConnectFailed, HttpStatus, ServerError, SessionLost
 from pillion_runtime.proxy.breaker import Breaker
 from pillion_runtime.proxy.catalog import Catalog
 from pillion_runtime.proxy.client import Client
@@ -46,7 +47,7 @@ class Backend:
         self.used_at = time.monotonic()
         self._network = network
         self._announce = announce
-        self._channel: Channel | None = None
+        self._origin: Origin | None = None
         self._legacy: Upstream | None = None
         self._own: dict[Client, Upstream] = {}
         self._healing: dict[Upstream, asyncio.Task[None]] = {}
@@ -70,10 +71,10 @@ class Backend:
             for link in links
         )
 
-    def channel(self) -> Channel:
-        if self._channel is None:
-            self._channel = Channel(self._network, self.grant.server, self._credentials())
-        return self._channel
+    def origin(self) -> Origin:
+        if self._origin is None:
+            self._origin = Origin(self._network, self.grant.server, self._credentials())
+        return self._origin
 
     def upstream(self, client: Client) -> Upstream:
         """The client's conversation. Until the server has answered once, that is the primary."""
@@ -125,7 +126,7 @@ class Backend:
         before, self.grant = self.grant, grant
         self.breaker.reset()
         if _identity(before) != _identity(grant) or not self._take_token():
-            self._channel = None
+            self._origin = None
             for upstream in self:
                 upstream.reset()
                 if before.server.url != grant.server.url:
@@ -156,7 +157,7 @@ class Backend:
         for task in self._healing.values():
             task.cancel()
 
-    def failed(self, upstream: Upstream, error: UpstreamError) -> None:
+    def failed(self, upstream: Upstream, error: ServerError) -> None:
         if upstream is self.primary and not self.overrides and str(error) != str(upstream.error):
             log.warning("server unavailable", server=self.grant.server.name, reason=str(error))
         if upstream is not self.primary and isinstance(error, ConnectFailed):
@@ -198,9 +199,9 @@ class Backend:
 
     def _take_token(self) -> bool:
         try:
-            if self._channel:
-                self._channel.use_headers(self._credentials())
-        except UpstreamError:
+            if self._origin:
+                self._origin.use_headers(self._credentials())
+        except ServerError:
             return False
         return True
 
@@ -228,13 +229,13 @@ class Backend:
                 pause = min(pause * 2, longest)
                 await asyncio.sleep(pause)
                 if upstream.error and self.breaker.admits(time.monotonic()):
-                    with contextlib.suppress(UpstreamError):
+                    with contextlib.suppress(ServerError):
                         await upstream.fresh(listing.TOOLS)
         finally:
             del self._healing[upstream]
 
 
-def _passes(error: UpstreamError) -> bool:
+def _passes(error: ServerError) -> bool:
     if isinstance(error, HttpStatus):
         return error.status == 429 or error.status >= 500
     return isinstance(error, ConnectFailed | SessionLost)

@@ -5,11 +5,10 @@ import time
 from functools import cached_property
 from typing import Any
 
-from pillion_core import digest, names, wire
-from pillion_core.upstream import listing
-from pillion_core.upstream.listing import Kind, Listing
-from pillion_core.wire import Fields
-from pillion_runtime.proxy import param_headers
+from pillion_core.client import listing
+from pillion_core.client.listing import Kind, Listing
+from pillion_core.mcp import digest, names, param_headers, wire
+from pillion_core.mcp.wire import Fields
 
 # How long a list is served without asking again, whatever lifetime its server states.
 MIN_LIFETIME_SECONDS = 5.0

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
-from pillion_core import conventions, protocol, wire
-from pillion_core.upstream.link import Peer
-from pillion_core.wire import Fields, Message, RpcError
+from pillion_core import conventions
+from pillion_core.client.connection import Peer
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import overrides
 from pillion_runtime.proxy.http import Http
 from pillion_runtime.proxy.overrides import RunOverrides

@@ -1,19 +1,20 @@
 """Words a failure for the agent, with the way out where there is one."""
 
-from pillion_core import conventions, wire
-from pillion_core.upstream import challenge
-from pillion_core.upstream.errors import HttpStatus, Unauthorized, UpstreamError
-from pillion_core.wire import Fields, RpcError
+from pillion_core import conventions
+from pillion_core.client.http import challenge
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import HttpStatus, ServerError, Unauthorized
 from pillion_runtime.proxy.backend import Backend
 
-STILL_CONNECTING = UpstreamError("it has not answered yet")
+STILL_CONNECTING = ServerError("it has not answered yet")
 
 
-class Refused(UpstreamError):
+class Refused(ServerError):
     """The proxy did not send the request."""
 
 
-def reason(backend: Backend, error: UpstreamError) -> str:
+def reason(backend: Backend, error: ServerError) -> str:
     login = None if backend.sets_authorization else backend.grant.server.login
     if isinstance(error, Unauthorized):
         if backend.overrides:
@@ -29,7 +30,7 @@ def reason(backend: Backend, error: UpstreamError) -> str:
     return str(error)
 
 
-def as_result(backend: Backend, error: UpstreamError, attempts: int) -> Fields:
+def as_result(backend: Backend, error: ServerError, attempts: int) -> Fields:
     """A tool result for the model to read."""
     tried = f" (after {attempts} attempts)" if attempts > 1 else ""
     content = [{"type": "text", "text": _sentence(backend, error) + tried}]
@@ -39,15 +40,15 @@ def as_result(backend: Backend, error: UpstreamError, attempts: int) -> Fields:
     return result
 
 
-def as_rpc_error(backend: Backend, error: UpstreamError) -> RpcError:
+def as_rpc_error(backend: Backend, error: ServerError) -> RpcError:
     return RpcError(wire.INTERNAL_ERROR, _sentence(backend, error), _mark(backend, error))
 
 
-def _sentence(backend: Backend, error: UpstreamError) -> str:
+def _sentence(backend: Backend, error: ServerError) -> str:
     return f"MCP server {backend.grant.server.name}: {reason(backend, error)}"
 
 
-def _mark(backend: Backend, error: UpstreamError) -> dict[str, object] | None:
+def _mark(backend: Backend, error: ServerError) -> dict[str, object] | None:
     if isinstance(error, Unauthorized) and backend.overrides:
         return {conventions.UNAUTHORIZED_META: {"server": backend.grant.server.name}}
     return None

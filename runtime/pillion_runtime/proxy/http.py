@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from pillion_core import wire
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import RpcError
 from pillion_core.memory import Allowance, Budget
-from pillion_core.wire import RpcError
 
 MAX_HEADER_BYTES = 64 << 10
 JSON = b"application/json"

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
-from pillion_core import config, log, names, protocol, wire
+from pillion_core import config, log
+from pillion_core.client.http.network import Network
+from pillion_core.mcp import names, protocol, wire
+from pillion_core.mcp.wire import RpcError
 from pillion_core.text import visible
-from pillion_core.upstream.network import Network
-from pillion_core.wire import RpcError
 from pillion_runtime.proxy import overrides, selection
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import Client, Inbound

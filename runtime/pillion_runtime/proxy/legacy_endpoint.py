@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import partial
 from urllib.parse import parse_qs
 
-from pillion_core import protocol, sse, wire
 from pillion_core.background import spawn
-from pillion_core.upstream.link import Peer
-from pillion_core.wire import Message, RpcError
+from pillion_core.client.connection import Peer
+from pillion_core.mcp import protocol, sse, wire
+from pillion_core.mcp.wire import Message, RpcError
 from pillion_runtime.proxy import methods
 from pillion_runtime.proxy.client import OVERRIDES_HEADER, Inbound, log_level, meta_of
 from pillion_runtime.proxy.http import Http, HttpError

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 
-from pillion_core import wire
-from pillion_core.upstream import listing
-from pillion_core.upstream.listing import Kind
-from pillion_core.wire import Fields, RpcError
-from pillion_runtime.proxy import bridge, failures
+from pillion_core.client import listing
+from pillion_core.client.listing import Kind
+from pillion_core.mcp import revisions, wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_runtime.proxy import failures
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.breaker import TRIAL_SECONDS
 from pillion_runtime.proxy.catalog import Catalog
@@ -127,7 +127,7 @@ async def answer(hub: Hub, inbound: Inbound) -> Mapping[str, object]:
             items.setdefault(name, item)
     result = {kind.field: list(items.values())}
     # The catalogues are the cache, and only they hear of a change of config.
-    return {**result, **bridge.UNCACHEABLE} if client.is_modern else result
+    return {**result, **revisions.UNCACHEABLE} if client.is_modern else result
 
 
 def _items(
@@ -140,7 +140,7 @@ def _items(
             if backend.grant.refusal(catalog.tools[own]):
                 continue
             if catalog.from_modern and not client.is_modern:
-                item = bridge.legacy_tool(item)
+                item = revisions.legacy_tool(item)
         yield shown, {**item, "name": shown} if renames else item
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
-from pillion_core import wire
+from pillion_core.client import listing
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ServerError
 from pillion_core.text import visible
-from pillion_core.upstream import listing
-from pillion_core.upstream.errors import UpstreamError
-from pillion_core.wire import Fields, RpcError
 from pillion_runtime.proxy import failures, lists, resources, tool_call
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import Inbound
@@ -76,7 +76,7 @@ async def subscribe(hub: Hub, inbound: Inbound, backend: Backend, uris: list[str
 
     try:
         await relay.persist(attempt)
-    except UpstreamError as error:
+    except ServerError as error:
         raise failures.as_rpc_error(backend, error) from None
 
 
@@ -95,7 +95,7 @@ async def _forward(hub: Hub, inbound: Inbound, backend: Backend, **changed: obje
     relay = Relay(inbound, backend, hub.settings.retry)
     try:
         return await relay.exchange({**inbound.params, **changed}, relay.send)
-    except UpstreamError as error:
+    except ServerError as error:
         raise failures.as_rpc_error(backend, error) from None
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
-from pillion_core import protocol, wire
-from pillion_core.upstream.link import NOBODY, Peer
-from pillion_core.wire import Fields, Message, RpcError
-from pillion_runtime.proxy import bridge, methods, resources
+from pillion_core.client.connection import NOBODY, Peer
+from pillion_core.mcp import protocol, revisions, wire
+from pillion_core.mcp.wire import Fields, Message, RpcError
+from pillion_runtime.proxy import methods, resources
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import Client, Inbound, log_level, meta_of
 from pillion_runtime.proxy.http import Http, HttpError
@@ -50,11 +50,11 @@ class Subscription(Client):
 
     def notify(self, method: str, params: Fields) -> None:
         if method in self.methods:
-            self.stream.offer(wire.notification(method, bridge.notice(params, self.id)))
+            self.stream.offer(wire.notification(method, revisions.notice(params, self.id)))
 
     def end(self) -> None:
         self.stream.put(
-            wire.response(self.id, bridge.notice({"resultType": bridge.COMPLETE}, self.id))
+            wire.response(self.id, revisions.notice({"resultType": revisions.COMPLETE}, self.id))
         )
         self.stream.end()
 
@@ -100,7 +100,11 @@ class ModernEndpoint:
     async def _handle(self, inbound: Inbound) -> Mapping[str, object]:
         if inbound.method == "server/discover":
             offer = await methods.describe(self._hub, inbound)
-            return {"supportedVersions": [protocol.MODERN], **offer.fields(), **bridge.UNCACHEABLE}
+            return {
+                "supportedVersions": [protocol.MODERN],
+                **offer.fields(),
+                **revisions.UNCACHEABLE,
+            }
         if inbound.method in methods.LEGACY_ONLY:
             raise methods.not_found(inbound.method)
         return await methods.answer(self._hub, inbound)
@@ -114,7 +118,7 @@ class ModernEndpoint:
         self.subscriptions.add(subscription)
         try:
             accepted = await self._accept(subscription, inbound)
-            params = bridge.notice({"notifications": wire.raw(accepted)}, subscription.id)
+            params = revisions.notice({"notifications": wire.raw(accepted)}, subscription.id)
             subscription.stream.put(wire.notification(protocol.ACKNOWLEDGED, params))
             subscription.overrides = inbound.overrides
             subscription.methods = {protocol.RESOURCE_UPDATED} | {

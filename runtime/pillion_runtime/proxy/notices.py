@@ -5,12 +5,12 @@ import contextlib
 import time
 from typing import TYPE_CHECKING
 
-from pillion_core import protocol, wire
 from pillion_core.background import spawn
-from pillion_core.upstream import listing
-from pillion_core.upstream.errors import ConnectFailed, EraInDoubt, SessionLost, UpstreamError
-from pillion_core.upstream.link import Link, Request
-from pillion_core.wire import Fields, RpcError
+from pillion_core.client import listing
+from pillion_core.client.connection import Connection, Request
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ConnectFailed, EraInDoubt, ServerError, SessionLost
 from pillion_runtime.proxy.client import MAX_NAME_LENGTH, Client
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Notices:
         self._gave_up = False
         self._holding: asyncio.Task[None] | None = None
 
-    async def start(self, link: Link, wait: float = _OPENING_SECONDS) -> None:
+    async def start(self, link: Connection, wait: float = _OPENING_SECONDS) -> None:
         """Opens the stream in place of the one before, and returns once notices can arrive."""
         before, opened = self._holding, asyncio.Event()
         self._holding = spawn(self._hold(link, opened))
@@ -100,7 +100,7 @@ class Notices:
             client.notify(protocol.RESOURCE_UPDATED, params)
 
     async def _request(
-        self, link: Link, uris: list[str], method: str = "resources/subscribe"
+        self, link: Connection, uris: list[str], method: str = "resources/subscribe"
     ) -> None:
         if link.is_modern:
             if link is self._upstream.link:
@@ -108,12 +108,12 @@ class Notices:
             return
         for uri in uris:
             try:
-                async with asyncio.timeout(link.channel.server.timeout):
+                async with asyncio.timeout(link.origin.server.timeout):
                     await link.request(Request(method, {"uri": uri}))
             except TimeoutError:
-                raise UpstreamError(f"it did not answer {method}") from None
+                raise ServerError(f"it did not answer {method}") from None
 
-    async def _hold(self, link: Link, opened: asyncio.Event) -> None:
+    async def _hold(self, link: Connection, opened: asyncio.Event) -> None:
         upstream, brief, failures = self._upstream, 0, 0
         while brief < MAX_BRIEF_STREAMS:
             started = time.monotonic()
@@ -124,7 +124,7 @@ class Notices:
                 upstream.drop(link)
                 upstream.fail(error)
                 return
-            except UpstreamError:
+            except ServerError:
                 # A gateway may be answering while the server restarts, or the server has no stream.
                 failures += 1
                 if not opened.is_set() and failures >= MAX_FAILED_OPENINGS:
@@ -139,7 +139,7 @@ class Notices:
                 upstream.expire()
                 upstream.refresh(listing.TOOLS)
 
-    async def restore(self, link: Link) -> None:
+    async def restore(self, link: Connection) -> None:
         """A new session has no subscriptions, and may belong to a new version of the server."""
         self._upstream.refresh(listing.TOOLS)
         for uri in [] if link.is_modern else [*self.subscribers]:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
-from pillion_core import headers, wire
-from pillion_core.config import Overrides, Server
+from pillion_core import headers
+from pillion_core.config import Overrides, ServerConfig
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import RpcError
 from pillion_core.text import visible
-from pillion_core.wire import RpcError
 
 MAX_BYTES = 32 << 10
 
@@ -68,7 +69,7 @@ def _value(server: str, name: str, fields: wire.Fields) -> str:
     return value
 
 
-def check_allowed(server: Server, given: Headers) -> None:
+def check_allowed(server: ServerConfig, given: Headers) -> None:
     rules = server.overrides
     allowed = {name.strip().lower() for name in (*rules.allow, *rules.require)}
     for name, _ in given:

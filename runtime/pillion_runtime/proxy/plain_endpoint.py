@@ -1,8 +1,8 @@
 """arkonis's two routes, which take and give plain JSON with no session or envelope."""
 
-from pillion_core import protocol, wire
-from pillion_core.upstream.link import NOBODY
-from pillion_core.wire import Message, RpcError
+from pillion_core.client.connection import NOBODY
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Message, RpcError
 from pillion_runtime.proxy import methods
 from pillion_runtime.proxy.client import Client, Inbound, meta_of
 from pillion_runtime.proxy.http import Http

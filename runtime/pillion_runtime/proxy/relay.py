@@ -6,11 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
-from pillion_core import wire
-from pillion_core.upstream.errors import ConnectFailed, HttpStatus, Unauthorized, UpstreamError
-from pillion_core.upstream.link import Request
-from pillion_core.wire import Fields, RpcError
-from pillion_runtime.proxy import bridge, retry, tracing
+from pillion_core.client.connection import Request
+from pillion_core.mcp import revisions, wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ConnectFailed, HttpStatus, ServerError, Unauthorized
+from pillion_runtime.proxy import retry, tracing
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.breaker import TRIAL_SECONDS
 from pillion_runtime.proxy.client import Inbound
@@ -68,7 +68,7 @@ class Relay:
             bearer = backend.grant.server.bearer
             try:
                 return await work()
-            except UpstreamError as error:
+            except ServerError as error:
                 if not (await self._token_renewed(error, bearer) or await self._backed_off(error)):
                     self._give_up(error)
                     raise
@@ -90,11 +90,11 @@ class Relay:
         )
         for _ in range(MAX_INPUT_ROUNDS + 1):
             result = await self.persist(lambda: send(request))
-            if client.is_modern or result.get("resultType") != bridge.INPUT_REQUIRED:
-                return bridge.result(result, inbound.method, client.version)
+            if client.is_modern or result.get("resultType") != revisions.INPUT_REQUIRED:
+                return revisions.result(result, inbound.method, client.version)
             request.params = {**params, **await self._gather_input(result)}
             self._started = time.monotonic()
-        raise UpstreamError(f"it asked for input more than {MAX_INPUT_ROUNDS} times")
+        raise ServerError(f"it asked for input more than {MAX_INPUT_ROUNDS} times")
 
     async def send(self, request: Request, upstream: Upstream | None = None) -> Fields:
         client = self.inbound.client
@@ -104,7 +104,7 @@ class Relay:
         except RpcError as error:
             self.backend.breaker.reset()
             from_modern = bool(upstream.last_link and upstream.last_link.is_modern)
-            raise bridge.error(error, request.method, client.version, from_modern) from None
+            raise revisions.error(error, request.method, client.version, from_modern) from None
         self.backend.breaker.reset()
         return result
 
@@ -122,14 +122,14 @@ class Relay:
             return again
         answers = {}
         for key, question in questions.items():
-            method, params = bridge.legacy_input_request(question)
+            method, params = revisions.legacy_input_request(question)
             try:
                 answers[key] = await self.inbound.peer.ask(method, params)
             except RpcError as error:
-                raise UpstreamError(f"it needs input that the client refused: {error}") from None
+                raise ServerError(f"it needs input that the client refused: {error}") from None
         return {**again, "inputResponses": answers}
 
-    async def _token_renewed(self, error: UpstreamError, bearer: str | None) -> bool:
+    async def _token_renewed(self, error: ServerError, bearer: str | None) -> bool:
         """A refresh can end the old token before the new one has reached this pod."""
         if not isinstance(error, Unauthorized) or not bearer or self._waited_for_token:
             return False
@@ -138,7 +138,7 @@ class Relay:
         self._waited_for_token = True
         return await self.backend.newer_bearer(bearer, NEW_TOKEN_WAIT_SECONDS)
 
-    async def _backed_off(self, error: UpstreamError) -> bool:
+    async def _backed_off(self, error: ServerError) -> bool:
         policy = self.backend.grant.server.retry_policy
         if not retry.is_transient(error, policy, self.is_unsafe_write()):
             return False
@@ -157,7 +157,7 @@ class Relay:
         await asyncio.sleep(pause)
         return True
 
-    def _give_up(self, error: UpstreamError) -> None:
+    def _give_up(self, error: ServerError) -> None:
         if isinstance(error, ConnectFailed):
             self.backend.breaker.trip(str(error), time.monotonic())
             self.backend.primary.fail(error)

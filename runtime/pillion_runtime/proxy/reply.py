@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from pillion_core import wire
 from pillion_core.background import spawn
-from pillion_core.upstream.link import Peer
-from pillion_core.wire import Fields
+from pillion_core.client.connection import Peer
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.http import JSON, HeaderList, Http
 from pillion_runtime.proxy.stream import KEEP_ALIVE_SECONDS, Stream

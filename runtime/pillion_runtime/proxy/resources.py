@@ -7,10 +7,10 @@ is never tried on one server after another, which would show each the others' bu
 
 import re
 
-from pillion_core import protocol, wire
+from pillion_core.client import listing
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.text import visible
-from pillion_core.upstream import listing
-from pillion_core.wire import Fields, RpcError
 from pillion_runtime.proxy import lists
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import MAX_NAME_LENGTH, Inbound

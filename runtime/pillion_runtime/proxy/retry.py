@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 from pillion_core.config import RetryPolicy
 from pillion_core.errors import PillionError
-from pillion_core.upstream.errors import ConnectFailed, HttpStatus, UpstreamError
+from pillion_core.server_errors import ConnectFailed, HttpStatus, ServerError
 
 FIRST_DELAY_SECONDS = 0.5
 MAX_DELAY_SECONDS = 4.0
@@ -45,7 +45,7 @@ def _positive(environment: Mapping[str, str], name: str, default: float) -> floa
     return value
 
 
-def is_transient(error: UpstreamError, policy: RetryPolicy, unsafe_write: bool) -> bool:
+def is_transient(error: ServerError, policy: RetryPolicy, unsafe_write: bool) -> bool:
     if not isinstance(error, HttpStatus):
         return isinstance(error, ConnectFailed)
     if error.status in _MAYBE_ACTED:

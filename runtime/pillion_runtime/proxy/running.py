@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 
-from pillion_core import log, wire
-from pillion_core.wire import RpcError
+from pillion_core import log
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import RpcError
 from pillion_runtime.proxy import heap
 from pillion_runtime.proxy.http import Http, HttpError
 

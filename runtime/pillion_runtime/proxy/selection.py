@@ -1,13 +1,13 @@
 """From a namespace's config and a pod's selection to what that pod may use. Doubt narrows it."""
 
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from pillion_core.config import Agent, Config, InlineServer, Server, ToolPolicy
+from pillion_core.config import Agent, Config, InlineServer, ServerConfig, ToolPolicy
+from pillion_core.mcp import patterns
 from pillion_runtime.proxy.catalog import Tool
 
 
@@ -33,7 +33,7 @@ class Selection:
 class Grant:
     """One server as this pod may use it."""
 
-    server: Server
+    server: ServerConfig
     # From the bound Agent: its headers, and its tools unless it may use all.
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     tools: frozenset[str] | None = None
@@ -57,9 +57,10 @@ class Grant:
         if self.tools is not None and name not in self.tools:
             return "it is not one of the Agent's tools"
         for pattern in policy.deny:
-            if fnmatchcase(name, pattern):
+            if patterns.matches(pattern, self.server.name, name):
                 return f"it matches {pattern!r} in spec.pillion.tools.deny"
-        if policy.allow is not None and not any(fnmatchcase(name, p) for p in policy.allow):
+        allowed = (patterns.matches(p, self.server.name, name) for p in policy.allow or ())
+        if policy.allow is not None and not any(allowed):
             return "it matches nothing in spec.pillion.tools.allow"
         return None
 
@@ -126,11 +127,11 @@ def _add_inline(grants: dict[str, Grant], inline: InlineServer) -> None:
     if inline.name in grants:
         grants[inline.name] = _withheld(inline.name, "two of this pod's servers have this name")
         return
-    server = Server(inline.name, url=inline.url)
+    server = ServerConfig(inline.name, url=inline.url)
     if urlsplit(inline.url).path.rstrip("/").endswith("/sse"):
         server = replace(server, transport="sse")
     grants[inline.name] = Grant(server)
 
 
 def _withheld(name: str, reason: str) -> Grant:
-    return Grant(Server(name, withheld=reason))
+    return Grant(ServerConfig(name, withheld=reason))

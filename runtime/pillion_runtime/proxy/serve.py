@@ -12,8 +12,8 @@ import uvicorn
 import uvloop
 
 from pillion_core import background, log
+from pillion_core.client.http.network import Network
 from pillion_core.errors import PillionError
-from pillion_core.upstream.network import Network
 from pillion_runtime.proxy import connections, heap, reply, tracing
 from pillion_runtime.proxy.admin import Admin
 from pillion_runtime.proxy.app import App

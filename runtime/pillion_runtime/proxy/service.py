@@ -3,8 +3,8 @@
 import time
 from functools import partial
 
-from pillion_core.upstream import listing
-from pillion_core.upstream.network import Network
+from pillion_core.client import listing
+from pillion_core.client.http.network import Network
 from pillion_runtime.proxy import overrides
 from pillion_runtime.proxy.backend import Announce, Backend
 from pillion_runtime.proxy.limits import Limiter

@@ -5,10 +5,9 @@ import itertools
 import secrets
 from collections.abc import Container
 
-from pillion_core import protocol, wire
-from pillion_core.upstream.link import Peer
-from pillion_core.wire import Fields, Message, RpcError
-from pillion_runtime.proxy import bridge
+from pillion_core.client.connection import Peer
+from pillion_core.mcp import protocol, revisions, wire
+from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.http import HttpError
 from pillion_runtime.proxy.hub import Hub
@@ -44,7 +43,7 @@ class Session(Client):
             return
         is_standing = capability or method == protocol.RESOURCE_UPDATED
         stream = self.stream if is_standing else self._outlet(self)
-        stream.offer(wire.notification(method, bridge.notice(params)))
+        stream.offer(wire.notification(method, revisions.notice(params)))
 
     async def ask(self, method: str, params: Fields) -> Fields:
         return await self.ask_on(self, method, params)

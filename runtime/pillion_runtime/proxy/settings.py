@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion_core import conventions, names
+from pillion_core import conventions
+from pillion_core.mcp import names
 from pillion_runtime.proxy.retry import RetryLimits
 from pillion_runtime.proxy.selection import Selection
 

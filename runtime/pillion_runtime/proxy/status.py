@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from pillion_core import names
-from pillion_core.upstream import listing
-from pillion_core.upstream.listing import Kind
+from pillion_core.client import listing
+from pillion_core.client.listing import Kind
+from pillion_core.mcp import names
 from pillion_runtime.proxy import failures
 from pillion_runtime.proxy.catalog import Catalog
 from pillion_runtime.proxy.config_file import ConfigFile

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 
-from pillion_core import sse, wire
+from pillion_core.mcp import sse, wire
 from pillion_runtime.proxy.http import HeaderList, Http
 
 KEEP_ALIVE_SECONDS = 10.0

@@ -5,21 +5,13 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from pillion_core import protocol, wire
+from pillion_core.client import listing
+from pillion_core.client.connection import Request
+from pillion_core.mcp import param_headers, protocol, revisions, wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ServerError, StaleSchema
 from pillion_core.text import visible
-from pillion_core.upstream import listing
-from pillion_core.upstream.errors import StaleSchema, UpstreamError
-from pillion_core.upstream.link import Request
-from pillion_core.wire import Fields, RpcError
-from pillion_runtime.proxy import (
-    bridge,
-    call_log,
-    failures,
-    lists,
-    param_headers,
-    resources,
-    tracing,
-)
+from pillion_runtime.proxy import call_log, failures, lists, resources, tracing
 from pillion_runtime.proxy.catalog import Catalog, Tool
 from pillion_runtime.proxy.client import Inbound
 from pillion_runtime.proxy.failures import Refused
@@ -106,7 +98,7 @@ class ToolCall(Relay):
         except TimeoutError:
             outcome = "timeout"
             return self._failure(self._timed_out())
-        except UpstreamError as error:
+        except ServerError as error:
             outcome = "refused" if isinstance(error, Refused) else "failed"
             return self._failure(error)
         except RpcError as error:
@@ -200,15 +192,15 @@ class ToolCall(Relay):
                 message = f"The header {name} does not match the argument {'.'.join(path)}"
                 raise Rejected(protocol.HEADER_MISMATCH, message)
 
-    def _timed_out(self) -> UpstreamError:
+    def _timed_out(self) -> ServerError:
         limit = f"its toolCallTimeout of {self.backend.grant.server.tool_call_timeout or 0:g} s"
         if self._is_queued:
-            return UpstreamError(f"{limit} ran out in the queue for maxConcurrentCalls")
-        return UpstreamError(f"the call timed out at {limit}; the outcome is unknown")
+            return ServerError(f"{limit} ran out in the queue for maxConcurrentCalls")
+        return ServerError(f"the call timed out at {limit}; the outcome is unknown")
 
-    def _failure(self, error: UpstreamError) -> Fields:
+    def _failure(self, error: ServerError) -> Fields:
         result = failures.as_result(self.backend, error, self.attempts)
-        return bridge.result(result, self.inbound.method, self.inbound.client.version)
+        return revisions.result(result, self.inbound.method, self.inbound.client.version)
 
     def _account(self, outcome: str, seconds: float, span: "Span | None") -> None:
         service, tool = self._service, (self._tool.name if self._tool else self._name)[:200]

@@ -7,7 +7,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from pillion_core import __version__, conventions, log, wire
+from pillion_core import __version__, conventions, log
+from pillion_core.mcp import wire
 from pillion_runtime.proxy.client import Inbound
 
 if TYPE_CHECKING:

@@ -6,15 +6,16 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, TypeVar
 
-from pillion_core import log, protocol
+from pillion_core import log
 from pillion_core.background import spawn
-from pillion_core.upstream import listing
-from pillion_core.upstream.channel import Channel
-from pillion_core.upstream.connect import connect
-from pillion_core.upstream.errors import EraInDoubt, SessionLost, UpstreamError
-from pillion_core.upstream.link import NOBODY, Link, Peer, Request
-from pillion_core.upstream.listing import Kind, Listing
-from pillion_core.wire import Fields, RpcError
+from pillion_core.client import listing
+from pillion_core.client.connect import connect
+from pillion_core.client.connection import NOBODY, Connection, Peer, Request
+from pillion_core.client.http.origin import Origin
+from pillion_core.client.listing import Kind, Listing
+from pillion_core.mcp import protocol
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import EraInDoubt, ServerError, SessionLost
 from pillion_runtime.proxy.catalog import Catalog
 from pillion_runtime.proxy.client import Client
 from pillion_runtime.proxy.notices import Notices
@@ -27,9 +28,9 @@ class Host(Protocol):
 
     max_name_length: int
 
-    def channel(self) -> Channel: ...
+    def origin(self) -> Origin: ...
 
-    def failed(self, upstream: "Upstream", error: UpstreamError) -> None: ...
+    def failed(self, upstream: "Upstream", error: ServerError) -> None: ...
 
     def listed(self, upstream: "Upstream", kind: Kind, changed: bool) -> None: ...
 
@@ -44,12 +45,12 @@ class Refresh(NamedTuple):
 class Upstream(Peer):
     def __init__(self, host: Host, *, legacy: bool = False, owner: Client | None = None) -> None:
         self.owner = owner
-        self.link: Link | None = None
+        self.link: Connection | None = None
         # The newest link, even if it is gone: it tells the server's era and capabilities.
-        self.last_link: Link | None = None
+        self.last_link: Connection | None = None
         self.catalogs: dict[Kind, Catalog] = {}
         # Why the last attempt to connect or to list tools failed, and when.
-        self.error: UpstreamError | None = None
+        self.error: ServerError | None = None
         self.failed_at = 0.0
         # The lists that an agent was given without this server's part.
         self.missed: set[Kind] = set()
@@ -59,7 +60,7 @@ class Upstream(Peer):
         self.sessions: set[Client] = set()
         self._host = host
         self._prefers_legacy = legacy
-        self._connecting: asyncio.Task[Link] | None = None
+        self._connecting: asyncio.Task[Connection] | None = None
         self._setting_level: asyncio.Task[None] | None = None
         self._refreshes: dict[Kind, Refresh] = {}
         # Who has called through the link: nobody yet, one client, or (this object) several.
@@ -71,7 +72,7 @@ class Upstream(Peer):
     def is_idle(self) -> bool:
         return not (self.requests or self._refreshes or self._connecting)
 
-    async def linked(self) -> Link:
+    async def linked(self) -> Connection:
         """The link, opened once for all who wait."""
         if self.link:
             return self.link
@@ -94,7 +95,7 @@ class Upstream(Peer):
         if self._setting_level and not self._setting_level.done():
             await asyncio.shield(self._setting_level)
 
-    async def perform(self, work: Callable[[Link], Awaitable[_T]]) -> _T:
+    async def perform(self, work: Callable[[Connection], Awaitable[_T]]) -> _T:
         """Does `work`, and does it again on a new link if the old one turns out to be dead."""
         self.requests += 1
         link = None
@@ -133,12 +134,12 @@ class Upstream(Peer):
                     catalog.expire()
                     catalog.announced |= announced
 
-    def fail(self, error: UpstreamError) -> None:
+    def fail(self, error: ServerError) -> None:
         if not self._closed:
             self._host.failed(self, error)
             self.error, self.failed_at = error.detached(), time.monotonic()
 
-    def drop(self, link: Link | None) -> None:
+    def drop(self, link: Connection | None) -> None:
         if link is not None and link is self.link:
             self.link = None
             self.notices.stop()
@@ -166,11 +167,11 @@ class Upstream(Peer):
     async def ask(self, method: str, params: Fields) -> Fields:
         return await (self.owner or NOBODY).ask(method, params)
 
-    async def _connect(self) -> Link:
+    async def _connect(self) -> Connection:
         this = asyncio.current_task()
         try:
             link = await connect(
-                self._host.channel(),
+                self._host.origin(),
                 self,
                 prefer_legacy=self._prefers_legacy,
                 capabilities=self.owner.capabilities
@@ -200,14 +201,14 @@ class Upstream(Peer):
         if self.link:
             self._setting_level = spawn(self._set_log_level(self.link))
 
-    async def _set_log_level(self, link: Link) -> None:
+    async def _set_log_level(self, link: Connection) -> None:
         level = self.owner.log_level if self.owner else None
         if self.owner is None and any(client.log_level for client in self.sessions):
             # Each client's own level is applied on the way to it.
             level = protocol.LOG_LEVELS[0]
         if level and not link.is_modern and "logging" in link.capabilities:
-            with contextlib.suppress(UpstreamError, RpcError, TimeoutError):
-                async with asyncio.timeout(link.channel.server.timeout):
+            with contextlib.suppress(ServerError, RpcError, TimeoutError):
+                async with asyncio.timeout(link.origin.server.timeout):
                     await link.request(Request("logging/setLevel", {"level": level}))
 
     async def _fetch(self, kind: Kind) -> Catalog:
@@ -241,7 +242,7 @@ class Upstream(Peer):
         if known and known.items == found.items and known.from_modern == link.is_modern:
             return known
         limit = self._host.max_name_length
-        return Catalog(kind, found, link.channel.server.name, limit, link.is_modern)
+        return Catalog(kind, found, link.origin.server.name, limit, link.is_modern)
 
     def _settle(self, kind: Kind) -> bool:
         """Ends the running task's refresh. False if it had been called off."""
@@ -252,12 +253,12 @@ class Upstream(Peer):
         return True
 
 
-def _expected(cause: Exception) -> UpstreamError:
+def _expected(cause: Exception) -> ServerError:
     """A fault in Pillion must not leave a server stuck half connected."""
-    if isinstance(cause, UpstreamError):
+    if isinstance(cause, ServerError):
         return cause
     log.bug("talking to a server failed", cause)
-    return UpstreamError("the proxy failed on its answer; the proxy's log says where")
+    return ServerError("the proxy failed on its answer; the proxy's log says where")
 
 
 def _superseded() -> SessionLost:

@@ -4,8 +4,8 @@ import secrets
 
 from msgspec import Raw
 
-from pillion_core import protocol, wire
-from pillion_core.wire import Fields, RpcError
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Fields, RpcError
 
 COMPLETE = wire.raw("complete")
 INPUT_REQUIRED = wire.raw("input_required")

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import functools
 import socket
-import ssl
 import urllib.request
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -14,26 +12,13 @@ from yarl import URL
 
 from pillion_core import __version__
 from pillion_core.memory import FREE_BYTES, Budget
-from pillion_core.upstream.errors import AddressRefused, UpstreamError
+from pillion_core.server_errors import AddressRefused
 
 Guard = Callable[[IPv4Address | IPv6Address], None]
 
 # A request that meets the server closing an idle connection has an unknown outcome, so let go
 # first: uvicorn and Node close after 5 s, and the load balancers behind TLS after a minute.
 _IDLE_SECONDS = {"http": 4.0, "https": 30.0}
-
-
-@functools.lru_cache(maxsize=16)
-def tls_context(ca: str | None) -> ssl.SSLContext:
-    """Trusts the system's authorities, and `ca` as well."""
-    context = ssl.create_default_context()
-    context.set_alpn_protocols(["http/1.1"])
-    if ca is not None:
-        try:
-            context.load_verify_locations(cadata=ca)
-        except (ssl.SSLError, TypeError, ValueError):
-            raise UpstreamError("spec.pillion.tls.ca is not a PEM certificate") from None
-    return context
 
 
 def proxy_for(url: str) -> str | None:

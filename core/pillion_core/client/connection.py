@@ -1,8 +1,8 @@
 """One conversation with a server, and what its transports have in common.
 
-Requests go out under the link's own ids and progress tokens, so that two clients' never cross.
+Requests go out under the connection's own ids and progress tokens, so clients' never cross.
 What the server says besides its answers goes to the `Peer` of the request that it came with, or
-else to the link's own.
+else to the connection's own.
 """
 
 import asyncio
@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 from aiohttp import ClientResponse
 from msgspec import Raw
 
-from pillion_core import protocol, sse, wire
 from pillion_core.background import spawn
+from pillion_core.client.http.origin import TOO_LARGE, Origin, is_stream, next_chunk
+from pillion_core.mcp import protocol, sse, wire
+from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import TOO_LARGE, Channel, is_stream, next_chunk
-from pillion_core.upstream.errors import OutcomeUnknown, UpstreamError
-from pillion_core.wire import Fields, Message, RpcError
+from pillion_core.server_errors import OutcomeUnknown, ServerError
 
 MAX_STREAM_BYTES = 4 * wire.MAX_MESSAGE_BYTES
 MAX_STREAM_EVENTS = 100_000
@@ -62,11 +62,11 @@ class Request:
     log_level: str | None = None
 
 
-class Link(ABC):
+class Connection(ABC):
     transport = "http"
 
-    def __init__(self, channel: Channel, peer: Peer) -> None:
-        self.channel = channel
+    def __init__(self, origin: Origin, peer: Peer) -> None:
+        self.origin = origin
         self.version = ""
         self.capabilities: Fields = {}
         self.instructions: str | None = None
@@ -84,7 +84,7 @@ class Link(ABC):
     @property
     def patience(self) -> float:
         """How long a server may stay silent before another way of connecting is tried."""
-        return min(MAX_PATIENCE_SECONDS, self.channel.server.timeout / 2)
+        return min(MAX_PATIENCE_SECONDS, self.origin.server.timeout / 2)
 
     def offers(self, capability: str, feature: str) -> bool:
         return bool(
@@ -92,12 +92,12 @@ class Link(ABC):
         )
 
     async def request(self, request: Request) -> Fields:
-        """The result. Raises the server's `RpcError`, or an `UpstreamError`."""
+        """The result. Raises the server's `RpcError`, or an `ServerError`."""
         identifier = next(self._ids)
         meta: Mapping[str, object] = request.meta
         if "progressToken" in meta:
             meta = {**meta, "progressToken": identifier}
-        allowance = request.allowance or self.channel.allowance()
+        allowance = request.allowance or self.origin.allowance()
         self._pending[identifier] = request
         try:
             return (await self._exchange(identifier, request, meta, allowance)).outcome()
@@ -117,7 +117,7 @@ class Link(ABC):
         spawn(self._post_politely(message))
 
     def retire(self) -> None:
-        """Closes the link once its requests have ended."""
+        """Closes the connection once its requests have ended."""
         if not self._retired:
             self._retired, self._peer = True, NOBODY
             if not self._pending:
@@ -127,9 +127,9 @@ class Link(ABC):
         for task in self._answering.values():
             task.cancel()
         if self._session_id:
-            with contextlib.suppress(UpstreamError, TimeoutError):
+            with contextlib.suppress(ServerError, TimeoutError):
                 async with asyncio.timeout(COURTESY_SECONDS):
-                    (await self.channel.send("DELETE", self._headers({}))).release()
+                    (await self.origin.send("DELETE", self._headers({}))).release()
 
     @abstractmethod
     async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
@@ -154,7 +154,7 @@ class Link(ABC):
         return headers
 
     async def _post_politely(self, message: bytes) -> None:
-        with contextlib.suppress(UpstreamError, TimeoutError):
+        with contextlib.suppress(ServerError, TimeoutError):
             async with asyncio.timeout(COURTESY_SECONDS):
                 await self._post(message)
 
@@ -167,7 +167,7 @@ class Link(ABC):
     ) -> Message:
         """Finds a request's response in a JSON body or an event stream."""
         if not is_stream(response):
-            body = await self.channel.read(response, allowance)
+            body = await self.origin.read(response, allowance)
             if answer := self._receive(body, identifier):
                 return answer
             raise OutcomeUnknown(f"it answered HTTP {response.status} with no JSON-RPC response")
@@ -177,30 +177,30 @@ class Link(ABC):
             for event in parser.feed(chunk):
                 count += 1
                 if event.oversized:
-                    raise UpstreamError(TOO_LARGE)
+                    raise ServerError(TOO_LARGE)
                 if event.name == b"message" and (answer := self._receive(event.data, identifier)):
                     return answer
             size += len(chunk)
             if parser.pending > wire.MAX_MESSAGE_BYTES + sse.EXCERPT_BYTES:
-                raise UpstreamError(TOO_LARGE)
+                raise ServerError(TOO_LARGE)
             if size > MAX_STREAM_BYTES or count > MAX_STREAM_EVENTS:
-                raise UpstreamError(
+                raise ServerError(
                     f"it sent over {MAX_STREAM_BYTES >> 20} MiB or {MAX_STREAM_EVENTS} events "
                     "without answering"
                 )
-            await allowance.cover(parser.pending, self.channel.server.name)
+            await allowance.cover(parser.pending, self.origin.server.name)
             await peer.caught_up()
         raise OutcomeUnknown("its reply stream ended with no answer")
 
     async def _read_notices(self, response: ClientResponse, parser: sse.Parser) -> None:
         """Reads a stream that belongs to no request, to its end."""
-        allowance = self.channel.allowance()
+        allowance = self.origin.allowance()
         try:
             while chunk := await next_chunk(response):
                 self._on_events(parser.feed(chunk), allowance)
                 if parser.pending > MAX_STREAM_BYTES:
                     return
-                await allowance.cover(parser.pending, self.channel.server.name)
+                await allowance.cover(parser.pending, self.origin.server.name)
         except OutcomeUnknown:
             return
         finally:

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from pillion_core import json_shape, protocol
+from pillion_core.errors import ExpectedError
+from pillion_core.mcp import json_shape, protocol
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_DEPTH = 200
@@ -37,7 +38,7 @@ _T = TypeVar("_T")
 encode = msgspec.json.Encoder().encode
 
 
-class RpcError(Exception):
+class RpcError(ExpectedError):
     """A JSON-RPC error. `status` is the HTTP status that it calls for, where there is a choice."""
 
     def __init__(self, code: int, message: str, data: object = None, status: int = 200) -> None:

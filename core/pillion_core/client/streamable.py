@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping
 
 from aiohttp import ClientResponse
 
-from pillion_core import protocol, sse, wire
-from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import (
+from pillion_core.client.connection import Request, finish, own_id, parse
+from pillion_core.client.http.origin import (
     EVENT_STREAM,
     POST_HEADERS,
     is_passing,
@@ -17,16 +16,17 @@ from pillion_core.upstream.channel import (
     refusal_body,
     status_error,
 )
-from pillion_core.upstream.errors import (
+from pillion_core.client.legacy import LegacyConnection, blames_session
+from pillion_core.mcp import protocol, sse, wire
+from pillion_core.mcp.wire import Message
+from pillion_core.memory import Allowance
+from pillion_core.server_errors import (
     ConnectFailed,
     EraInDoubt,
     OutcomeUnknown,
+    ServerError,
     SessionLost,
-    UpstreamError,
 )
-from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import Request, finish, own_id, parse
-from pillion_core.wire import Message
 
 # Resumptions in a row that may bring nothing new, and the bounds on the wait before each.
 MAX_IDLE_RESUMES = 8
@@ -36,7 +36,7 @@ _SESSION_CODES = (None, -32000, -32001, wire.INVALID_REQUEST)
 _MODERN = re.compile(rb"-3202[02]|" + re.escape(protocol.META.encode()))
 
 
-class StreamableLink(LegacyLink):
+class StreamableConnection(LegacyConnection):
     _last_notice_id: str | None = None
     _has_listened = False
 
@@ -59,7 +59,7 @@ class StreamableLink(LegacyLink):
         self, identifier: int, request: Request, meta: Mapping[str, object], allowance: Allowance
     ) -> Message:
         headers = self._headers({**POST_HEADERS, **request.trace_headers})
-        response = await self.channel.send("POST", headers, self._body(identifier, request, meta))
+        response = await self.origin.send("POST", headers, self._body(identifier, request, meta))
         parser = sse.Parser(wire.MAX_MESSAGE_BYTES)
         try:
             if response.status >= 300:
@@ -92,14 +92,14 @@ class StreamableLink(LegacyLink):
         raise failure
 
     async def _post(self, message: bytes) -> None:
-        response = await self.channel.send("POST", self._headers(POST_HEADERS), message)
+        response = await self.origin.send("POST", self._headers(POST_HEADERS), message)
         async with response:
             if response.status >= 300:
                 raise await self._failure(response)
 
     async def _get(self, last_id: str | None) -> ClientResponse:
         resume = {"Last-Event-ID": last_id} if last_id else {}
-        return await self.channel.send("GET", self._headers({"Accept": EVENT_STREAM, **resume}))
+        return await self.origin.send("GET", self._headers({"Accept": EVENT_STREAM, **resume}))
 
     async def _refusal(self, response: ClientResponse, identifier: int) -> Message:
         """Some servers give an ordinary JSON-RPC error the status 400."""
@@ -112,12 +112,12 @@ class StreamableLink(LegacyLink):
                 return message
         raise self._classify(response, body)
 
-    async def _failure(self, response: ClientResponse) -> UpstreamError:
+    async def _failure(self, response: ClientResponse) -> ServerError:
         return self._classify(
             response, await refusal_body(response) if response.status == 400 else b""
         )
 
-    def _classify(self, response: ClientResponse, body: bytes) -> UpstreamError:
+    def _classify(self, response: ClientResponse, body: bytes) -> ServerError:
         if self._session_id and (response.status == 404 or blames_session(body)):
             return SessionLost(f"it no longer knows its session (HTTP {response.status})")
         # A session may hold state, so it is given up only on a sign of the modern era.

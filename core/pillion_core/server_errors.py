@@ -11,7 +11,7 @@ from typing import Self
 from pillion_core.errors import PillionError
 
 
-class UpstreamError(PillionError):
+class ServerError(PillionError):
     """The request failed, and sending it again would not help."""
 
     # The failure came while preparing, so the request itself was never sent.
@@ -24,15 +24,15 @@ class UpstreamError(PillionError):
         return copy
 
 
-class AddressRefused(UpstreamError):
+class AddressRefused(ServerError):
     """An address guard does not allow the connection."""
 
 
-class ConnectFailed(UpstreamError):
+class ConnectFailed(ServerError):
     """The request never reached the server."""
 
 
-class OutcomeUnknown(UpstreamError):
+class OutcomeUnknown(ServerError):
     """The request was sent and no answer came, so it must not be repeated."""
 
     def __init__(self, cause: str) -> None:
@@ -40,19 +40,19 @@ class OutcomeUnknown(UpstreamError):
         self.cause = cause
 
 
-class SessionLost(UpstreamError):
+class SessionLost(ServerError):
     """The server has forgotten the session. The request may be sent again on a new one."""
 
 
-class StaleSchema(UpstreamError):
+class StaleSchema(ServerError):
     """The server wanted other Mcp-Param headers. List its tools again, then resend."""
 
 
-class ListingFailed(UpstreamError):
+class ListingFailed(ServerError):
     """The server was connected, but gave no usable list."""
 
 
-class HttpStatus(UpstreamError):
+class HttpStatus(ServerError):
     def __init__(
         self, status: int, *, retry_after: str | None = None, challenges: Sequence[str] = ()
     ) -> None:

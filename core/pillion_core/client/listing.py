@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from pillion_core import json_shape, wire
-from pillion_core.upstream.errors import ConnectFailed, ListingFailed, OutcomeUnknown
-from pillion_core.upstream.link import Link, Request
-from pillion_core.wire import Fields, RpcError
+from pillion_core.client.connection import Connection, Request
+from pillion_core.mcp import json_shape, wire
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ConnectFailed, ListingFailed, OutcomeUnknown
 
 MAX_PAGES = 1000
 MAX_ITEMS = 10_000
@@ -39,33 +39,33 @@ class Listing(NamedTuple):
 
 
 async def fetch(
-    link: Link, kind: Kind, capabilities: Mapping[str, object] | None = None
+    connection: Connection, kind: Kind, capabilities: Mapping[str, object] | None = None
 ) -> Listing:
     # Servers forget to declare their tools, so those are asked for in any case.
-    if kind is not TOOLS and kind.capability not in link.capabilities:
+    if kind is not TOOLS and kind.capability not in connection.capabilities:
         return Listing({}, 0)
-    seconds = max(link.channel.server.timeout, MIN_SECONDS)
+    seconds = max(connection.origin.server.timeout, MIN_SECONDS)
     try:
         async with asyncio.timeout(seconds):
-            return await _pages(link, kind, capabilities or {})
+            return await _pages(connection, kind, capabilities or {})
     except TimeoutError:
         raise ListingFailed(f"{kind.method} took longer than {seconds:g} s") from None
     except OutcomeUnknown as error:
         raise ConnectFailed(f"during {kind.method}, {error.cause}") from None
     except RpcError as error:
-        is_optional = kind is not TOOLS or kind.capability not in link.capabilities
+        is_optional = kind is not TOOLS or kind.capability not in connection.capabilities
         if error.code == wire.METHOD_NOT_FOUND and is_optional:
             return Listing({}, 0)
         raise ListingFailed(f"{kind.method} failed with JSON-RPC error {error.code}") from None
 
 
-async def _pages(link: Link, kind: Kind, capabilities: Mapping[str, object]) -> Listing:
+async def _pages(connection: Connection, kind: Kind, capabilities: Mapping[str, object]) -> Listing:
     items: dict[str, Fields] = {}
     cursors: set[str] = set()
     params: dict[str, str] = {}
     lifetimes, size = [], 0
     for _ in range(MAX_PAGES):
-        result = await link.request(Request(kind.method, params, capabilities=capabilities))
+        result = await connection.request(Request(kind.method, params, capabilities=capabilities))
         # A copy, so that the items do not keep the rest of the message alive.
         text = bytes(result.get(kind.field, wire.NULL))
         size += len(text)

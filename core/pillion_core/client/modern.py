@@ -5,25 +5,25 @@ from collections.abc import Collection, Mapping
 
 from aiohttp import ClientResponse
 
-from pillion_core import protocol, sse, wire
-from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import (
+from pillion_core.client.connection import Connection, Request, finish, has_id, parse
+from pillion_core.client.http.origin import (
     POST_HEADERS,
     is_passing,
     is_stream,
     refusal_body,
     status_error,
 )
-from pillion_core.upstream.errors import EraInDoubt, SessionLost, StaleSchema
-from pillion_core.upstream.link import Link, Request, finish, has_id, parse
-from pillion_core.wire import Message
+from pillion_core.mcp import protocol, sse, wire
+from pillion_core.mcp.wire import Message
+from pillion_core.memory import Allowance
+from pillion_core.server_errors import EraInDoubt, SessionLost, StaleSchema
 
 _CLIENT_INFO = wire.raw(protocol.IMPLEMENTATION)
 _HEADERS = {**POST_HEADERS, "MCP-Protocol-Version": protocol.MODERN}
 _REQUEST_ERRORS = (wire.INVALID_PARAMS, wire.METHOD_NOT_FOUND, protocol.MISSING_CAPABILITY)
 
 
-class ModernLink(Link):
+class ModernConnection(Connection):
     _opened: asyncio.Event | None = None
 
     async def open(self) -> bool:
@@ -108,7 +108,7 @@ class ModernLink(Link):
         if key := protocol.NAMED_BY.get(request.method):
             headers["Mcp-Name"] = protocol.to_header(str(request.params[key]))
         body = wire.request(identifier, request.method, {**request.params, "_meta": meta})
-        return await self.channel.send("POST", headers, body)
+        return await self.origin.send("POST", headers, body)
 
     @staticmethod
     async def _refusal(response: ClientResponse) -> Message:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from pillion_core import protocol, wire
+from pillion_core.client.connection import Connection, Request
+from pillion_core.mcp import protocol, wire
+from pillion_core.server_errors import ServerError
 from pillion_core.text import visible
-from pillion_core.upstream.errors import UpstreamError
-from pillion_core.upstream.link import Link, Request
 
 
 def blames_session(refusal: bytes) -> bool:
@@ -13,7 +13,7 @@ def blames_session(refusal: bytes) -> bool:
     return b"-32000" in refusal or b"session" in refusal.lower()
 
 
-class LegacyLink(Link):
+class LegacyConnection(Connection):
     async def open(self, capabilities: Mapping[str, object]) -> None:
         hello = {
             "protocolVersion": protocol.LEGACY[-1],
@@ -23,9 +23,7 @@ class LegacyLink(Link):
         result = await self.request(Request("initialize", hello))
         version = wire.read(result, "protocolVersion", str) or "none"
         if version not in protocol.LEGACY:
-            raise UpstreamError(
-                f"it chose an unknown protocol version, {visible(version, limit=16)}"
-            )
+            raise ServerError(f"it chose an unknown protocol version, {visible(version, limit=16)}")
         self.version = version
         self._take_info(result)
         await self._post(wire.notification("notifications/initialized"))

@@ -11,19 +11,20 @@ from aiohttp import ClientResponse
 from yarl import URL
 
 from pillion_core import headers as header_rules
-from pillion_core import server_list, wire
-from pillion_core.config import Server
+from pillion_core import server_list
+from pillion_core.client.http import network, tls
+from pillion_core.config import ServerConfig
+from pillion_core.mcp import wire
 from pillion_core.memory import Allowance
-from pillion_core.text import visible
-from pillion_core.upstream import network
-from pillion_core.upstream.errors import (
+from pillion_core.server_errors import (
     ConnectFailed,
     HttpStatus,
     OutcomeUnknown,
+    ServerError,
     SessionLost,
     Unauthorized,
-    UpstreamError,
 )
+from pillion_core.text import visible
 
 MAX_REDIRECTS = 5
 POST_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
@@ -33,22 +34,24 @@ _MAX_REFUSAL_BYTES = 64 << 10
 _CUT = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
-def credentials(server: Server, *overrides: Mapping[str, str]) -> dict[str, str]:
+def credentials(server: ServerConfig, *overrides: Mapping[str, str]) -> dict[str, str]:
     """A server's headers in their order of precedence."""
     bearer = {"Authorization": f"Bearer {server.bearer}"} if server.bearer else {}
     merged = header_rules.merge(server.headers, bearer, *overrides)
     return {name: value.strip() for name, value in merged.items()}
 
 
-class Channel:
-    def __init__(self, net: network.Network, server: Server, headers: Mapping[str, str]) -> None:
+class Origin:
+    def __init__(
+        self, net: network.Network, server: ServerConfig, headers: Mapping[str, str]
+    ) -> None:
         if not server_list.is_http_url(server.url):
-            raise UpstreamError("its address is not an http:// or https:// URL")
+            raise ServerError("its address is not an http:// or https:// URL")
         try:
             url = URL(server.url).with_fragment(None)
             self.url = url.with_user(None)
         except ValueError:
-            raise UpstreamError("its address is not a valid URL") from None
+            raise ServerError("its address is not a valid URL") from None
         self.network = net
         self.server = server
         self._basic = {}
@@ -57,14 +60,14 @@ class Channel:
             self._basic = {"Authorization": f"Basic {token}"}
         self.use_headers(headers)
         self._proxy = network.proxy_for(server.url)
-        self._tls = network.tls_context(server.ca) if url.scheme == "https" else True
+        self._tls = tls.context(server.ca) if url.scheme == "https" else True
         self._timeout = aiohttp.ClientTimeout(total=None, connect=server.timeout)
         self._session: aiohttp.ClientSession | None = None
 
     def use_headers(self, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():
             if problem := header_rules.problem(name, value):
-                raise UpstreamError(f"header {visible(name, limit=80)}: {problem}")
+                raise ServerError(f"header {visible(name, limit=80)}: {problem}")
         own = {name: value for name, value in headers.items() if not header_rules.is_framing(name)}
         self._headers = header_rules.merge({"Accept-Encoding": "gzip"}, self._basic, own)
 
@@ -79,10 +82,10 @@ class Channel:
                 return url.with_user(None)
             shown = str(url.with_user(None).with_query(None).with_fragment(None))
         except ValueError:
-            raise UpstreamError(f"{what} is not a valid URL") from None
+            raise ServerError(f"{what} is not a valid URL") from None
         echoes = any(value.split()[-1] in shown for value in self._secrets())
         where = "" if self.server.secret_url or echoes else f", {visible(shown, limit=200)}"
-        raise UpstreamError(
+        raise ServerError(
             f"{what} leads to another origin{where}, and credentials are not sent there; "
             "if that is the right place, make it the server's address"
         )
@@ -122,25 +125,25 @@ class Channel:
             if url == self.url and str(target).rstrip("/") == str(url).rstrip("/"):
                 self.url = target
             url = target
-        raise UpstreamError(f"it redirected more than {MAX_REDIRECTS} times")
+        raise ServerError(f"it redirected more than {MAX_REDIRECTS} times")
 
     async def read(self, response: ClientResponse, allowance: Allowance) -> bytes:
         """The whole decoded body."""
         if (response.content_length or 0) > wire.MAX_MESSAGE_BYTES:
-            raise UpstreamError(TOO_LARGE)
+            raise ServerError(TOO_LARGE)
         chunks, size = [], 0
         while not response.content.at_eof():
             await allowance.cover(size, self.server.name)
             chunks.append(await next_chunk(response))
             size += len(chunks[-1])
             if size > wire.MAX_MESSAGE_BYTES:
-                raise UpstreamError(TOO_LARGE)
+                raise ServerError(TOO_LARGE)
         return b"".join(chunks)
 
     def _secrets(self) -> list[str]:
         return [value for value in self._headers.values() if len(value.strip()) > 4]
 
-    def _failure(self, error: Exception) -> UpstreamError:
+    def _failure(self, error: Exception) -> ServerError:
         # The library's own messages quote URLs, so only the kind of failure is taken from them.
         place = "its address" if self.server.secret_url else f"{self.url.host}:{self.url.port}"
         if self._proxy:
@@ -150,7 +153,7 @@ class Channel:
                 return self.network.refusal
             case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
                 mismatch = "mismatch" in (reason := getattr(cause, "verify_message", "invalid"))
-                return UpstreamError(
+                return ServerError(
                     f"the certificate of {place} is not trusted "
                     f"({'it is for another name' if mismatch else reason}); "
                     "a private CA goes in spec.pillion.tls.ca"
@@ -162,7 +165,7 @@ class Channel:
             case aiohttp.ClientHttpProxyError(status=status):
                 return ConnectFailed(f"cannot connect to {place}: the proxy answered HTTP {status}")
             case aiohttp.InvalidURL():
-                return UpstreamError(f"cannot connect to {place}: the URL is not valid")
+                return ServerError(f"cannot connect to {place}: the URL is not valid")
             case aiohttp.ClientResponseError():
                 return OutcomeUnknown("its answer is not valid HTTP")
         return OutcomeUnknown("the connection was lost before it answered")

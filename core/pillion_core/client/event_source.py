@@ -8,22 +8,22 @@ from aiohttp import ClientResponse
 from msgspec import Raw
 from yarl import URL
 
-from pillion_core import sse, wire
 from pillion_core.background import spawn
-from pillion_core.memory import Allowance
-from pillion_core.upstream.channel import (
+from pillion_core.client.connection import Peer, Request, has_id, own_id, parse
+from pillion_core.client.http.origin import (
     EVENT_STREAM,
     POST_HEADERS,
     TOO_LARGE,
-    Channel,
+    Origin,
     is_stream,
     refusal_body,
     status_error,
 )
-from pillion_core.upstream.errors import ConnectFailed, OutcomeUnknown, SessionLost, UpstreamError
-from pillion_core.upstream.legacy import LegacyLink, blames_session
-from pillion_core.upstream.link import Peer, Request, has_id, own_id, parse
-from pillion_core.wire import Message
+from pillion_core.client.legacy import LegacyConnection, blames_session
+from pillion_core.mcp import sse, wire
+from pillion_core.mcp.wire import Message
+from pillion_core.memory import Allowance
+from pillion_core.server_errors import ConnectFailed, OutcomeUnknown, ServerError, SessionLost
 
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
 _ID = rb'"id"\s*:\s*("?\d+"?)'
@@ -42,22 +42,22 @@ def _outer_id(data: bytes) -> list[int]:
     return [own_id(Raw(match[1] or match[2]))] if match else []
 
 
-class NotAStream(UpstreamError):
+class NotAStream(ServerError):
     """The address does not open an HTTP+SSE session."""
 
 
-class EventSourceLink(LegacyLink):
+class EventSourceConnection(LegacyConnection):
     transport = "sse"
 
-    def __init__(self, channel: Channel, peer: Peer) -> None:
-        super().__init__(channel, peer)
+    def __init__(self, origin: Origin, peer: Peer) -> None:
+        super().__init__(origin, peer)
         self._endpoint: URL | None = None
         self._announced: asyncio.Future[str | None] = asyncio.Future()
         self._reader: asyncio.Task[None] | None = None
-        self._waiting: dict[int, tuple[asyncio.Future[Message | UpstreamError], Allowance]] = {}
+        self._waiting: dict[int, tuple[asyncio.Future[Message | ServerError], Allowance]] = {}
 
     async def open(self, capabilities: Mapping[str, object]) -> None:
-        response = await self.channel.send("GET", {"Accept": EVENT_STREAM})
+        response = await self.origin.send("GET", {"Accept": EVENT_STREAM})
         if response.status != 200 or not is_stream(response):
             response.close()
             if response.status >= 300:
@@ -71,7 +71,7 @@ class EventSourceLink(LegacyLink):
             raise NotAStream("its event stream names no endpoint")
         if (endpoint := self._announced.result()) is None:
             raise ConnectFailed(f"{_STREAM_ENDED} before it named an endpoint")
-        self._endpoint = self.channel.resolve(response.url, endpoint, "its endpoint event")
+        self._endpoint = self.origin.resolve(response.url, endpoint, "its endpoint event")
         await super().open(capabilities)
 
     async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
@@ -88,7 +88,7 @@ class EventSourceLink(LegacyLink):
     async def _exchange(
         self, identifier: int, request: Request, meta: Mapping[str, object], allowance: Allowance
     ) -> Message:
-        answered: asyncio.Future[Message | UpstreamError] = asyncio.Future()
+        answered: asyncio.Future[Message | ServerError] = asyncio.Future()
         self._waiting[identifier] = (answered, allowance)
         # Some servers acknowledge a POST only after its answer has been read from the stream.
         body = self._body(identifier, request, meta)
@@ -100,21 +100,21 @@ class EventSourceLink(LegacyLink):
             if not posting.done():
                 timer = asyncio.get_running_loop().call_later(_ACKNOWLEDGE_SECONDS, posting.cancel)
                 posting.add_done_callback(lambda _: timer.cancel())
-        if isinstance(answer, UpstreamError):
+        if isinstance(answer, ServerError):
             raise answer
         return answer
 
     async def _post_request(self, identifier: int, body: bytes, headers: Mapping[str, str]) -> None:
         try:
             await self._post(body, headers)
-        except UpstreamError as error:
-            self._settle(identifier, error, self.channel.allowance())
+        except ServerError as error:
+            self._settle(identifier, error, self.origin.allowance())
 
     async def _post(self, message: bytes, trace_headers: Mapping[str, str] | None = None) -> None:
         if self._reader is None or self._reader.done():
             raise SessionLost(_STREAM_ENDED)
         headers = self._headers({**POST_HEADERS, **(trace_headers or {})})
-        async with await self.channel.send("POST", headers, message, self._endpoint) as response:
+        async with await self.origin.send("POST", headers, message, self._endpoint) as response:
             body = await refusal_body(response) if response.status <= 400 else b""
             if response.status in (404, 410) or (response.status == 400 and blames_session(body)):
                 raise SessionLost(f"it no longer knows its session (HTTP {response.status})")
@@ -126,7 +126,7 @@ class EventSourceLink(LegacyLink):
             self._announced.set_result(event.data.decode(errors="replace").strip())
         elif event.oversized:
             for identifier in _outer_id(event.data) or [*self._waiting]:
-                self._settle(identifier, UpstreamError(TOO_LARGE), allowance)
+                self._settle(identifier, ServerError(TOO_LARGE), allowance)
         elif event.name == b"message":
             self._on_message(event.data, allowance)
 
@@ -142,7 +142,7 @@ class EventSourceLink(LegacyLink):
             elif message.error and len(self._waiting) == 1:
                 self._settle(next(iter(self._waiting)), message, allowance)
 
-    def _settle(self, identifier: int, answer: Message | UpstreamError, held: Allowance) -> None:
+    def _settle(self, identifier: int, answer: Message | ServerError, held: Allowance) -> None:
         answered, allowance = self._waiting.pop(identifier, (None, held))
         if answered and not answered.done():
             answered.set_result(answer)
@@ -154,4 +154,4 @@ class EventSourceLink(LegacyLink):
             self._announced.set_result(None)
         for identifier in [*self._waiting]:
             failure = OutcomeUnknown(f"{_STREAM_ENDED} before it answered")
-            self._settle(identifier, failure, self.channel.allowance())
+            self._settle(identifier, failure, self.origin.allowance())

@@ -7,7 +7,7 @@ ranges are allowed, since that is where Services are.
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
-from pillion_core.upstream.errors import AddressRefused
+from pillion_core.server_errors import AddressRefused
 
 Address = IPv4Address | IPv6Address
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from pillion_core import headers, protocol, wire
+from pillion_core import headers
+from pillion_core.mcp import protocol, wire
 
 ANNOTATION = "x-mcp-header"
 # Header name to the path of its argument.

@@ -1,0 +1,1 @@
+"""The Model Context Protocol as plain values and functions, with no I/O."""

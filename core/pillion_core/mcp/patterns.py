@@ -1,0 +1,28 @@
+"""The globs of `allow` and `deny`, on a tool's own name or on the name that agents see.
+
+A pattern is tried on `server__tool` only if its part before the first `__` fits the server's name.
+Otherwise `d*`, meant for the tools that start with d, would match every tool of the server `docs`.
+"""
+
+from fnmatch import fnmatchcase
+
+from pillion_core.mcp import names
+
+
+def is_prefixed(pattern: str, server: str, limit: int = names.MAX_LENGTH) -> bool:
+    """Whether the pattern starts with the server's prefix."""
+    head, separator, _ = pattern.partition(names.SEPARATOR)
+    cleaned = (names.prefix(server, n).removesuffix(separator) for n in {limit, names.MAX_LENGTH})
+    return bool(separator) and any(fnmatchcase(name, head) for name in (server, *cleaned))
+
+
+def matches(pattern: str, server: str, tool: str, limit: int = names.MAX_LENGTH) -> bool:
+    """Whether the pattern means this tool. `limit` is the pod's longest prefixed name."""
+    if fnmatchcase(tool, pattern):
+        return True
+    if not is_prefixed(pattern, server, limit):
+        return False
+    # A policy binds every pod alike, so a name that was shortened for any of them counts too.
+    shown = {names.prefixed(server, tool, n) for n in (limit, names.MAX_LENGTH)}
+    whole = {server + names.SEPARATOR + tool, names.prefix(server, limit) + tool}
+    return any(fnmatchcase(name, pattern) for name in shown | whole)

@@ -1,1 +1,0 @@
-"""The MCP client that the proxy calls with and the controller probes with."""
