@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from starlette.responses import Response
 
 from pillion_core.conventions import CONFIG_REVISION_ANNOTATION, INJECTED_LABEL
 from tests.apiserver.controller import Controller, rendered, wait_for_config
@@ -80,6 +81,21 @@ def test_login_refresh_revocation_and_logout(namespace, remote, notes, controlle
         assert token.refresh not in shown
 
 
+def test_a_gateway_outage_shows_in_the_status_and_the_login_outlives_it(
+    namespace, remote, notes, controller
+):
+    remote.authority.lifetime = 3
+    with controller():
+        wait_for_state(namespace, "Required")
+        log_in(namespace)
+        remote.on_token = lambda form, answer: Response("<html>", 502)
+        server = wait_for_state(namespace, "Required")
+        assert "The login is kept" in condition(server, "Available")["message"]
+        remote.authority.lifetime, remote.on_token = 3600, lambda form, answer: answer()
+        wait_for_state(namespace, "Authorized")
+    assert len(remote.grants("authorization_code")) == 1
+
+
 def test_a_token_that_a_dead_controller_rendered_is_announced_to_pods(
     namespace, remote, notes, controller
 ):
@@ -108,7 +124,7 @@ def test_a_login_outlives_its_controller(namespace, notes, controller):
 
 
 @pytest.mark.long
-def test_o1_two_controllers_that_both_write_redeem_each_token_once(
+def test_two_controllers_that_both_write_redeem_each_token_once(
     namespace, remote, notes, controller
 ):
     remote.authority.lifetime = 2

@@ -62,7 +62,7 @@ class Remote:
         self.consents = True
         # The status with which a gateway answers everything for the provider.
         self.outage = None
-        # What a path that the provider does not know answers, a GET of the token endpoint included.
+        # What a path that the provider does not know answers.
         self.fallback = Response(status_code=404)
         # Gets the form and a function that lets Authlib answer, and returns the response.
         self.on_token = lambda form, answer: answer()

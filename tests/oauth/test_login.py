@@ -285,6 +285,34 @@ async def test_logout_revokes_and_clears_only_its_own_keys(logged_in, remote):
     assert (await logged_in.logout()).json()["noop"]
 
 
+@pytest.mark.parametrize("state", ["never used", "logged in", "damaged record"])
+async def test_logout_keeps_a_client_that_the_user_supplied(world, remote, state):
+    method = "client_secret_post"
+    remote.authority.add_client("app", secret="s3cret", method=method, redirect_uris=[REDIRECT])
+    world.put_secret(client_id="app", client_secret="s3cret")
+    if state != "never used":
+        await world.login()
+    if state == "damaged record":
+        world.put_secret(**{"access_token.pillion": "{"})
+    done = (await world.logout()).json()
+    assert done["noop"] == (state == "never used")
+    left = {key: value for key, value in world.secret().items() if key != "access_token.pillion"}
+    assert left == {"client_id": "app", "client_secret": "s3cret"}
+    await world.login()
+    assert remote.authority.active(await world.bearer()).client.client_id == "app"
+
+
+async def test_a_users_client_stays_bound_after_logout_until_the_advice_is_followed(world, remote):
+    remote.authority.add_client("app", redirect_uris=[REDIRECT])
+    world.put_secret(client_id="app")
+    await world.login()
+    remote.metadata["token_endpoint"] += "?moved"
+    await world.logout()
+    assert 'remove its key "access_token.pillion"' in (await world.start()).json()["detail"]
+    world.put_secret(**{"access_token.pillion": ""})
+    await world.login()
+
+
 async def test_logout_works_while_the_provider_is_down(logged_in, remote):
     remote.outage = 503
     assert (await logged_in.logout(keep_client=True, delete_secret=True)).status_code == 400

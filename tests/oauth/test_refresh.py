@@ -1,4 +1,4 @@
-"""A refresh token is redeemed once, and only where its login came from."""
+"""A refresh token is redeemed by one controller at a time, and only where its login came from."""
 
 import asyncio
 import json
@@ -7,10 +7,9 @@ import time
 from urllib.parse import urlencode
 
 import pytest
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import Response
 
 from pillion_controller.kube import KubeError
-from pillion_controller.oauth import refresh
 from pillion_controller.oauth.tokens import ARK_LABEL, timestamp
 from pillion_controller.resources.base import InvalidError
 from pillion_core import config
@@ -34,13 +33,6 @@ def held(remote, logged_in):
     release.set()
 
 
-async def restarted(world):
-    """A new controller, which has no backoff to wait out."""
-    successor = World(world.kube)
-    await successor.maintain()
-    return successor
-
-
 async def test_a_token_is_refreshed_well_before_it_expires(world, remote):
     remote.authority.lifetime = 400
     await world.login()
@@ -48,7 +40,7 @@ async def test_a_token_is_refreshed_well_before_it_expires(world, remote):
     assert not remote.refreshes
 
 
-async def test_o1_two_controllers_and_two_servers_redeem_each_token_once(logged_in, remote):
+async def test_two_controllers_and_two_servers_redeem_each_token_once(logged_in, remote):
     logged_in.apply(remote.url, "twin")
     for _ in range(3):
         logged_in.make_due()
@@ -58,7 +50,7 @@ async def test_o1_two_controllers_and_two_servers_redeem_each_token_once(logged_
     assert remote.authority.active(await logged_in.bearer("twin"))
 
 
-async def test_o1_the_claim_is_stored_before_the_call(logged_in, remote, held):
+async def test_the_claim_is_stored_before_the_call(logged_in, remote, held):
     logged_in.make_due()
     first = asyncio.create_task(logged_in.maintain())
     await eventually(lambda: remote.refreshes)
@@ -104,91 +96,6 @@ async def test_a_claim_whose_answer_was_lost_is_taken_back(logged_in, remote):
     assert list(remote.refreshes.values()) == [1]
 
 
-async def test_after_a_crash_the_token_is_not_replayed(logged_in, remote, monkeypatch):
-    def crash(body):
-        raise SystemError
-
-    logged_in.make_due()
-    logged_in.kube.after_write = crash
-    with pytest.raises(SystemError):
-        await logged_in.maintain()
-    logged_in.kube.after_write = lambda body: None
-    successor = await restarted(logged_in)
-    assert (await successor.probe()).failure is None
-
-    later = time.time() + refresh.CLAIM_SECONDS
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert await successor.maintain() is None
-    assert "may have been redeemed" in (await successor.probe()).failure.message
-    assert not remote.refreshes
-
-
-@pytest.mark.parametrize("status", [200, 500, 502, 504])
-async def test_a_token_that_may_have_been_redeemed_is_not_replayed(logged_in, remote, status):
-    remote.on_token = lambda form, answer: answer() and Response("<html>", status)
-    logged_in.make_due()
-    await logged_in.maintain()
-    verdict = await (await restarted(logged_in)).probe()
-    assert verdict.authorization.state == "Required"
-    assert "may have been redeemed" in verdict.failure.message
-    assert list(remote.refreshes.values()) == [1]
-
-
-async def test_a_token_that_never_rotates_is_sent_again_after_a_doubt(logged_in, remote):
-    remote.authority.rotates = False
-    logged_in.make_due()
-    await logged_in.maintain()
-    remote.on_token = lambda form, answer: answer() and Response("", 504)
-    logged_in.make_due()
-    await restarted(logged_in)
-    remote.on_token = lambda form, answer: answer()
-    await restarted(logged_in)
-    assert list(remote.refreshes.values()) == [3]
-    assert remote.authority.active(await logged_in.bearer())
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        502,
-        504,
-        Response("", 503),
-        Response("<html>" * 50_000, 503),
-        Response("", 429, {"Retry-After": "1"}),
-        JSONResponse({"error": "server_error"}, 500),
-        JSONResponse({"error": "invalid_target"}, 400),
-    ],
-)
-async def test_an_outage_keeps_the_tokens(logged_in, remote, fault):
-    if isinstance(fault, int):
-        remote.outage = fault
-    else:
-        remote.on_token = lambda form, answer: fault
-    before = logged_in.secret()["refresh_token"]
-    logged_in.make_due()
-    assert await logged_in.maintain() <= 30
-    verdict = await logged_in.probe()
-    assert (verdict.authorization.state, verdict.failure) == ("Authorized", None)
-    assert "cannot be renewed at present" in verdict.note
-
-    remote.outage, remote.on_token = None, lambda form, answer: answer()
-    await restarted(logged_in)
-    assert logged_in.secret()["refresh_token"] not in (before, "")
-    assert remote.authority.active(await logged_in.bearer())
-
-
-@pytest.mark.parametrize("page", ["large", "elsewhere", "loop"])
-async def test_a_web_page_at_the_token_endpoint_is_no_outage(logged_in, remote, page):
-    remote.fallback = {
-        "large": Response("<html>" * 50_000),
-        "elsewhere": RedirectResponse(f"{remote.origin}/welcome"),
-        "loop": RedirectResponse("/token"),
-    }[page]
-    logged_in.make_due()
-    await logged_in.maintain()
-    assert list(remote.refreshes.values()) == [1]
-
-
 async def test_no_event_says_that_a_rejected_token_is_accepted(world, remote):
     token = remote.authority.issue("app")
     token.expires_at = 0
@@ -213,7 +120,7 @@ async def test_a_login_whose_write_went_unanswered_brings_no_spent_token_back(wo
     world.kube.replace = lose_the_answer
     await world.login()
     world.make_due()
-    await restarted(world)
+    await world.restarted()
     assert list(remote.refreshes.values()) == [1, 1]
 
 
@@ -242,7 +149,7 @@ async def test_a_token_rejected_early_is_refreshed_but_not_in_a_loop(logged_in, 
 
 
 @pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "text/plain"])
-async def test_o5_a_form_encoded_reply_without_expiry_or_refresh_token(logged_in, remote, kind):
+async def test_a_form_encoded_reply_without_expiry_or_refresh_token(logged_in, remote, kind):
     def as_form(form, answer):
         reply = {"access_token": json.loads(answer().body)["access_token"]}
         return Response(urlencode(reply), media_type=kind)
@@ -348,9 +255,9 @@ async def test_no_other_credential_may_lie_under_the_access_tokens_key(world, re
 async def test_someone_elses_secret_is_used_as_it_is(world, remote):
     token = remote.authority.issue("app")
     theirs = {"access_token": token.access, "refresh_token": token.refresh}
-    world.put_secret(labels={}, expires_at=timestamp(1), **theirs)
+    world.put_secret(labels={}, expires_at=timestamp(time.time() + 60), **theirs)
     before = world.secret()
-    assert await world.maintain() is None
+    await world.maintain()
     verdict = await world.probe()
     assert (verdict.authorization.state, verdict.failure) == ("Authorized", None)
     assert "used as it is and never refreshed" in verdict.note

@@ -9,6 +9,7 @@ import copy
 import itertools
 import json
 import secrets
+import time
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
@@ -81,11 +82,11 @@ class World:
     def __init__(self, kube=None, **settings):
         """A second World on the same `kube` is another controller."""
         self.kube = kube or MemoryKube()
-        self.events = []
+        self.events, self.reprobes = [], []
         self.context = Context(
             self.kube,
             lambda server, reason, message, warning: self.events.append(reason),
-            lambda server: None,
+            self.reprobes.append,
             **{"allow_loopback": True, **settings},
         )
         self.authorizer = Authorizer(self.context)
@@ -124,7 +125,20 @@ class World:
         return json.loads(self.secret()["access_token.pillion"])
 
     def make_due(self):
+        """Makes the access token ten hours old, with a minute left."""
+        record = self.record
+        record["grant"]["issuedAt"] = time.time() - 36_000
+        stored = {"access_token.pillion": json.dumps(record)}
+        self.put_secret(expires_at=timestamp(time.time() + 60), **stored)
+
+    def expire(self):
         self.put_secret(expires_at=timestamp(1))
+
+    async def restarted(self):
+        """A new controller, which has no backoff to wait out and has done what was due."""
+        successor = World(self.kube)
+        await successor.maintain()
+        return successor
 
     async def resolve(self, name="notes"):
         server = MCPServer.parse(self.body(name))

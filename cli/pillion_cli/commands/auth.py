@@ -59,13 +59,13 @@ def login(
 @command.command()
 @_server
 @options.cluster
-@click.option("--keep-client", is_flag=True, help="Keep the client's ID and secret.")
+@click.option("--keep-client", is_flag=True, help="Keep a dynamically registered client too.")
 @click.option("--delete-secret", is_flag=True, help="Delete the whole token Secret.")
 @_api_url
 def logout(
     name: str, keep_client: bool, delete_secret: bool, api_url: str | None, **cluster: str | None
 ) -> None:
-    """Remove the tokens of MCPServer NAME, and revoke them."""
+    """Remove the tokens of MCPServer NAME, and revoke them. A client of your own stays."""
     if keep_client and delete_secret:
         raise click.UsageError("--keep-client and --delete-secret exclude each other")
     from pillion_cli import kube

@@ -31,11 +31,7 @@ class Refused(ProviderError):
 
 
 class Unavailable(ProviderError):
-    """The provider did not act on the request, so it can be sent again."""
-
-
-class OutcomeUnknown(ProviderError):
-    """The provider may have acted on the request."""
+    """The provider gave no usable answer. It may or may not have acted on the request."""
 
 
 class ApiError(OAuthProblem):

@@ -48,12 +48,13 @@ class Authorizer:
             keeper.accepted()
             if secret and secret.bearer(target.url) and not target.bearer:
                 return Verdict(again=True)
-        elif secret and answer == "refused":
-            if target.bearer == secret.access and not hint.insufficient_scope:
+        if secret and (answer == "refused" or secret.expires_in <= 0):
+            is_rejected = answer == "refused" and not hint.insufficient_scope
+            if is_rejected and target.bearer == secret.access:
                 keeper.rejected(secret.access)
             secret, _ = await self._tend(subject)
             if secret.bearer(target.url) != target.bearer:
-                # What was refused has been replaced since, just now or during the probe.
+                # The token that the probe sent has been replaced, just now or during the probe.
                 return Verdict(again=True)
         metadata: Discovered | DiscoveryFailed | None = None
         if answer != "silent":

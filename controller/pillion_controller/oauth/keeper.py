@@ -25,6 +25,9 @@ LONGEST_BACKOFF = 30.0
 REJECTION_SECONDS = 300.0
 # Timers stand still while a machine sleeps, and tokens do not.
 LONGEST_SLEEP = 300.0
+# The owner of an abandoned claim may hold new tokens that an API server outage kept it from
+# storing. It tries every 3 s, and sending the old refresh token could get those revoked.
+LATE_OWNER_SECONDS = 5.0
 
 RENEWALS = Counter(
     "pillion_oauth_renewals", "Attempts to get a new access token.", ["server", "result"]
@@ -38,6 +41,7 @@ class Keeper:
         self._redemptions = redemptions
         self._rejected: str | None = None
         self._rejected_at = -math.inf
+        self._expired: str | None = None
         self._inputs: object = None
         self._failures = 0
         self._retry_at = 0.0
@@ -67,11 +71,21 @@ class Keeper:
             self._notice(subject, secret)
             wait = self._wait(subject, secret)
             if wait is None or wait > 0:
-                return secret, wait and min(wait, LONGEST_SLEEP)
+                wait = min(wait or math.inf, self._watch_expiry(subject, secret))
+                return secret, None if wait == math.inf else min(wait, LONGEST_SLEEP)
             try:
                 await self._step(subject, secret)
             except OAuthProblem as problem:
-                self._fail(subject, problem)
+                self._fail(subject, secret, problem)
+
+    def _watch_expiry(self, subject: Subject, secret: TokenSecret) -> float:
+        """Has the status renewed once when the token expires. Returns the seconds until then."""
+        if (left := secret.expires_in) > 0:
+            return left
+        if self._expired != secret.access:
+            self._expired = secret.access
+            subject.context.reprobe(subject.server)
+        return math.inf
 
     def _notice(self, subject: Subject, secret: TokenSecret) -> None:
         held = (secret.fingerprints, secret.client_id, secret.client_secret, secret.is_writable)
@@ -111,7 +125,10 @@ class Keeper:
             # Sidecars would hold each call for a successor that will not come.
             return await _change(subject, secret, {secret.keys.access_token_key: None})
         elif secret.is_spent:
-            return await refresh.settle_abandoned(subject.store, secret)
+            await refresh.settle_abandoned(subject.store, secret)
+            if secret.grant.claimed_at and secret.grant.rotates:
+                self._retry_at = time.monotonic() + LATE_OWNER_SECONDS
+            return None
         elif not secret.knows_provider:
             await _bind(subject, secret, await self.discover(subject))
             self.failure = None
@@ -125,11 +142,14 @@ class Keeper:
         self.failure, self._failures, self._retry_at = None, 0, time.monotonic() + 0.5
         return None
 
-    def _fail(self, subject: Subject, problem: OAuthProblem) -> None:
+    def _fail(self, subject: Subject, secret: TokenSecret, problem: OAuthProblem) -> None:
         RENEWALS.labels(subject.target.source, "failure").inc()
         delay = min(2.0 ** min(self._failures - 1, 10), LONGEST_BACKOFF)
         if isinstance(problem, ProviderError):
             delay = max(delay, problem.retry_after or 0)
+        if (left := secret.expires_in) > 0:
+            # Calls fail once the token has expired, so no pause lasts beyond that moment.
+            delay = min(delay, left)
         is_news = str(problem) != str(self.failure)
         self.failure, self._failures = problem, self._failures + 1
         self._retry_at = time.monotonic() + delay

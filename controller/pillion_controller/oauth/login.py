@@ -128,7 +128,8 @@ async def _known_client(
         raise OAuthProblem(
             f'the client in Secret "{secret.name}" is bound to '
             f"{subject.show(known.token_endpoint)} and the metadata now names "
-            f"{subject.show(now.token)}; if that is right, log out and put in a client for it"
+            f"{subject.show(now.token)}; if that is right, log out, remove its key "
+            f'"{secret.record_key}", and put in a client for the new endpoint'
         )
     return await provider.stored_client(secret, now.issuer)
 

@@ -29,7 +29,7 @@ async def logout(subject: Subject, keep_client: bool, delete_secret: bool) -> Lo
         result.deleted = held.exists
     else:
         held = await _clear(subject, keep_client)
-        result.cleared_keys = _filled_keys(held, keep_client)
+        result.cleared_keys = _keys_to_clear(held, keep_client)
     result.noop = not (result.deleted or result.cleared_keys)
     if held.fingerprints:
         log.info("logged out", server=subject.target.source)
@@ -50,10 +50,10 @@ async def _clear(subject: Subject, keep_client: bool) -> TokenSecret:
     def clear(current: TokenSecret) -> TokenSecret | None:
         versions.append(current)
         cleared = current.edit(
-            dict.fromkeys(_filled_keys(current, keep_client)),
+            dict.fromkeys(_keys_to_clear(current, keep_client)),
             grant=None,
             login=None,
-            client=current.client if keep_client else None,
+            client=current.client if keep_client or _has_users_client(current) else None,
         )
         return cleared if cleared.body["data"] != (current.body.get("data") or {}) else None
 
@@ -61,8 +61,14 @@ async def _clear(subject: Subject, keep_client: bool) -> TokenSecret:
     return versions[-1]
 
 
-def _filled_keys(secret: TokenSecret, keep_client: bool) -> list[str]:
+def _has_users_client(secret: TokenSecret) -> bool:
+    """True unless the record shows that a login put the client there, and so can do it again."""
+    return secret.client is None or secret.client.kind == "pre_registered"
+
+
+def _keys_to_clear(secret: TokenSecret, keep_client: bool) -> list[str]:
     keys, data = secret.keys, secret.body.get("data") or {}
     tokens = [keys.access_token_key, keys.refresh_token_key, keys.expires_at_key]
-    client = [] if keep_client else [keys.client_id_key, keys.client_secret_key]
+    is_kept = keep_client or _has_users_client(secret)
+    client = [] if is_kept else [keys.client_id_key, keys.client_secret_key]
     return [key for key in (*tokens, *client) if data.get(key)]

@@ -1,7 +1,7 @@
 """Requests to the authorization server, which the SDK's stateless steps build and check.
 
 This module gives those steps Pillion's transport, and sorts their errors by the one thing that a
-refresh depends on: whether the provider may have acted.
+refresh depends on: whether the provider itself refused.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from mcp.client import oauth as sdk
 
 from pillion_controller.oauth import transport
 from pillion_controller.oauth.discovery import Discovered
-from pillion_controller.oauth.errors import OutcomeUnknown, ProviderError, Refused, Unavailable
+from pillion_controller.oauth.errors import ProviderError, Refused, Unavailable
 from pillion_controller.oauth.record import Endpoints
 from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
@@ -22,7 +22,6 @@ from pillion_controller.oauth.tokens import TokenSecret
 TOKEN_SECONDS = 20.0
 LONGEST_LIFETIME = 10 * 365 * 86400
 
-_NOT_ACTED = (403, 404, 408, 429, 503)
 _CALLBACK_PROBLEMS = {
     "iss_missing": "the provider promises to name itself (iss) in its answer, and did not",
     "iss_mismatch": "the answer names another issuer (iss) than the one that was asked",
@@ -175,12 +174,9 @@ def _sort(error: sdk.OAuthError, action: str) -> ProviderError:
     status = response.status_code if response else None
     detail = f"HTTP {status} {code or ''}".strip() if status else code
     if isinstance(error, sdk.OAuthUnavailableError):
-        # An OAuth error comes from the provider itself, which thereby says that it issued nothing.
-        declined = code in ("server_error", "temporarily_unavailable") and status not in (502, 504)
-        kind = Unavailable if declined or status in _NOT_ACTED else OutcomeUnknown
-        return kind(f"{action} got no usable answer ({detail or 'it timed out'})")
+        return Unavailable(f"{action} got no usable answer ({detail or 'it timed out'})")
     if response or code:
         return Refused(f"the provider refused {action} ({detail})", code, error.description or "")
     if error.reason in _CALLBACK_PROBLEMS:
         return Refused(_CALLBACK_PROBLEMS[error.reason])
-    return OutcomeUnknown(f"{action} failed: {error}")
+    return Unavailable(f"{action} failed: {error}")

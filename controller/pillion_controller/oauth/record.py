@@ -60,6 +60,11 @@ class Grant(_Stored, frozen=True):
     minted_by: str | None = None
     minted_with: str | None = None
 
+    @property
+    def ended_in_doubt(self) -> bool:
+        """Stored records may say that a refresh got no answer. Such a login is not over."""
+        return (self.ended or "").endswith("may have been redeemed and is not sent again")
+
 
 class Login(_Stored, frozen=True):
     """The latest login. Only `waiting` can become `redeeming`, which makes it finish once."""

@@ -1,13 +1,13 @@
-"""Redeems a refresh token at most once, whatever else runs or crashes.
+"""Redeems a refresh token: one controller at a time, and never again once it has a successor.
 
 1. Claim: mark the token as spent in the Secret, with a conditional write. Of several controllers,
    or MCPServers that share the Secret, one succeeds.
 2. Call the provider.
-3. Store the new tokens before anything else. If the provider certainly issued none, take the mark
-   back. Otherwise it stays, and so it does after a crash: that token is never sent again.
+3. Store the new tokens before anything else. If none arrived, take the mark back, so that the
+   token is sent again. The mark stays only if the provider says that the token is dead.
 
-The exception is a provider that has been seen to leave the refresh token as it is. There, sending
-it again is the normal thing to do.
+A lost answer may hide a redemption. Sending the token again then still loses nothing that could be
+kept: its successor is gone either way, and many providers accept a prompt repeat.
 """
 
 import asyncio
@@ -18,10 +18,9 @@ from mcp.client.oauth import RegisteredClient
 from msgspec.structs import replace
 
 from pillion_controller.kube import KubeError
-from pillion_controller.oauth import transport
-from pillion_controller.oauth.errors import OAuthProblem, OutcomeUnknown, ProviderError, Refused
+from pillion_controller.oauth.errors import OAuthProblem, ProviderError, Refused
 from pillion_controller.oauth.provider import Provider
-from pillion_controller.oauth.record import Grant, fingerprint
+from pillion_controller.oauth.record import fingerprint
 from pillion_controller.oauth.store import Store
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.tokens import TokenSecret
@@ -30,6 +29,8 @@ from pillion_core import log
 # After this, a claim's owner is taken for dead. If it stores its tokens later, they still count.
 CLAIM_SECONDS = 60.0
 REMEMBERED_TOKENS = 16
+# The second is GitHub's name for the first.
+_DEAD_TOKEN = ("invalid_grant", "bad_refresh_token")
 
 
 def claim_ends_in(secret: TokenSecret) -> float:
@@ -41,11 +42,8 @@ def claim_ends_in(secret: TokenSecret) -> float:
 async def settle_abandoned(store: Store, seen: TokenSecret) -> None:
     """Decides about a spent refresh token that nobody is redeeming."""
     assert seen.grant
-    why: str | None
-    if seen.grant.claimed_at is None:
-        why = "the refresh token in the Secret has been used before"
-    else:
-        why = _in_doubt(seen.grant, "a refresh was interrupted")
+    was_cut_short = seen.grant.claimed_at is not None or seen.grant.ended_in_doubt
+    why = None if was_cut_short else "the refresh token in the Secret has been used before"
     await store.update(lambda current: _settled(current, seen, why))
 
 
@@ -55,9 +53,7 @@ async def refresh(subject: Subject, seen: TokenSecret, running: set[asyncio.Task
     From the claim on it cannot be cancelled, and is in `running` for a shutdown to wait for.
     """
     assert seen.grant and seen.grant.endpoints
-    endpoints = seen.grant.endpoints
-    client = await Provider(subject).stored_client(seen, endpoints.issuer)
-    await transport.require_up(subject, endpoints.token)
+    client = await Provider(subject).stored_client(seen, seen.grant.endpoints.issuer)
     task = asyncio.create_task(_redeem(subject, seen, client))
     running.add(task)
     task.add_done_callback(running.discard)
@@ -79,7 +75,7 @@ async def _redeem(subject: Subject, seen: TokenSecret, client: RegisteredClient 
             refresh_token=seen.refresh,
         )
     except ProviderError as error:
-        why = _why_ended(seen, grant, error)
+        why = _why_ended(seen, error)
         await store.persist(lambda current: _settled(current, claimed, why))
         raise
     successor = tokens.refresh_token or seen.refresh
@@ -131,18 +127,12 @@ def _settled(current: TokenSecret, claimed: TokenSecret, why: str | None) -> Tok
     return current.edit(grant=replace(grant, claimed_at=None, ended=why), spent=spent)
 
 
-def _why_ended(secret: TokenSecret, grant: Grant, error: ProviderError) -> str | None:
-    if isinstance(error, OutcomeUnknown):
-        return _in_doubt(grant, f"a refresh failed ({error})")
-    if isinstance(error, Refused):
-        # A client that the user registered can be repaired, and its refresh token will work again.
-        is_dynamic = secret.client is not None and secret.client.kind == "dynamic"
-        if error.code == "invalid_grant" or (error.code == "invalid_client" and is_dynamic):
-            return f"the provider refused the refresh token ({error.code})"
-    return None
-
-
-def _in_doubt(grant: Grant, cause: str) -> str | None:
-    if not grant.rotates:
+def _why_ended(secret: TokenSecret, error: ProviderError) -> str | None:
+    """Why the login is over, or None if the same refresh token may yet work."""
+    if not isinstance(error, Refused):
         return None
-    return f"{cause}, so the refresh token may have been redeemed and is not sent again"
+    # A client that the user registered can be repaired, and its refresh token will work again.
+    is_dynamic = secret.client is not None and secret.client.kind == "dynamic"
+    if error.code in _DEAD_TOKEN or (error.code == "invalid_client" and is_dynamic):
+        return f"the provider refused the refresh token ({error.code})"
+    return None

@@ -1,6 +1,8 @@
 """A token Secret as a value: what it holds, what that may be used for, and its next version."""
 
 import base64
+import math
+import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -93,7 +95,15 @@ class TokenSecret:
 
     @property
     def ended(self) -> str | None:
-        return self.grant.ended if self.grant and self.is_spent else None
+        """Why the login is over, if it is."""
+        grant = self.grant
+        return grant.ended if grant and self.is_spent and not grant.ended_in_doubt else None
+
+    @property
+    def expires_in(self) -> float:
+        """The seconds left to the access token. Infinite without a token or a known expiry."""
+        has_expiry = self.access and self.expires_at is not None
+        return (self.expires_at or 0) - time.time() if has_expiry else math.inf
 
     @property
     def clash(self) -> str | None:

@@ -14,7 +14,7 @@ import httpx2
 import msgspec
 from aiohttp import ClientResponse
 
-from pillion_controller.oauth.errors import OutcomeUnknown, Unavailable
+from pillion_controller.oauth.errors import Unavailable
 from pillion_controller.oauth.subject import Subject
 from pillion_core import config, server_errors
 from pillion_core.client.http.network import Network
@@ -25,7 +25,6 @@ CONNECT_SECONDS = 8.0
 GET_SECONDS = 10.0
 
 _FORM_TYPES = ("application/x-www-form-urlencoded", "text/plain")
-_GATEWAY_DOWN = (502, 503, 504)
 _JSON = {"Accept": "application/json"}
 _SENT_HEADERS = ("accept", "authorization", "content-type")
 
@@ -54,7 +53,7 @@ async def send(
         async with _exchange(subject, method, url, headers, body) as response:
             answer = await _read(response)
     except server_errors.OutcomeUnknown as error:
-        raise OutcomeUnknown(f"{subject.show(url)}: {error.cause}") from None
+        raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
     except server_errors.ServerError as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
     if response.content_type in _FORM_TYPES and b"{" not in answer:
@@ -76,34 +75,13 @@ async def _read(response: ClientResponse) -> bytes:
     return bytes(content)
 
 
-@contextlib.asynccontextmanager
-async def _in_time(subject: Subject, url: str) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(GET_SECONDS):
-            yield
-    except TimeoutError:
-        raise Unavailable(f"{subject.show(url)} did not answer in {GET_SECONDS:g} s") from None
-
-
-async def require_up(subject: Subject, url: str) -> None:
-    """A gateway's 502 or 504 leaves a refresh in doubt, so first ask with nothing at stake."""
-    try:
-        async with _in_time(subject, url), _exchange(subject, "GET", url, _JSON) as response:
-            if response.status in _GATEWAY_DOWN:
-                raise Unavailable(f"the token endpoint answered HTTP {response.status}")
-    except server_errors.OutcomeUnknown as error:
-        raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
-    except server_errors.ConnectFailed as error:
-        raise Unavailable(f"{subject.show(url)}: {error}") from None
-    except server_errors.ServerError:
-        # A GET may be sent on to some web page. Any other cause stops the POST too, unsent.
-        pass
-
-
 async def fetch_document(subject: Subject, url: str) -> dict[str, Any]:
     """The JSON object at a URL, which is empty if there is none."""
-    async with _in_time(subject, url):
-        response = await send(subject, "GET", url, _JSON)
+    try:
+        async with asyncio.timeout(GET_SECONDS):
+            response = await send(subject, "GET", url, _JSON)
+    except TimeoutError:
+        raise Unavailable(f"{subject.show(url)} did not answer in {GET_SECONDS:g} s") from None
     if response.is_server_error or response.status_code == 429:
         raise Unavailable(f"{subject.show(url)} answered HTTP {response.status_code}")
     try:

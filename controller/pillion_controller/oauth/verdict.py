@@ -34,6 +34,24 @@ class Facts:
     def has_bearer(self) -> bool:
         return bool(self.secret and self.secret.bearer(self.subject.address))
 
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.secret and self.has_bearer and self.secret.expires_in <= 0)
+
+    @property
+    def pending_refresh(self) -> str | None:
+        """Why a refresh has given no token yet, if it may still do so with nobody's help."""
+        secret, trouble = self.secret, self.trouble
+        if not (secret and secret.refresh) or secret.obstacle(self.subject.address):
+            return None
+        if self.challenge.insufficient_scope or (isinstance(trouble, Refused) and trouble.code):
+            return None
+        if trouble:
+            return str(trouble)
+        # Nothing is wrong, yet the token is due: a claim is held, or was given up a moment ago.
+        is_due = secret.is_writable and secret.knows_provider and self.has_expired
+        return "a refresh is under way" if is_due or refresh.claim_ends_in(secret) else None
+
 
 def verdict(facts: Facts) -> Verdict:
     subject, secret = facts.subject, facts.secret
@@ -41,6 +59,8 @@ def verdict(facts: Facts) -> Verdict:
         return _failed(facts, "Required", "AuthorizationRequired", _ask(facts, secret.ended))
     if facts.answer == "refused":
         return _refused(facts)
+    if facts.has_expired:
+        return Verdict(_status(facts, "Required"), note=_expired(facts))
     if facts.answer == "silent":
         last = subject.server.status.authorization
         if not (secret and last and last.state):
@@ -63,6 +83,8 @@ def event(facts: Facts, outcome: Verdict) -> Failure | None:
     if state == "Authorized":
         accepted = f'The access token in Secret "{secret.name}" is accepted'
         return None if outcome.failure else Failure("TokenAcquired", accepted)
+    if facts.pending_refresh and not secret.ended:
+        return None
     if outcome.failure and (secret.ended or facts.has_bearer):
         return Failure("TokenRejected", outcome.failure.message)
     if outcome.failure and not facts.subject.machine:
@@ -76,14 +98,13 @@ def event(facts: Facts, outcome: Verdict) -> Failure | None:
 
 
 def _refused(facts: Facts) -> Verdict:
-    subject, secret, trouble = facts.subject, facts.secret, facts.trouble
+    subject, trouble = facts.subject, facts.trouble
     cause = _cause(facts)
-    is_renewable = secret and secret.refresh and not facts.challenge.insufficient_scope
-    if secret and is_renewable and facts.has_bearer and not isinstance(trouble, Refused):
-        busy = "a refresh is under way" if refresh.claim_ends_in(secret) else None
-        if why := trouble or busy:
-            message = f"{cause}, and there is no new one yet: {why}. The login is kept"
-            return _failed(facts, "Authorized", "TokenAcquisitionFailed", message)
+    if facts.pending_refresh:
+        # Many providers end the old token a moment before its successor is stored.
+        is_rotating = facts.has_bearer and not (trouble or facts.has_expired)
+        state: State = "Authorized" if is_rotating else "Required"
+        return _failed(facts, state, "TokenAcquisitionFailed", _kept(facts, cause))
     if subject.machine and not isinstance(trouble, DiscoveryFailed):
         message = f"cannot get a token with the client credentials: {trouble or cause}"
         return _failed(facts, "Required", "TokenAcquisitionFailed", message)
@@ -100,6 +121,8 @@ def _cause(facts: Facts) -> str:
     subject, secret = facts.subject, facts.secret
     if facts.challenge.insufficient_scope:
         return f"the token lacks a scope ({' '.join(facts.challenge.scopes) or 'not named'})"
+    if secret and facts.has_expired:
+        return f'the access token in Secret "{secret.name}" has expired'
     if secret and facts.has_bearer:
         return f'the server rejected the access token in Secret "{secret.name}"'
     if secret:
@@ -107,6 +130,20 @@ def _cause(facts: Facts) -> str:
     if names := ", ".join(subject.target.headers):
         return f"the server rejected the API key in spec.headers ({visible(names, limit=200)})"
     return ""
+
+
+def _kept(facts: Facts, cause: str) -> str:
+    lack = f"{cause}, and there is no new one yet" if cause else "there is no access token yet"
+    return f"{lack}: {facts.pending_refresh}. The login is kept, and its refresh is tried again"
+
+
+def _expired(facts: Facts) -> str:
+    """The note for an expired token that the server has not refused."""
+    cause = _cause(facts)
+    if facts.pending_refresh:
+        return _kept(facts, cause)
+    cause = "; ".join(filter(None, [cause, str(facts.trouble or "")]))
+    return cause if facts.subject.machine else _ask(facts, cause)
 
 
 def _no_login(facts: Facts) -> str:
