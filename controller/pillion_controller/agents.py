@@ -54,6 +54,10 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
         prompt=spec.prompt,
         tools=tuple(tool for tool in tools if tool.server in given),
         headers={server: values for server, values in given.items() if values},
+        secret_headers=resolve.secret_names(
+            (header for override in spec.overrides for header in override.headers),
+            {header for values in given.values() for header in values},
+        ),
         mcp_servers=tuple(_inline_servers(spec, set(given), failures)),
         problems=(*(failure.message for failure in failures), *unserved.values()),
     )

@@ -2,7 +2,7 @@
 
 import functools
 import ssl
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
 from pillion_controller import pinning
@@ -25,21 +25,24 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
     spec, extensions = resource.spec, resource.spec.pillion
     namespace, name = resource.key
     url = address(resource, lookup)
-    policy = extensions.tools
+    policy, overrides = extensions.tools, extensions.overrides
+    values = header_values(spec.headers, namespace, lookup)
     return config.ServerConfig(
         name,
         source=f"{namespace}/{name}",
         url=url,
         secret_url=has_secret_address(resource),
         transport=spec.transport,
-        headers=header_values(spec.headers, namespace, lookup),
+        headers=values,
+        secret_headers=secret_names(spec.headers, values),
         bearer=bearer(resource, url, lookup) if spec.authorization else None,
         login=login_command(resource),
         ca=_authority(extensions.tls.ca, namespace, lookup),
         timeout=seconds(spec.timeout),
         tool_call_timeout=seconds(spec.tool_call_timeout) if spec.tool_call_timeout else None,
         retry_policy=extensions.retry.policy,
-        overrides=config.Overrides(extensions.overrides.allow, extensions.overrides.require),
+        sessions=extensions.sessions or "perClient",
+        overrides=config.Overrides(overrides.allow, overrides.require, _trimmed(overrides.keep)),
         tools=config.ToolPolicy(
             allow=None if policy.allow is None else _trimmed(policy.allow),
             deny=_trimmed(policy.deny),
@@ -91,8 +94,18 @@ def header_values(written: Iterable[Header], namespace: str, lookup: Lookup) -> 
     return headers.merge(*layers)
 
 
-def _trimmed(globs: Iterable[str]) -> tuple[str, ...]:
-    return tuple(glob.strip() for glob in globs)
+def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str, ...]:
+    """Those of the `sent` header names that one of the written headers takes from a Secret."""
+    secret = {
+        header.name.lower()
+        for header in written
+        if header.value.value_from and header.value.value_from.secret_key_ref
+    }
+    return tuple(sorted(name for name in sent if name.lower() in secret))
+
+
+def _trimmed(words: Iterable[str]) -> tuple[str, ...]:
+    return tuple(word.strip() for word in words)
 
 
 def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str | None:

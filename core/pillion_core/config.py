@@ -54,6 +54,8 @@ class ToolPolicy(_Record, frozen=True):
     read_only: bool = False
     # Tool name to approved digest. None turns pinning off; empty approves nothing.
     pins: dict[str, str] | None = None
+    # For each pattern that the controller added to `deny`, the reason to show for it.
+    reasons: dict[str, str] = {}
 
 
 class Limits(_Record, frozen=True):

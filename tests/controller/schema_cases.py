@@ -53,7 +53,8 @@ VALID = [
         },
         pillion={
             "retry": {"policy": "conservative"},
-            "overrides": {"allow": ["*"], "require": ["Authorization"]},
+            "overrides": {"allow": ["*"], "require": ["Authorization"], "keep": ["api[key]"]},
+            "sessions": "shared",
             "tls": {"ca": from_config_map("trust", "ca.crt")},
             "shareWith": ["team-a"],
             "oauth": {
@@ -121,6 +122,7 @@ INVALID = [
     ),
     (server(headers=[{"name": "X Key", "value": {"value": "a"}}]), "spec.headers[0].name"),
     (server(pillion={"retry": {"policy": "never"}}), "spec.pillion.retry.policy"),
+    (server(pillion={"sessions": "perclient"}), "spec.pillion.sessions"),
     (server(pillion={"limits": {"callsPerMinute": 0}}), "spec.pillion.limits.callsPerMinute"),
     (server(pillion={"tools": {"readonly": True}}), "spec.pillion.tools.readonly"),
     (server(pillion={"shareWith": ["*"]}), "spec.pillion.shareWith[0]"),

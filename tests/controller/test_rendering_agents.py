@@ -81,6 +81,14 @@ def test_a_restricted_tool_is_withheld_even_if_it_is_also_listed_plainly(restric
     assert (resolved.entry.tools, reasons(resolved)) == ((WIKI,), ["ToolWithheld"])
 
 
+def test_the_entry_names_the_headers_that_came_from_a_secret():
+    overrides = [override({"X-Key": from_secret("keys", "key"), "X-Team": "a"})]
+    keys = core("Secret", "keys", data={"key": "b25l"})
+    entry = resolve(agent("a", "docs-search", overrides=overrides), keys).entry
+    assert entry.headers == {"docs": {"X-Key": "one", "X-Team": "a"}}
+    assert entry.secret_headers == ("X-Key",)
+
+
 def test_later_overrides_win_in_any_case():
     resolved = overriding(
         override({"x-key": "all", "X-Team": "a"}),

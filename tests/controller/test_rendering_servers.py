@@ -62,7 +62,8 @@ def test_every_setting_reaches_the_entry():
     authority = Authority()
     pillion = {
         "retry": {"policy": "always"},
-        "overrides": {"allow": ["*"], "require": ["X-User"]},
+        "overrides": {"allow": ["*"], "require": ["X-User"], "keep": [" X-Team"]},
+        "sessions": "shared",
         "tls": {"ca": from_config_map("trust", "ca.crt")},
         "tools": {"allow": ["get_*"], "deny": ["get_key "], "readOnly": True, "pin": True},
         "limits": {"maxConcurrentCalls": 2, "callsPerMinute": 60},
@@ -91,11 +92,24 @@ def test_every_setting_reaches_the_entry():
         timeout=90,
         tool_call_timeout=0.5,
         retry_policy="always",
-        overrides=config.Overrides(("*",), ("X-User",)),
+        overrides=config.Overrides(("*",), ("X-User",), ("X-Team",)),
+        sessions="shared",
         tools=config.ToolPolicy(("get_*",), ("get_key",), read_only=True, pins={}),
         limits=config.Limits(2, 60),
         requires=("limits", "pins", "required-overrides", "tool-policy"),
     )
+
+
+def test_the_entry_names_the_headers_that_came_from_a_secret():
+    headers = {
+        "X-Key": from_secret("keys", "key"),
+        "X-Team": from_config_map("settings", "team"),
+        "X-Plain": "plain",
+        "X-Absent": {"secretKeyRef": {"name": "absent", "key": "key", "optional": True}},
+    }
+    sources = secret("keys", {"key": "one"}), core("ConfigMap", "settings", data={"team": "blue"})
+    server = only_server(*sources, mcp_server("docs", url=URL, headers=headers))
+    assert (server.secret_headers, server.sessions) == (("X-Key",), "perClient")
 
 
 def test_an_empty_allow_list_is_not_an_absent_one():

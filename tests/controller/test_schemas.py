@@ -42,6 +42,11 @@ def test_every_field_has_a_description_and_is_on_its_reference_page(kind):
         assert ".conditions." in path or path.rpartition(".")[2] in words, path
 
 
+def test_no_setting_of_pillions_is_written_into_objects_that_do_not_set_it():
+    defaulted = {path for path, field in own_fields(MCP_SERVER).items() if "default" in field}
+    assert {path for path in defaulted if ".pillion." in path} == {"spec.pillion.retry.policy"}
+
+
 @pytest.mark.parametrize("manifest", VALID)
 def test_what_the_api_server_accepts_is_read(manifest):
     assert MODELS[manifest["kind"]].parse(manifest).metadata.name == manifest["metadata"]["name"]

@@ -15,7 +15,7 @@ from pillion_controller.resources.base import (
 )
 from pillion_controller.resources.duration import Duration, PositiveDuration
 from pillion_controller.resources.values import Address, Header, HeaderName, KeySource
-from pillion_core.config import RetryPolicy
+from pillion_core.config import RetryPolicy, Sessions
 
 Globs = Annotated[tuple[Word, ...], Field(max_length=2000)]
 HeaderNames = Annotated[tuple[HeaderName, ...], Field(max_length=64)]
@@ -33,6 +33,9 @@ class Overrides(Model):
     """The headers that a run may set. "*" allows any."""
     require: HeaderNames = ()
     """The headers that a run must set."""
+    keep: Annotated[tuple[Word, ...], Field(max_length=64)] = ()
+    """A run's own credential replaces every shared one. These headers and query parameters, such
+    as a gateway's key, are still sent beside it."""
 
 
 class Tls(Model):
@@ -61,6 +64,9 @@ class Limits(Model):
 class Extensions(Model):
     retry: Retry = Retry()
     """Which failed calls are tried again."""
+    sessions: Sessions | None = None
+    """perClient, the default, gives each client of a pod its own session with the server. shared
+    declares that the server keeps no state, so that they can all use one."""
     overrides: Overrides = Overrides()
     """Which headers a single run may or must set."""
     tls: Tls = Tls()

@@ -25,14 +25,15 @@ async def visit(origin: Origin) -> listing.Listing:
     try:
         return await listing.fetch(connection, listing.TOOLS)
     except ServerError as error:
-        if _wants_login(error):
+        if _wants_credential(error, origin.server):
             raise
         raise ListingFailed(str(error)) from None
     finally:
         await connection.close()
 
 
-def _wants_login(error: ServerError) -> bool:
+def _wants_credential(error: ServerError, server: ServerConfig) -> bool:
+    refusals = (401, 403) if server.overrides.require else (401,)
     return isinstance(error, HttpStatus) and (
-        error.status == 401 or challenge.parse(error.challenges).insufficient_scope
+        error.status in refusals or challenge.parse(error.challenges).insufficient_scope
     )

@@ -58,7 +58,9 @@ class Grant:
             return "it is not one of the Agent's tools"
         for pattern in policy.deny:
             if patterns.matches(pattern, self.server.name, name):
-                return f"it matches {pattern!r} in spec.pillion.tools.deny"
+                return policy.reasons.get(
+                    pattern, f"it matches {pattern!r} in spec.pillion.tools.deny"
+                )
         allowed = (patterns.matches(p, self.server.name, name) for p in policy.allow or ())
         if policy.allow is not None and not any(allowed):
             return "it matches nothing in spec.pillion.tools.allow"

@@ -410,6 +410,14 @@ spec:
                         - conservative
                         type: string
                         default: auto
+                  sessions:
+                    enum:
+                    - perClient
+                    - shared
+                    type: string
+                    description: perClient, the default, gives each client of a pod its own session
+                      with the server. shared declares that the server keeps no state, so that they
+                      can all use one.
                   overrides:
                     type: object
                     description: Which headers a single run may or must set.
@@ -427,6 +435,15 @@ spec:
                         items:
                           maxLength: 256
                           pattern: ^[!#$%&'*+.^_`|~0-9A-Za-z-]+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      keep:
+                        description: A run's own credential replaces every shared one. These headers
+                          and query parameters, such as a gateway's key, are still sent beside it.
+                        items:
+                          maxLength: 256
+                          minLength: 1
                           type: string
                         maxItems: 64
                         type: array
