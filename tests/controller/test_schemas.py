@@ -1,5 +1,7 @@
 """The models, and what is derived from them."""
 
+import copy
+import json
 import re
 
 import pytest
@@ -10,6 +12,7 @@ from pillion_controller.kinds import AGENT, MCP_SERVER, TOOL
 from pillion_controller.resources import crds
 from pillion_controller.resources.base import InvalidError
 from pillion_controller.resources.duration import seconds
+from tests.controller.objects import agent, tool
 from tests.controller.schema_cases import INVALID, VALID, header, server
 from tests.support.processes import ROOT
 
@@ -56,6 +59,63 @@ def test_what_the_api_server_accepts_is_read(manifest):
 def test_what_the_api_server_refuses_is_refused_by_the_same_name(manifest, field):
     with pytest.raises(InvalidError, match=re.escape(f"{field}:")):
         MODELS[manifest["kind"]].parse(manifest)
+
+
+@pytest.mark.parametrize(
+    ("write", "slip", "advice", "followed"),
+    [
+        (lambda v: server(timeout=v), 30, "such as 30s", "30s"),
+        (lambda v: server(timeout=v), "30", "such as 30s", "30s"),
+        (lambda v: server(toolCallTimeout=v), 0, "above zero", "500ms"),
+        (lambda v: server(pollInterval=v), 1.5, "such as 30s", "1m30s"),
+        (lambda v: server(pollInterval=v), 0, "in quotes", "0"),
+        (lambda v: server(headers=header({"value": v})), 1234, "in quotes", "1234"),
+        (lambda v: server(description=v), ["a"], "must be a string", "a"),
+        (lambda v: server(pillion={"shareWith": [v]}), 1.5, "Kubernetes name", "1-5"),
+        (lambda v: server(pillion={"shareWith": [v]}), "team-", "no dash at an end", "team"),
+        (lambda v: server(pillion={"tools": {"deny": [v]}}), None, "must be a string", "a"),
+        (lambda v: tool("a", "docs", namespace=v), "Team", "Kubernetes name", "team"),
+        (lambda v: agent("a", mcpServers=[{"name": "a", "url": v}]), 80, "URL", "http://a:80"),
+    ],
+)
+def test_advice_works_when_followed(write, slip, advice, followed):
+    model = MODELS[write(slip)["kind"]]
+    with pytest.raises(InvalidError, match=advice) as caught:
+        model.parse(write(slip))
+    assert ("quotes" in str(caught.value)) == ("quotes" in advice)
+    assert model.parse(write(followed))
+
+
+def places(value, path=()):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+def complaint(manifest, path, value):
+    changed = parent = copy.deepcopy(manifest)
+    for key in path[:-1]:
+        parent = parent[key]
+    parent[path[-1]] = value
+    try:
+        MODELS[manifest["kind"]].parse(changed)
+    except InvalidError as error:
+        return str(error)
+    return ""
+
+
+@pytest.mark.parametrize("value", [30, 0, -1, 1.5, True])
+def test_wherever_quotes_are_advised_they_are_enough(value):
+    advised = [
+        (manifest, path)
+        for manifest in VALID
+        for path in places(manifest)
+        if "quotes" in complaint(manifest, path, value)
+    ]
+    assert advised
+    for manifest, path in advised:
+        assert complaint(manifest, path, json.dumps(value)) == "", path
 
 
 def test_a_refusal_never_quotes_a_value():

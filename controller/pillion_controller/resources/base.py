@@ -1,5 +1,6 @@
 """What the three kinds share: metadata, conditions, and rules stated once for Python and CEL."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -12,13 +13,17 @@ from pillion_core.text import visible
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 NAMESPACE_PATTERN = rf"^{_LABEL}$"
 NAME_PATTERN = rf"^{_LABEL}(\.{_LABEL})*$"
+_OPTIONAL_NAMESPACE_PATTERN = rf"^({_LABEL})?$"
+_URL_PATTERN = r"^https?://\S+$"
 
 Name = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
 NamespaceName = Annotated[str, Field(max_length=63, pattern=NAMESPACE_PATTERN)]
 # Where Ark reads an empty namespace as the object's own.
-OptionalNamespace = Annotated[str, Field(max_length=63, pattern=rf"^({_LABEL})?$")]
+OptionalNamespace = Annotated[str, Field(max_length=63, pattern=_OPTIONAL_NAMESPACE_PATTERN)]
 Word = Annotated[str, Field(min_length=1, max_length=256)]
-Url = Annotated[str, Field(max_length=4096, pattern=r"^https?://\S+$")]
+Url = Annotated[str, Field(max_length=4096, pattern=_URL_PATTERN)]
+# One of a ValidationError's `errors()`.
+_Problem = Mapping[str, Any]
 
 
 class InvalidError(PillionError):
@@ -128,25 +133,61 @@ class Resource(Model):
         try:
             return cls.model_validate(body, by_name=False)
         except ValidationError as error:
-            raise InvalidError(explain(error)) from None
+            problems = [cls._past_quotes(body, problem) for problem in error.errors()[:5]]
+        raise InvalidError("; ".join(map(_explain, problems)))
+
+    @classmethod
+    def _past_quotes(cls, body: Json, problem: _Problem) -> _Problem:
+        """The problem that a value would still have in quotes, so that no advice leads to it."""
+        if _wants_quotes(problem):
+            try:
+                cls.model_validate(_quoted(body, problem["loc"]), by_name=False)
+            except ValidationError as error:
+                return next((e for e in error.errors() if e["loc"] == problem["loc"]), problem)
+        return problem
+
+
+def _wants_quotes(problem: _Problem) -> bool:
+    return problem["type"] == "string_type" and not isinstance(problem["input"], dict | list | None)
+
+
+def _quoted(value: Any, path: Sequence[int | str]) -> Any:
+    """A copy of the value in which what lies at that path is a string."""
+    if not path:
+        return str(value).lower()
+    if isinstance(value, dict):
+        return {k: _quoted(item, path[1:]) if k == path[0] else item for k, item in value.items()}
+    if isinstance(value, list):
+        return [_quoted(item, path[1:]) if i == path[0] else item for i, item in enumerate(value)]
+    return value
 
 
 def explain(error: ValidationError) -> str:
-    problems = []
-    for problem in error.errors(include_input=False)[:5]:
-        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
-        message = _PLAINER.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-        if problem.get("ctx", {}).get("pattern") in (NAME_PATTERN, NAMESPACE_PATTERN):
-            message = "must be a Kubernetes name, of lower-case letters, digits and dashes"
-        problems.append(visible(f"{path.lstrip('.')}: {message}", limit=300))
-    return "; ".join(problems)
+    return "; ".join(map(_explain, error.errors()[:5]))
 
 
+def _explain(problem: _Problem) -> str:
+    path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+    kind = problem.get("ctx", {}).get("pattern", problem["type"])
+    message = _PLAINER.get(kind, problem["msg"].removeprefix("Value error, "))
+    if _wants_quotes(problem):
+        message += "; put it in quotes"
+    return visible(f"{path.lstrip('.')}: {message}", limit=300)
+
+
+_NAME_RULE = (
+    "must be a Kubernetes name, of lower-case letters, digits and dashes, with no dash at an end"
+)
+# By pydantic's type of error or, for a string that does not match, by the pattern.
 _PLAINER = {
     "extra_forbidden": "unknown field",
     "missing": "required",
     "model_type": "must be a mapping",
     "dict_type": "must be a mapping",
     "tuple_type": "must be a list",
-    "string_type": "must be a string; put it in quotes",
+    "string_type": "must be a string",
+    NAME_PATTERN: _NAME_RULE,
+    NAMESPACE_PATTERN: _NAME_RULE,
+    _OPTIONAL_NAMESPACE_PATTERN: _NAME_RULE,
+    _URL_PATTERN: "must be a full http:// or https:// URL, with no spaces",
 }
