@@ -115,7 +115,8 @@ class Approvals:
         stored = self._cluster.find("configmaps", self._name, self._cluster.namespace)
         if stored is None:
             raise PillionError(
-                f"the tools of {self.label} have not been discovered yet; see `pillion check`"
+                f"{self.label} has no record of pins, as its tools have not been discovered yet "
+                "or since the record was deleted; see `pillion check`"
             )
         self.record = records.load(stored)
         self._version = stored["metadata"]["resourceVersion"]

@@ -25,6 +25,7 @@ def servers(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object]:
                 "auth": status.get("authorization", {}).get("state"),
                 "tools": status.get("toolCount"),
                 "pendingTools": waiting[metadata["uid"]],
+                "patternProblem": kube.condition(server, "PatternsMatched").get("message"),
             }
         )
     return rows

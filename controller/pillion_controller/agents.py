@@ -1,33 +1,44 @@
 """Turns an Agent into its tools and headers. Whatever is in doubt is left out, with the reason."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pillion_controller import resolve
+from pillion_controller import overrides, resolve, tools
 from pillion_controller.hooks import Failure
 from pillion_controller.kinds import TOOL, Json
 from pillion_controller.lookup import Lookup, Unresolved
 from pillion_controller.resources.agent import Agent, AgentSpec, AgentTool
+from pillion_controller.resources.approval import is_gate
 from pillion_controller.resources.base import InvalidError
 from pillion_controller.resources.tool import Tool
-from pillion_controller.scope import Entry, NotShared, Scope
-from pillion_controller.tools import generator
-from pillion_core import config, headers, server_list
+from pillion_controller.scope import NotShared, Scope
+from pillion_core import config, server_list
 from pillion_core.text import visible
 
-# Reasons that, in files, may only mean that the object is elsewhere.
 TOOL_NOT_FOUND = "ToolNotFound"
 TOOL_WITHHELD = "ToolWithheld"
+PROMPT_WITHHELD = "PromptWithheld"
+OVERRIDE_UNMATCHED = "OverrideUnmatched"
+
+_TEMPLATE = (
+    "its prompt is a template, and Pillion cannot fill in parameters; "
+    "write their values into spec.prompt and remove spec.parameters"
+)
 
 
 @dataclass(frozen=True)
 class ResolvedAgent:
+    """An Agent's entry in the config, and what its status must say."""
+
     entry: config.Agent
     failures: tuple[Failure, ...] = ()
     ignored_fields: tuple[str, ...] = ()
 
 
 class _LeftOut(Exception):
+    """One of the Agent's tools cannot be served."""
+
     def __init__(self, reason: str, message: str) -> None:
         self.failure = Failure(reason, message)
 
@@ -37,117 +48,153 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
     try:
         spec = Agent.parse(body).spec
     except InvalidError as error:
-        failure = Failure("InvalidSpec", str(error))
-        return ResolvedAgent(config.Agent(name, withheld=f"Agent {name}: {error}"), (failure,))
+        return _withheld(name, Failure("InvalidSpec", str(error)))
+    # Ark, too, takes the prompt of an Agent with no parameters as plain text.
+    if spec.parameters and "{{" in spec.prompt:
+        return _withheld(name, Failure(PROMPT_WITHHELD, _TEMPLATE))
 
-    failures: list[Failure] = []
-    tools, unserved = _tools(spec, scope, lookup, failures)
-    given = {}
-    for server in dict.fromkeys(tool.server for tool in tools):
-        try:
-            given[server] = _headers(spec, scope.entries[server], scope.namespace, lookup)
-        except Unresolved as error:
-            message = f'the tools of server "{server}" are withheld: {error}'
-            failures.append(Failure("OverrideUnresolved", message))
+    resolution = _Resolution(spec, scope, lookup)
+    served = resolution.tools()
+    given = resolution.headers(served)
+    inline = tuple(_inline_servers(spec, set(given), resolution.failures))
+    failures, unserved = resolution.failures, resolution.unserved
     entry = config.Agent(
         name,
         prompt=spec.prompt,
-        tools=tuple(tool for tool in tools if tool.server in given),
+        tools=tuple(tool for tool in served if tool.server in given),
         headers={server: values for server, values in given.items() if values},
         secret_headers=resolve.secret_names(
             (header for override in spec.overrides for header in override.headers),
             {header for values in given.values() for header in values},
         ),
-        mcp_servers=tuple(_inline_servers(spec, set(given), failures)),
+        mcp_servers=inline,
         problems=(*(failure.message for failure in failures), *unserved.values()),
     )
     return ResolvedAgent(entry, tuple(failures), (*_ignored_fields(spec), *unserved))
 
 
-def _tools(
-    spec: AgentSpec, scope: Scope, lookup: Lookup, failures: list[Failure]
-) -> tuple[list[config.ToolRef], dict[str, str]]:
-    """The tools to serve and, by field, a sentence for each entry of a type that is not mcp."""
-    tools: dict[config.ToolRef, None] = {}
-    restricted, unserved = set(), {}
-    for index, wanted in enumerate(spec.tools):
-        label = f'Tool "{visible(wanted.name)}"'
+def _withheld(name: str, failure: Failure) -> ResolvedAgent:
+    entry = config.Agent(name, withheld=f"Agent {name}: {failure.message}")
+    return ResolvedAgent(entry, (failure,))
+
+
+class _Resolution:
+    """Works out one Agent's tools and headers, and collects what it has to leave out."""
+
+    def __init__(self, spec: AgentSpec, scope: Scope, lookup: Lookup) -> None:
+        self._spec, self._scope, self._lookup = spec, scope, lookup
+        self.failures: list[Failure] = []
+        # By field, a sentence for each entry of a type that is not mcp.
+        self.unserved: dict[str, str] = {}
+        # The servers that the Agent's entries refer to, whether or not their tools are served.
+        self._used: set[str] = set()
+
+    def tools(self) -> list[config.ToolRef]:
+        served: dict[config.ToolRef, None] = {}
+        for index, wanted in enumerate(self._spec.tools):
+            label = f'Tool "{visible(wanted.name)}"'
+            try:
+                if tool := self._serve(wanted):
+                    served[tool] = None
+                else:
+                    sentence = f"{label} is left out, since Pillion serves only type mcp"
+                    self.unserved[f"tools[{index}]"] = sentence
+            except _LeftOut as error:
+                self.failures.append(Failure(error.failure.reason, label + error.failure.message))
+        # A second entry for the same tool does not lift the first one's restriction.
+        for wanted in filter(_restriction, self._spec.tools):
+            for name in _names(wanted):
+                with contextlib.suppress(_LeftOut):
+                    if tool := self._bind(name, "custom"):
+                        served.pop(tool, None)
+        return list(served)
+
+    def headers(self, served: list[config.ToolRef]) -> dict[str, dict[str, str]]:
+        """The headers for each server. One that is absent from the result is withheld."""
+        entries, given = self._scope.entries, {}
+        for server in dict.fromkeys(tool.server for tool in served):
+            try:
+                given[server] = overrides.header_values(
+                    self._spec, entries[server], self._scope.namespace, self._lookup
+                )
+            except Unresolved as error:
+                message = f'the tools of server "{server}" are withheld: {error}'
+                self.failures.append(Failure("OverrideUnresolved", message))
+        used = [entries[server] for server in self._used]
+        for field, override in overrides.unmatched(self._spec, used):
+            doubtful = [
+                server
+                for server, values in given.items()
+                if overrides.may_be_meant(override, entries[server].server, values)
+            ]
+            given = {server: values for server, values in given.items() if server not in doubtful}
+            self.failures.append(Failure(OVERRIDE_UNMATCHED, _unmatched(field, doubtful)))
+        return given
+
+    def _serve(self, wanted: AgentTool) -> config.ToolRef | None:
+        """None if the entry is not for an MCP tool."""
+        if wanted.type not in ("mcp", "custom"):
+            return None
         restriction = _restriction(wanted)
-        if restriction:
-            message = f"{label} is withheld, since Pillion cannot honour {restriction}; remove it"
-            failures.append(Failure(TOOL_WITHHELD, message))
-        try:
-            tool = _bind(wanted, scope, lookup)
-        except _LeftOut as error:
-            if not restriction:
-                failures.append(Failure(error.failure.reason, f"{label}{error.failure.message}"))
-            continue
-        if tool is None:
-            unserved[f"tools[{index}]"] = f"{label} is left out, since Pillion serves only type mcp"
-        elif restriction:
-            restricted.add(tool)
-        else:
-            tools[tool] = None
-    # A second entry for the same tool does not lift the first one's restriction.
-    return [tool for tool in tools if tool not in restricted], unserved
-
-
-def _restriction(wanted: AgentTool) -> str | None:
-    if wanted.approval and wanted.approval.required:
-        return "approval.required"
-    return None if wanted.partial is None else "partial"
-
-
-def _bind(wanted: AgentTool, scope: Scope, lookup: Lookup) -> config.ToolRef | None:
-    if wanted.type not in ("mcp", "custom"):
-        return None
-    # With `partial`, the entry's name may be a new one for the Tool that `partial.name` names.
-    name = str((wanted.partial or {}).get("name") or wanted.name).strip()
-    body = lookup.get(TOOL, scope.namespace, name)
-    if body is None:
-        raise _LeftOut(
-            TOOL_NOT_FOUND,
-            f" is not in namespace {scope.namespace}; create it, or see `kubectl get tools`",
-        )
-    try:
-        spec = Tool.parse(body).spec
-        if spec.type != "mcp" or spec.mcp is None:
-            if wanted.type == "custom":
+        with contextlib.suppress(_LeftOut) if restriction else contextlib.nullcontext():
+            if (tool := self._bind(_names(wanted)[0], wanted.type)) is None:
                 return None
-            raise _LeftOut("ToolTypeMismatch", f" has type {spec.type}, not mcp")
-        reference = spec.mcp.mcp_server_ref
-        entry = scope.find((reference.namespace or scope.namespace, reference.name))
-    except InvalidError as error:
-        raise _LeftOut("InvalidSpec", f": {error}") from None
-    except NotShared as error:
-        raise _LeftOut("ServerNotShared", f": {error}") from None
-    except Unresolved as error:
-        raise _LeftOut("ServerNotFound", f": {error}") from None
-    # Space in a name that a user typed is a slip. In a server's own, it makes another tool.
-    bound = spec.mcp.tool_name
-    return config.ToolRef(entry.server.name, bound if generator(body) else bound.strip())
+        if restriction:
+            message = f" is withheld, since Pillion cannot honour {restriction}; remove it"
+            raise _LeftOut(TOOL_WITHHELD, message)
+        if tool and (gate := self._scope.entries[tool.server].gated.get(tool.tool)):
+            raise _LeftOut(TOOL_WITHHELD, f" is withheld: {gate}")
+        return tool
 
-
-def _headers(spec: AgentSpec, entry: Entry, namespace: str, lookup: Lookup) -> dict[str, str]:
-    if entry.server.agent_only:
-        return {}
-    layers = []
-    for index, override in enumerate(spec.overrides):
-        if override.resource_type != "mcpserver":
-            continue
-        selector = override.label_selector
+    def _bind(self, name: str, type: str) -> config.ToolRef | None:
+        scope = self._scope
+        body = self._lookup.get(TOOL, scope.namespace, name)
+        if body is None:
+            # A generated Tool starts with its server's name, and is missing until the first probe.
+            self._used.update(server for server in scope.entries if name.startswith(f"{server}-"))
+            raise _LeftOut(
+                TOOL_NOT_FOUND,
+                f" is not in namespace {scope.namespace}; create it, or see `kubectl get tools`",
+            )
         try:
-            if not all(requirement.is_sound() for requirement in selector.match_expressions):
-                raise Unresolved("labelSelector: In and NotIn need values, and others take none")
-            if not selector.matches(entry.labels):
-                continue
-            layers.append(resolve.header_values(override.headers, namespace, lookup))
-            # It could steer the owner's credential to another site behind the same address.
-            if entry.key[0] != namespace and any(map(headers.is_routing, layers[-1])):
-                raise Unresolved("a routing header cannot be set on another namespace's server")
+            spec = Tool.parse(body).spec
+            if spec.type != "mcp" or spec.mcp is None:
+                if type == "custom":
+                    return None
+                raise _LeftOut("ToolTypeMismatch", f" has type {spec.type}, not mcp")
+            reference = spec.mcp.mcp_server_ref
+            entry = scope.find((reference.namespace or scope.namespace, reference.name))
+        except InvalidError as error:
+            raise _LeftOut("InvalidSpec", f": {error}") from None
+        except NotShared as error:
+            raise _LeftOut("ServerNotShared", f": {error}") from None
         except Unresolved as error:
-            raise Unresolved(f"overrides[{index}]: {error}") from None
-    return headers.merge(*layers)
+            raise _LeftOut("ServerNotFound", f": {error}") from None
+        self._used.add(entry.server.name)
+        return config.ToolRef(entry.server.name, tools.bound_name(body))
+
+
+def _restriction(wanted: AgentTool) -> str:
+    """The entry's fields that narrow the tool in a way that no sidecar can enforce."""
+    fields = {
+        "approval": wanted.approval is not None and is_gate(wanted.approval.to_json()),
+        "functions": bool(wanted.functions),
+        "partial": wanted.partial is not None,
+    }
+    return " and ".join(field for field, is_set in fields.items() if is_set)
+
+
+def _names(wanted: AgentTool) -> list[str]:
+    """The names that may be the entry's Tool. Ark's code takes `partial.name`, its CRD `name`."""
+    partial = (wanted.partial or {}).get("name")
+    return [str(name).strip() for name in (partial, wanted.name) if name]
+
+
+def _unmatched(field: str, withheld: list[str]) -> str:
+    message = f"{field} selects none of the Agent's servers"
+    if withheld:
+        message += f", so those with a shared credential are withheld ({', '.join(withheld)})"
+    return f"{message}; correct its labelSelector or the MCPServer's labels, or remove it"
 
 
 def _inline_servers(
@@ -177,6 +224,4 @@ def _ignored_fields(spec: AgentSpec) -> Iterator[str]:
         if override.resource_type != "mcpserver":
             yield f"overrides[{index}]"
     yield from (field for field, value in unused.items() if value)
-    for index, tool in enumerate(spec.tools):
-        extras = {"description": tool.description, "functions": tool.functions}
-        yield from (f"tools[{index}].{field}" for field, value in extras.items() if value)
+    yield from (f"tools[{i}].description" for i, tool in enumerate(spec.tools) if tool.description)

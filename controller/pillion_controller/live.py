@@ -65,6 +65,8 @@ class Cluster:
         }
         for kind, mirror in self.mirrors.items():
             mirror.listeners.append(functools.partial(self._mirror_changed, kind))
+        # Rendering reads every gated Tool, and must not decode thousands of others to find them.
+        self.gated_tools = Mirror(without_bulk)
         self.sources: dict[_Place, asyncio.Task[Json | None]] = {}
         self._fetches = asyncio.Semaphore(_CONCURRENT_FETCHES)
         self._reads: dict[_Reader, set[_Place]] = {}
@@ -142,9 +144,17 @@ class Cluster:
                 self.sources.pop(place, None)
 
     def _mirror_changed(self, kind: Kind, key: Key, old: Json | None, new: Json | None) -> None:
-        if _intent(old) != _intent(new):
-            self.changed((kind, *key))
-            self.changed((kind, key[0], ""))
+        if _intent(old) == _intent(new):
+            return
+        self.changed((kind, *key))
+        if kind is TOOL:
+            if new and tools.is_gated(new):
+                self.gated_tools.put(new)
+            elif old and tools.is_gated(old):
+                self.gated_tools.remove(key)
+            else:
+                return
+        self.changed((kind, key[0], ""))
 
 
 class _View:
@@ -174,7 +184,8 @@ class _View:
 
     def all(self, kind: Kind, namespace: str) -> Sequence[Json]:
         self.places.add((kind, namespace, ""))
-        return [body for body in self._cluster.mirrors[kind].all(namespace) if not is_deleted(body)]
+        mirror = self._cluster.gated_tools if kind is TOOL else self._cluster.mirrors[kind]
+        return [body for body in mirror.all(namespace) if not is_deleted(body)]
 
 
 class _SourceChanges:

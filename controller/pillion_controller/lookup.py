@@ -18,7 +18,7 @@ class Lookup(Protocol):
         """The object as the API server would give it, or None."""
 
     def all(self, kind: Kind, namespace: str) -> Sequence[Json]:
-        """A namespace's MCPServers or Agents."""
+        """A namespace's MCPServers or Agents. Of its Tools, at least those that have a gate."""
 
 
 def secret(lookup: Lookup, namespace: str, name: str) -> Json | None:

@@ -30,6 +30,8 @@ from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
 _MAX_REPORTED = 20
+# An Agent with one of these is valid, and is served as far as that is safe.
+_WARNINGS = (agents.TOOL_WITHHELD, agents.PROMPT_WITHHELD, agents.OVERRIDE_UNMATCHED)
 
 
 class RenderError(PillionError):
@@ -125,7 +127,11 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
     ]
     for problem in rendering.import_problems:
         errors.append(f"{files.label(NAMESPACE, '', chosen)}: {IMPORT_ANNOTATION}: {problem}")
-    warnings = []
+    warnings = [
+        f"{entry.server.name}: {visible(tool)} is withheld: {reason}"
+        for entry in rendering.servers
+        for tool, reason in entry.gated.items()
+    ]
     for agent in rendering.agents:
         label = files.label(AGENT, chosen, agent.entry.name)
         for reason, message in agent.failures:
@@ -133,9 +139,7 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
                 name = message.partition(" is not in namespace")[0]
                 warnings.append(f"{label}: {name} is not in the files, so it is left out")
             else:
-                (warnings if reason == agents.TOOL_WITHHELD else errors).append(
-                    f"{label}: {message}"
-                )
+                (warnings if reason in _WARNINGS else errors).append(f"{label}: {message}")
     # An object that seems to be missing may be one whose own name is at fault.
     _refuse(errors and [*errors, *files.broken.values()])
 

@@ -15,11 +15,11 @@ from pillion_controller.hooks import Authorizer, Context, Failure, Verdict
 from pillion_controller.kinds import Key
 from pillion_controller.resources.duration import seconds
 from pillion_controller.resources.mcpserver import MCPServer
-from pillion_controller.status import NOT_PROBED, TOOL_LISTING_FAILED, Finding
+from pillion_controller.status import NOT_PROBED, PER_RUN_CREDENTIALS, TOOL_LISTING_FAILED, Finding
 from pillion_core import config, log
 from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
-from pillion_core.server_errors import ListingFailed, ServerError
+from pillion_core.server_errors import HttpStatus, ListingFailed, ServerError
 
 SHORTEST_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0
@@ -115,7 +115,8 @@ class Probes:
             delay: float | None = SHORTEST_PAUSE
             if outcome:
                 failures = failures + 1 if subject.outcome else 1
-                if outcome.finding.failure is None:
+                failure = outcome.finding.failure
+                if failure is None or failure.reason == PER_RUN_CREDENTIALS:
                     failures = 0
                 delay = pause(seconds(subject.server.spec.poll_interval), failures)
                 if outcome != subject.outcome:
@@ -138,7 +139,9 @@ class Probes:
         if attempt.cancelled():
             return None
         result = attempt.result()
-        verdict = await self._assess(subject.server, target, result)
+        verdict = _expected_refusal(subject.server, target, result) or await self._assess(
+            subject.server, target, result
+        )
         if verdict.again or (subject.target, subject.stamp) != (target, stamp):
             return None
         finding = Finding(verdict.failure, None, verdict.authorization, verdict.note)
@@ -175,6 +178,25 @@ class Probes:
         except Exception as failure:
             log.bug("cannot assess OAuth", failure, object=target.source)
         return Verdict(server.status.authorization)
+
+
+def _expected_refusal(
+    server: MCPServer, target: config.ServerConfig, result: Catalogue | ServerError
+) -> Verdict | None:
+    """The verdict on a server that refused a probe for lack of the headers that runs must set."""
+    sent = {name.lower() for name in target.headers}
+    lacking = [name for name in target.overrides.require if name.lower() not in sent]
+    is_refusal = isinstance(result, HttpStatus) and result.status in (401, 403)
+    # With spec.authorization, the controller is meant to have a token that the server accepts.
+    if not (lacking and is_refusal) or server.spec.authorization:
+        return None
+    message = (
+        f"The server answers, and takes each run's own {', '.join(lacking)}. The controller has "
+        "none, so it cannot list the tools and generates no Tools"
+    )
+    if server.spec.pillion.tools.pin:
+        message += ". It cannot pin them either, so any that are not yet approved stay withheld"
+    return Verdict(failure=Failure(PER_RUN_CREDENTIALS, message))
 
 
 def _failure(error: ServerError) -> Failure:

@@ -4,19 +4,21 @@ Sharing takes both sides. The owner lists the namespace in `shareWith`, and the 
 with an import or a Tool. What it is told about a refusal does not reveal whether the server exists.
 """
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pillion_controller import resolve
+from pillion_controller import gates, resolve
 from pillion_controller.kinds import MCP_SERVER, NAMESPACE, Json, Key, key_of
 from pillion_controller.lookup import Lookup, Unresolved
 from pillion_controller.resources.base import NAME_PATTERN, NAMESPACE_PATTERN, InvalidError
 from pillion_controller.resources.mcpserver import MCPServer
 from pillion_core import config
 from pillion_core.conventions import IMPORT_ANNOTATION
+from pillion_core.mcp import names, patterns
 from pillion_core.text import visible
 
 MAX_IMPORTS = 500
@@ -29,6 +31,7 @@ class Entry:
     labels: Mapping[str, str] = field(default_factory=dict)
     # Why the MCPServer does not resolve, as its own namespace may know it.
     fault: str | None = None
+    gated: gates.Gates = field(default_factory=dict)
 
 
 class NotShared(Unresolved):
@@ -77,6 +80,7 @@ class Scope:
     def __init__(self, lookup: Lookup, namespace: str) -> None:
         self._lookup = lookup
         self.namespace = namespace
+        self._gates = functools.cache(functools.partial(gates.in_namespace, lookup))
         own = (self._entry(body) for body in lookup.all(MCP_SERVER, namespace))
         self.entries = {entry.server.name: entry for entry in own}
         self._foreign: dict[Key, Entry] = {}
@@ -98,9 +102,7 @@ class Scope:
             body = shared(self._lookup, key, self.namespace)
             # No object's name has an underscore, so the longer name is always free.
             alias = f"{namespace}_{name}" if name in self.entries else name
-            self.entries[alias] = self._foreign[key] = self._entry(
-                body, name=alias, agent_only=True
-            )
+            self.entries[alias] = self._foreign[key] = self._entry(body, alias)
         return self._foreign[key]
 
     def _import(self, key: Key, namesakes: list[Key]) -> None:
@@ -119,7 +121,8 @@ class Scope:
             entry = Entry(key, config.ServerConfig(name, withheld=str(error)))
         self.entries[name] = entry
 
-    def _entry(self, body: Json, **changes: object) -> Entry:
+    def _entry(self, body: Json, alias: str | None = None) -> Entry:
+        """With an alias, the entry is one that only Agents get, under that name."""
         key, fault = key_of(body), None
         try:
             server = resolve.server(MCPServer.parse(body), self._lookup)
@@ -129,4 +132,29 @@ class Scope:
             server = config.ServerConfig(
                 key[1], source=source, withheld=f"MCPServer {source}: {told}"
             )
-        return Entry(key, replace(server, **changes), body["metadata"].get("labels") or {}, fault)
+        if alias:
+            server = replace(_renamed(server, alias), agent_only=True)
+        # The owner's gates bind every namespace. A Tool here may name an import without its owner.
+        local = self._gates(self.namespace)
+        gated = (
+            local.get((self.namespace, server.name), {})
+            | local.get(key, {})
+            | self._gates(key[0]).get(key, {})
+        )
+        labels = body["metadata"].get("labels") or {}
+        return Entry(key, gates.enforce(server, gated), labels, fault, gated)
+
+
+def _renamed(server: config.ServerConfig, name: str) -> config.ServerConfig:
+    """The server under another name. Patterns that carry its old prefix go on matching."""
+
+    def with_new_prefix(globs: tuple[str, ...]) -> tuple[str, ...]:
+        prefixed = (glob for glob in globs if patterns.is_prefixed(glob, server.name))
+        added = (name + "".join(glob.partition(names.SEPARATOR)[1:]) for glob in prefixed)
+        return tuple(dict.fromkeys((*globs, *added)))
+
+    allow, deny = server.tools.allow, server.tools.deny
+    policy = replace(
+        server.tools, allow=allow and with_new_prefix(allow), deny=with_new_prefix(deny)
+    )
+    return replace(server, name=name, tools=policy)

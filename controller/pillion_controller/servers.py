@@ -5,7 +5,7 @@ import contextlib
 import functools
 from dataclasses import dataclass, replace
 
-from pillion_controller import metrics, resolve, status
+from pillion_controller import metrics, pinning, resolve, status
 from pillion_controller.configs import Configs
 from pillion_controller.events import Events
 from pillion_controller.hooks import Authorizer, Context, Failure, Reviewer
@@ -14,6 +14,7 @@ from pillion_controller.kube import KubeError
 from pillion_controller.live import Cluster, is_deleted
 from pillion_controller.lookup import Lookup, Unresolved
 from pillion_controller.loop import Loop
+from pillion_controller.pinning import history
 from pillion_controller.probes import Outcome, Probes
 from pillion_controller.resources.base import InvalidError, Metadata
 from pillion_controller.resources.mcpserver import MCPServer, MCPServerStatus
@@ -34,6 +35,7 @@ class _Resolution:
     shown_address: str | None
     result: config.ServerConfig | Failure
     tokens: Json | None = None
+    has_pins: bool = False
 
 
 class Servers:
@@ -78,7 +80,7 @@ class Servers:
             server = MCPServer.parse(body)
         except InvalidError as error:
             self._forget(key)
-            await self._publish(body, None, Finding(Failure("InvalidSpec", str(error))))
+            await self._publish(body, None, Finding(Failure("InvalidSpec", str(error))), None)
             return None
 
         found = await self._cluster.read(self.loop, key, functools.partial(_resolve, server))
@@ -100,7 +102,14 @@ class Servers:
                         finding = await self._follow(server, outcome)
         if not server.spec.pillion.tools.pin:
             self._reviewer.forget(key)
-        await self._publish(body, found.shown_address, finding)
+        is_pinned = found.has_pins or history.was_pinned(server)
+        concerns_pins = is_pinned or server.spec.pillion.tools.pin
+        await self._publish(
+            body, found.shown_address, finding, is_pinned if concerns_pins else None
+        )
+        if is_pinned and history.ANNOTATION not in server.metadata.annotations:
+            mark = {"uid": server.metadata.uid, "annotations": {history.ANNOTATION: "true"}}
+            await self._cluster.kube.patch(MCP_SERVER, *key, {"metadata": mark})
         reason = finding and finding.failure and finding.failure.reason
         return _RETRY_TOOLS_SECONDS if reason == status.TOOL_CREATION_FAILED else retry
 
@@ -108,20 +117,31 @@ class Servers:
         """Brings the Tools in line with a listing. After a failed probe they stay as they are."""
         if outcome.catalogue is None:
             return outcome.finding
-        listing = outcome.catalogue.tools()
+        listing, policy = outcome.catalogue.tools(), server.spec.pillion.tools
+        unmatched: tuple[str, ...] = ()
+        if policy.allow or policy.deny:
+            # In a thread, since thousands of patterns on thousands of tools take seconds.
+            names = [tool["name"] for tool in listing]
+            unmatched = await asyncio.to_thread(status.unmatched_patterns, server, names)
+        finding = replace(outcome.finding, unmatched=unmatched)
         try:
-            pinned = server.spec.pillion.tools.pin
-            states = await self._reviewer.review(server, listing) if pinned else {}
+            states = await self._reviewer.review(server, listing) if policy.pin else {}
+            if states:
+                waiting = f"Withheld until approved: {len(states)}; see `pillion diff`"
+                finding = replace(finding, note=". ".join(filter(None, [finding.note, waiting])))
             refusal = await self.tools.follow(server.metadata, listing, states)
         except PillionError as error:
             if isinstance(error, KubeError) and not error.needs_telling:
                 raise
             refusal = str(error)
         if refusal is None:
-            return outcome.finding
-        return replace(outcome.finding, failure=Failure(status.TOOL_CREATION_FAILED, refusal))
+            return finding
+        return replace(finding, failure=Failure(status.TOOL_CREATION_FAILED, refusal))
 
-    async def _publish(self, body: Json, address: str | None, finding: Finding | None) -> None:
+    async def _publish(
+        self, body: Json, address: str | None, finding: Finding | None, pinned: bool | None
+    ) -> None:
+        """Writes the status if it differs. With `pinned` None, that field stays as it is."""
         metadata = Metadata.model_validate(body["metadata"])
         before = MCPServerStatus.model_validate(body.get("status") or {})
         authorization = finding.authorization if finding else before.authorization
@@ -133,6 +153,7 @@ class Servers:
             finding,
             self._configs.claims(MCP_SERVER, (metadata.namespace, metadata.name)),
             self._login_api if uses_oauth else None,
+            before.pillion.pinned if pinned is None and before.pillion else pinned,
         )
         if after.to_json() != before.to_json():
             fields = {"/status": after.to_json()}
@@ -163,6 +184,11 @@ class Servers:
 
 
 def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
+    has_pins = server.spec.pillion.tools.pin and pinning.stored(server, lookup) is not None
+    return replace(_resolve_target(server, lookup), has_pins=has_pins)
+
+
+def _resolve_target(server: MCPServer, lookup: Lookup) -> _Resolution:
     try:
         url = resolve.address(server, lookup)
     except Unresolved as error:

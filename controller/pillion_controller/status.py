@@ -10,14 +10,20 @@ from pillion_controller.hooks import Failure
 from pillion_controller.resources.agent import AgentStatus
 from pillion_controller.resources.authorization import AuthorizationStatus
 from pillion_controller.resources.base import Condition
-from pillion_controller.resources.mcpserver import ExtensionStatus, MCPServerStatus
+from pillion_controller.resources.mcpserver import ExtensionStatus, MCPServer, MCPServerStatus
+from pillion_core.mcp import patterns
 from pillion_core.text import visible
 
 AVAILABLE, DISCOVERING, RENDERED = "Available", "Discovering", "Rendered"
+PATTERNS_MATCHED = "PatternsMatched"
 NOT_PROBED = "NotProbed"
+PER_RUN_CREDENTIALS = "PerRunCredentials"
 TOOL_LISTING_FAILED = "ToolListingFailed"
 TOOL_CREATION_FAILED = "ToolCreationFailed"
 
+_Truth = Literal["True", "False", "Unknown"]
+# What `Available` is when the tools cannot be listed for a reason that is no fault.
+_NO_FAULT: dict[str, _Truth] = {NOT_PROBED: "Unknown", PER_RUN_CREDENTIALS: "True"}
 _MAX_MESSAGE = 2000
 _MAX_IGNORED = 100
 
@@ -25,7 +31,7 @@ _MAX_IGNORED = 100
 class Claim(NamedTuple):
     """A condition, before it is given a generation and a time."""
 
-    status: Literal["True", "False", "Unknown"]
+    status: _Truth
     reason: str
     message: str
 
@@ -43,10 +49,22 @@ class Finding:
     tool_count: int | None = None
     authorization: AuthorizationStatus | None = None
     note: str = ""
+    # The `allow` and `deny` patterns that match no tool. None if the tools could not be listed.
+    unmatched: tuple[str, ...] | None = None
 
 
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def unmatched_patterns(server: MCPServer, tools: Sequence[str]) -> tuple[str, ...]:
+    policy, name = server.spec.pillion.tools, server.metadata.name
+    return tuple(
+        f'{field} "{pattern}"'
+        for field, written in (("allow", policy.allow or ()), ("deny", policy.deny))
+        for pattern in written
+        if not any(patterns.matches(pattern.strip(), name, tool) for tool in tools)
+    )
 
 
 def of_server(
@@ -56,12 +74,13 @@ def of_server(
     finding: Finding | None,
     rendered: Claims,
     login_api: str | None = None,
+    pinned: bool | None = None,
 ) -> MCPServerStatus:
     """With no finding yet, the old conditions stand, with the generation that they describe."""
     claims: Claims = {}
     count, authorization = before.tool_count, before.authorization
     if finding:
-        claims = _server_claims(finding)
+        claims = _server_claims(finding) | _pattern_claims(finding, before, generation)
         count = count if finding.tool_count is None else finding.tool_count
         if _apart_from_time(finding.authorization) != _apart_from_time(authorization):
             authorization = finding.authorization
@@ -70,12 +89,13 @@ def of_server(
             AVAILABLE: Claim("Unknown", "Initializing", "The server has not been probed yet"),
             DISCOVERING: Claim("True", "Starting", "Listing the server's tools"),
         }
+    own = ExtensionStatus(loginAPI=login_api, pinned=pinned)
     return MCPServerStatus(
         resolved_address=address,
         tool_count=count,
         authorization=authorization,
         conditions=_conditions(before.conditions, claims | rendered, generation),
-        pillion=ExtensionStatus(loginAPI=login_api) if login_api else None,
+        pillion=own if own.to_json() else None,
     )
 
 
@@ -120,14 +140,25 @@ def _server_claims(finding: Finding) -> Claims:
             DISCOVERING: Claim("False", "DiscoveryComplete", message),
         }
     reason, message = finding.failure
-    claims: Claims = {
-        AVAILABLE: Claim("Unknown" if reason == NOT_PROBED else "False", reason, noted(message))
-    }
+    claims: Claims = {AVAILABLE: Claim(_NO_FAULT.get(reason, "False"), reason, noted(message))}
     if reason == TOOL_LISTING_FAILED:
         claims[DISCOVERING] = Claim("True", "ServerConnectedAndToolListingFailed", message)
     elif reason != TOOL_CREATION_FAILED:
         claims[DISCOVERING] = Claim("False", reason, message)
     return claims
+
+
+def _pattern_claims(finding: Finding, before: MCPServerStatus, generation: int) -> Claims:
+    if finding.unmatched:
+        message = (
+            f"These patterns in spec.pillion.tools match none of the server's tools: "
+            f"{', '.join(finding.unmatched)}. Correct or remove them; letter case counts"
+        )
+        return {PATTERNS_MATCHED: Claim("False", "PatternMatchesNoTool", message)}
+    # Through an outage the last answer stands, unless the spec has been edited since.
+    known = {(condition.type, condition.observed_generation) for condition in before.conditions}
+    stands = finding.unmatched is None and (PATTERNS_MATCHED, generation) in known
+    return {} if stands else {PATTERNS_MATCHED: None}
 
 
 def _conditions(

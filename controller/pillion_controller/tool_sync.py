@@ -113,4 +113,4 @@ def _status(body: Json, lookup: Lookup) -> ToolStatus:
         return ToolStatus(state="InvalidSpec", message=visible(str(error)))
     except scope.NotShared as error:
         return ToolStatus(state="ServerNotShared", message=str(error))
-    return tools.READY
+    return tools.GATED if tools.is_gated(body) else tools.READY

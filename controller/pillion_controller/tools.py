@@ -8,6 +8,7 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pillion_controller.kinds import MCP_SERVER, Json
+from pillion_controller.resources.approval import is_gate
 from pillion_controller.resources.base import NAME_PATTERN, Metadata
 from pillion_controller.resources.tool import MAX_TOOL_NAME, ToolStatus
 
@@ -16,6 +17,16 @@ SERVER_LABEL = "mcp/server"
 TOOL_ANNOTATION = "pillion.dev/tool"
 MAX_TOOLS = 2000
 READY = ToolStatus(state="Ready")
+GATED = ToolStatus(
+    state="Withheld",
+    message="Pillion cannot ask for approval of a call, so no pod gets this tool; "
+    "remove spec.approval to serve it",
+)
+_NOT_LISTED = ToolStatus(
+    state="NotListed",
+    message="The server no longer lists this tool. The Tool stays, so that its spec.approval "
+    "holds if the tool returns",
+)
 
 _MAX_NAME = 253
 _MAX_LABEL = 63
@@ -33,6 +44,13 @@ class Plan:
     # Why some tools get no Tool.
     shortfall: str | None = None
 
+    def keep(self, old: Json, new: Json) -> None:
+        """Updates a Tool if it differs. Its approval block is the user's, and stays."""
+        if "approval" in old["spec"]:
+            new["spec"]["approval"] = old["spec"]["approval"]
+        if _essence(old) != _essence(outline(new)):
+            self.update.append((old, new))
+
 
 def outline(tool: Json) -> Json:
     """A Tool without its text and schema, which a digest stands for. Clusters have many Tools."""
@@ -49,7 +67,7 @@ def outline(tool: Json) -> Json:
             kept["tool"] = (metadata.get("annotations") or {}).get(TOOL_ANNOTATION, written)
     return {
         "metadata": kept,
-        "spec": {name: spec[name] for name in ("type", "mcp") if name in spec},
+        "spec": {name: spec[name] for name in ("type", "mcp", "approval") if name in spec},
         "status": tool.get("status") or {},
     }
 
@@ -57,6 +75,17 @@ def outline(tool: Json) -> Json:
 def generator(outlined: Json | None) -> str | None:
     """The name of the MCPServer that the Tool was generated for. None for a user's own."""
     return outlined["metadata"].get("server") if outlined else None
+
+
+def is_gated(tool: Json) -> bool:
+    return is_gate(tool["spec"].get("approval"))
+
+
+def bound_name(tool: Json) -> str:
+    """The server's own name for the tool that a Tool stands for."""
+    name: str = (tool["spec"].get("mcp") or {}).get("toolName", "")
+    # Space around a name is a slip if a user typed it, and part of the name if the server sent it.
+    return name if generator(tool) else name.strip()
 
 
 def plan(
@@ -81,17 +110,21 @@ def plan(
         bound = old["metadata"]["tool"]
         if bound in listed and bound not in existing:
             existing[bound] = old
+        elif is_gated(old):
+            state = GATED if bound in listed else _NOT_LISTED
+            result.keep(old, _manifest(server, old["metadata"]["name"], {"name": bound}, state))
         else:
             result.delete.append(old)
     fresh = names(server.name, listed.keys() - existing.keys(), taken)
     for bound, tool in listed.items():
         current = existing.get(bound)
         name = current["metadata"]["name"] if current else fresh[bound]
-        new = _manifest(server, name, tool, states.get(bound, READY))
+        usual = GATED if current and is_gated(current) else READY
+        new = _manifest(server, name, tool, states.get(bound, usual))
         if current is None:
             result.create.append(new)
-        elif _essence(current) != _essence(outline(new)):
-            result.update.append((current, new))
+        else:
+            result.keep(current, new)
     return result
 
 

@@ -18,6 +18,12 @@ VERSION = 1
 # A Secret holds 1 MiB. Files written by hand get more room.
 MAX_BYTES = 8 << 20
 FEATURES = frozenset({"limits", "pins", "prefixed-patterns", "required-overrides", "tool-policy"})
+# The fields of an Agent and of its parts that every sidecar enforces, or may ignore without serving
+# more. Any other field that is set makes the Agent require the feature "agent.FIELD".
+_PLAIN_AGENT_FIELDS = frozenset(
+    {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
+    | {"requires", "server", "tool", "url"}
+)
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
@@ -154,7 +160,10 @@ def build(servers: Sequence[ServerConfig], agents: Sequence[Agent] = ()) -> Conf
             msgspec.structs.replace(server, requires=_features(server))
             for server in sorted(servers, key=lambda server: server.name)
         ),
-        agents=tuple(sorted(agents, key=lambda agent: agent.name)),
+        agents=tuple(
+            msgspec.structs.replace(agent, requires=_agent_features(agent))
+            for agent in sorted(agents, key=lambda agent: agent.name)
+        ),
     )
     return msgspec.structs.replace(config, revision=hashlib.sha256(dumps(config)).hexdigest()[:16])
 
@@ -218,3 +227,9 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
         "tool-policy": policy.allow is not None or bool(policy.deny) or policy.read_only,
     }
     return tuple(feature for feature, is_used in used.items() if is_used)
+
+
+def _agent_features(agent: Agent) -> tuple[str, ...]:
+    whole = msgspec.to_builtins(agent)
+    used = set(whole).union(*whole.get("tools", ()), *whole.get("mcpServers", ()))
+    return tuple(f"agent.{field}" for field in sorted(used - _PLAIN_AGENT_FIELDS))

@@ -1,5 +1,6 @@
-"""What must not reset a pinned server's approvals, against the real controller."""
+"""Pins, gates and policy patterns, against the real controller."""
 
+import asyncio
 import contextlib
 import os
 import pty
@@ -16,10 +17,12 @@ from tests.apiserver.controller import (
     wait_for_reason,
 )
 from tests.cli.invoking import data, invoke
+from tests.controller.objects import MALFORMED_TOOLS, agent, gated, tool
 from tests.controller.tool_server import ToolServer
 from tests.support.kube.kubectl import condition
 from tests.support.kube.manifests import mcp_server
 from tests.support.processes import PILLION
+from tests.support.scripted import Scripted
 from tests.support.waiting import wait_until
 
 
@@ -110,6 +113,132 @@ def test_an_approval_reaches_importers_and_a_broken_record_withholds_the_server(
         assert "pillion-pins-docs" in condition(server, "Available")["message"]
         assert "url" not in rendered(importer)["servers"]["docs"]
         assert namespace.get("configmap", "pillion-pins-docs")["data"]["pins.json"] == "{"
+
+
+def test_lost_pins_approve_nothing(namespace, docs, controller_kubeconfig, tmp_path, monkeypatch):
+    def lose_pins():
+        namespace("delete", "configmap", "pillion-pins-docs")
+
+    def approve_what_is_withheld():
+        namespace.wait_for("configmap", "pillion-pins-docs")
+        wait_for_states(namespace, search="PendingApproval", fetch="PendingApproval")
+        wait_for_config(namespace, lambda config: pins(config) == {})
+        assert len(data("diff", "docs", "-n", namespace.namespace)["changes"]) == 2
+        assert invoke("approve", "docs", "-n", namespace.namespace).exit_code == 0
+        wait_for_states(namespace, search="Ready", fetch="Ready")
+        assert pins(wait_for_config(namespace, pins)) == first
+
+    def set_pin(value):
+        namespace.patch("mcpserver", "docs", {"spec": {"pillion": {"tools": {"pin": value}}}})
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    namespace.apply(mcp_server("docs", url=docs.url, pollInterval="1s"))
+    with Controller(controller_kubeconfig):
+        wait_for_reason(namespace, "mcpserver", "docs", "ToolsDiscovered")
+        set_pin(True)
+        first = pins(wait_for_config(namespace, pins))
+        lose_pins()
+        approve_what_is_withheld()
+        wait_until(lambda: "PinsLost" in event_reasons(namespace, "docs"))
+
+        namespace.patch("configmap", "pillion-pins-docs", {"data": {"pins.json": ""}})
+        wait_for_config(namespace, lambda config: config["servers"]["docs"].get("withheld"))
+        lose_pins()
+        approve_what_is_withheld()
+
+        set_pin(False)
+        wait_for_reason(namespace, "mcpserver", "docs", "ToolsDiscovered")
+        marks = namespace.get("mcpserver", "docs")["metadata"]["annotations"]
+        assert marks["pillion.dev/pinned"] == "true"
+    lose_pins()
+    set_pin(True)
+    with Controller(controller_kubeconfig):
+        approve_what_is_withheld()
+
+    # The MCPServer as a release that recorded nothing of its pins left it.
+    namespace("annotate", "mcpserver", "docs", "pillion.dev/pinned-")
+    unmarked = '--patch={"status": {"pillion": null}}'
+    namespace("patch", "mcpserver", "docs", "--subresource=status", "--type=merge", unmarked)
+    lose_pins()
+    with Controller(controller_kubeconfig):
+        approve_what_is_withheld()
+
+
+def test_a_gate_survives_rediscovery_and_binds_importers(
+    namespace, new_namespace, docs, controller_kubeconfig
+):
+    def denies(*names):
+        return lambda it: it["servers"].get("docs", {}).get("tools", {}).get("deny") == list(names)
+
+    importer = new_namespace(annotations={"pillion.dev/import": f"{namespace.namespace}/docs"})
+    pillion = {"shareWith": [importer.namespace]}
+    namespace.apply(mcp_server("docs", url=docs.url, pollInterval="1s", pillion=pillion))
+    namespace.apply(agent("reader", "docs-fetch", "docs-search"))
+    with Controller(controller_kubeconfig):
+        wait_for_reason(namespace, "agent", "reader", "Available")
+        namespace.patch("tool", "docs-fetch", {"spec": {"approval": {"required": True}}})
+        wait_for_reason(namespace, "agent", "reader", "ToolWithheld")
+        docs.offered = {"search": {}}
+        wait_for_states(namespace, search="Ready", fetch="NotListed")
+        docs.offered = {"search": {}, "fetch": {"description": "Back, and changed."}}
+        wait_for_states(namespace, search="Ready", fetch="Withheld")
+        wait_for_config(namespace, denies("fetch"))
+
+        importer.apply(gated(tool("careful", "docs", "search")))
+        wait_for_states(importer, search="Withheld")
+        wait_for_config(importer, denies("fetch", "search"))
+        namespace.patch("tool", "docs-fetch", {"spec": {"approval": None}})
+        wait_for_config(importer, denies("search"))
+        wait_for_reason(namespace, "agent", "reader", "Available")
+
+
+def test_status_shows_an_unmatched_pattern_and_a_server_that_takes_a_runs_credential(
+    namespace, docs, controller_kubeconfig
+):
+    policy = {"tools": {"deny": ["docs__fetch*", "delete_*"]}}
+    with Controller(controller_kubeconfig), ToolServer() as personal:
+        personal.refusal = 401
+        required = {"overrides": {"require": ["Authorization"]}}
+        namespace.apply(
+            mcp_server("docs", url=docs.url, pollInterval="1s", pillion=policy),
+            mcp_server("personal", url=personal.url, pillion=required),
+        )
+        wait_for_reason(namespace, "mcpserver", "docs", "PatternMatchesNoTool", "PatternsMatched")
+        found = wait_for_reason(namespace, "mcpserver", "personal", "PerRunCredentials")
+        assert condition(found, "Available")["status"] == "True"
+        assert "authorization" not in found["status"]
+        shown = invoke("status", "-n", namespace.namespace).stdout
+        assert 'deny "delete_*"' in shown and "docs__fetch" not in shown
+        assert "each run's own Authorization" in shown
+
+        docs.offered = {**docs.offered, "delete_page": {}}
+        namespace.wait_for("mcpserver", "docs", lambda it: not condition(it, "PatternsMatched"))
+
+
+async def test_malformed_definitions_get_tools_and_pins_that_then_stay_as_they_are(
+    namespace, controller_kubeconfig, tmp_path, monkeypatch
+):
+    def follow():
+        with Controller(controller_kubeconfig) as controller:
+            namespace.apply(pinned(docs))
+            wait_for_states(namespace, **{each["name"]: "Ready" for each in MALFORMED_TOOLS})
+            assert len(pins(wait_for_config(namespace, pins))) == len(MALFORMED_TOOLS)
+            writes = controller.metric("api_writes_total", kind="Tool")
+            namespace("annotate", "mcpserver", "docs", "reconcile=again")
+            controller.wait_for_probes(2)
+            assert controller.metric("api_writes_total", kind="Tool") == writes
+
+            docs.tools = [{**each, "inputSchema": []} for each in MALFORMED_TOOLS]
+            wait_for_states(namespace, **{each["name"]: "PendingApproval" for each in docs.tools})
+            shown = invoke("diff", "docs", "-n", namespace.namespace).stdout
+            assert shown.count('"inputSchema": []') == len(MALFORMED_TOOLS)
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    docs = await Scripted(tools=MALFORMED_TOOLS).start()
+    try:
+        await asyncio.to_thread(follow)
+    finally:
+        await docs.stop()
 
 
 def approve_on_a_terminal(namespace, answer, meanwhile=lambda: None):

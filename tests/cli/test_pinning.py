@@ -166,3 +166,35 @@ async def test_a_case_twin_says_that_it_cannot_be_approved_and_only_a_leader_cou
     assert [sample.value for sample in PENDING.collect()[0].samples] == [1]
     reviewer.close()
     assert PENDING.collect()[0].samples == []
+
+
+def listed_at(generation):
+    available = {"type": "Available", "status": "False", "reason": "ClientCreationFailed"}
+    return {"toolCount": 1, "conditions": [{**available, "observedGeneration": generation}]}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "status", "is_lost"),
+    [
+        ({}, {}, False),
+        ({}, listed_at(1), False),
+        ({}, {**listed_at(2), "pillion": {"pinned": False}}, False),
+        ({}, listed_at(2), True),
+        ({}, {"pillion": {"pinned": True}}, True),
+        ({"pillion.dev/pinned": "true"}, {}, True),
+    ],
+    ids=["new", "pin just set", "down since", "earlier release", "replaced", "from a backup"],
+)
+async def test_with_no_record_only_a_server_that_never_had_one_is_approved(
+    annotations, status, is_lost
+):
+    manifest = mcp_server("docs", pillion={"tools": {"pin": True}}) | {"status": status}
+    manifest["metadata"] |= {"generation": 2, "annotations": annotations}
+    events = []
+    reviewer = Reviewer(Context(EmptyApi(), lambda _, why, *a, **k: events.append(why), None))
+    first = await reviewer.review(MCPServer.parse(manifest), [tool()])
+    # The record that was just written is gone again, before the MCPServer shows anything of it.
+    second = await reviewer.review(MCPServer.parse(manifest), [tool()])
+    reviewer.close()
+    assert (bool(first), list(second)) == (is_lost, ["search"])
+    assert events == ["PinsLost" if is_lost else "ToolsPinned", "PinsLost"]

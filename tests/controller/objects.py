@@ -2,6 +2,17 @@
 
 from pillion_core.conventions import API_VERSION
 
+# Definitions that servers really list, and that a strict client would reject.
+MALFORMED_TOOLS = [
+    {"name": "empty", "inputSchema": {}},
+    {"name": "none"},
+    {"name": "null", "inputSchema": None, "description": None, "annotations": None},
+    {"name": "text", "inputSchema": '{"type": "object"}', "outputSchema": True},
+    {"name": "nulls", "inputSchema": {"type": None, "properties": None, "required": [None]}},
+    {"name": "wrong", "description": ["a"], "title": 1, "annotations": {"readOnlyHint": "true"}},
+    {"name": "blank", "description": "", "title": "", "annotations": [], "outputSchema": {}},
+]
+
 
 def resource(kind, name, spec):
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
@@ -11,6 +22,10 @@ def tool(name, server, tool_name="search", namespace=None):
     reference = {"name": server, **({"namespace": namespace} if namespace else {})}
     binding = {"mcpServerRef": reference, "toolName": tool_name}
     return resource("Tool", name, {"type": "mcp", "mcp": binding})
+
+
+def gated(manifest, **approval):
+    return {**manifest, "spec": {**manifest["spec"], "approval": approval or {"required": True}}}
 
 
 def agent(name, *tools, **spec):

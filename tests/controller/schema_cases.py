@@ -1,6 +1,6 @@
 """Objects that the API server and `pillion render` must judge alike."""
 
-from tests.controller.objects import agent, from_config_map, override, resource, tool
+from tests.controller.objects import agent, from_config_map, gated, override, resource, tool
 from tests.support.kube.manifests import from_secret
 
 URL = {"value": "http://127.0.0.1:1/mcp"}
@@ -71,6 +71,13 @@ VALID = [
     server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
     server("blank-fields", headers=None, pillion=None),
     tool("docs-search", "docs", namespace="platform"),
+    gated(
+        tool("docs-delete", "docs"),
+        required=True,
+        timeout="10m",
+        onTimeout="reject",
+        argumentMatches=[{"argument": "branch", "pattern": "^release/"}],
+    ),
     resource("Tool", "weather", {"type": "http", "http": {"url": "https://127.0.0.1:1"}}),
     agent(
         "writer",
@@ -127,6 +134,8 @@ INVALID = [
     (server(pillion={"tools": {"readonly": True}}), "spec.pillion.tools.readonly"),
     (server(pillion={"shareWith": ["*"]}), "spec.pillion.shareWith[0]"),
     (resource("Tool", "tool", {"type": "mcp"}), "spec"),
+    (gated(tool("tool", "docs"), onTimeout="allow"), "spec.approval.onTimeout"),
+    (agent("agent", overrides=[{"resourceType": "MCPServer"}]), "spec.overrides[0].resourceType"),
     (agent("agent", {"type": "mcp"}), "spec.tools[0].name"),
     (agent("agent", overides=[]), "spec.overides"),
     (agent("agent", mcpServers=[{"name": "a", "url": "a/sse"}]), "spec.mcpServers[0].url"),

@@ -11,7 +11,9 @@ from pillion_controller.catalogue import Catalogue
 from pillion_controller.pinning import record as records
 from pillion_controller.resources.base import Metadata
 from pillion_core.config import ServerConfig
+from pillion_core.mcp.digest import digest
 from pillion_core.server_errors import ListingFailed
+from tests.controller.objects import MALFORMED_TOOLS
 from tests.support.scripted import Scripted, tool
 from tests.support.waiting import eventually
 
@@ -83,3 +85,11 @@ def test_a_number_past_a_double_costs_only_that_tool_its_digest(number):
     assert json.dumps(made[0]["spec"]["inputSchema"]) == '{"maximum": null}'
     record = records.observe(None, listing)
     assert (list(record.approved), record.pending) == (["plain"], {"odd": None})
+
+
+async def test_malformed_definitions_are_pinned_as_the_server_sent_them(server):
+    server.tools = MALFORMED_TOOLS
+    record = records.observe(None, (await probe(server, Turns(1))).tools())
+    assert record.approved == {each["name"]: digest(each) for each in MALFORMED_TOOLS}
+    repaired = records.observe(record, [tool("empty"), tool("none")])
+    assert repaired.pending.keys() == {"empty", "none"}

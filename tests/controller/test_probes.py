@@ -1,4 +1,4 @@
-"""When a server is probed, and what becomes of the result. The probe itself is replaced."""
+"""When a server is probed, and what becomes of the result."""
 
 import asyncio
 from ipaddress import ip_address
@@ -9,8 +9,9 @@ from pillion_controller import probes
 from pillion_controller.catalogue import Catalogue
 from pillion_controller.hooks import Context, Verdict
 from pillion_controller.resources.mcpserver import MCPServer
-from pillion_core.config import ServerConfig
+from pillion_core.config import Overrides, ServerConfig
 from tests.support.kube.manifests import mcp_server
+from tests.support.scripted import Scripted, status
 from tests.support.waiting import eventually
 
 SERVER = MCPServer.parse(mcp_server("docs", pollInterval="0s"))
@@ -94,3 +95,31 @@ async def test_a_bug_in_a_probe_is_a_failure_that_shows_no_text(outcome, capsys)
     failure = (await outcome(probe)).finding.failure
     assert "internal error" in failure.message
     assert "hunter2" not in failure.message + capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("method", "code", "headers", "reason"),
+    [
+        ("*", 401, {}, "PerRunCredentials"),
+        ("*", 403, {"X-Gateway-Key": "shared"}, "PerRunCredentials"),
+        ("tools/list", 401, {}, "PerRunCredentials"),
+        ("tools/list", 403, {}, "PerRunCredentials"),
+        ("*", 401, {"authorization": "Bearer for-listing"}, "ClientCreationFailed"),
+        ("*", 503, {}, "ClientCreationFailed"),
+    ],
+)
+async def test_a_refusal_is_no_fault_if_the_probe_lacks_what_runs_must_set(
+    authorizer, method, code, headers, reason
+):
+    docs = await Scripted().start()
+    docs.always[method] = status(code)
+    required = Overrides(require=("Authorization",))
+    target = ServerConfig("docs", url=docs.url, headers=headers, overrides=required)
+    context = Context(None, None, None, allow_loopback=True)
+    running = probes.Probes(context, authorizer, lambda key: None)
+    try:
+        found = await eventually(lambda: running.latest(SERVER, target, 1))
+    finally:
+        running.stop(SERVER.key)
+        await docs.stop()
+    assert found.finding.failure.reason == reason

@@ -8,8 +8,9 @@ from pillion_controller import status
 from pillion_controller.hooks import Failure
 from pillion_controller.probes import pause
 from pillion_controller.resources.authorization import AuthorizationStatus
-from pillion_controller.resources.mcpserver import MCPServerStatus
+from pillion_controller.resources.mcpserver import MCPServer, MCPServerStatus
 from pillion_controller.status import Finding
+from tests.support.kube.manifests import mcp_server
 
 FINE = Finding(tool_count=3)
 
@@ -35,6 +36,7 @@ def summary(result):
         ([None], "Unknown Initializing", "True Starting"),
         ([FINE], "True ToolsDiscovered", "False DiscoveryComplete"),
         ([failed("NotProbed")], "Unknown NotProbed", "False NotProbed"),
+        ([failed("PerRunCredentials")], "True PerRunCredentials", "False PerRunCredentials"),
         ([failed("ClientCreationFailed")], *["False ClientCreationFailed"] * 2),
         (
             [failed("ToolListingFailed")],
@@ -50,6 +52,25 @@ def summary(result):
 )
 def test_conditions(findings, available, discovering):
     assert summary(after(*findings)) == [available, discovering]
+
+
+def test_a_pattern_is_unmatched_only_if_it_fits_neither_form_of_any_name():
+    policy = {"allow": ["get_* ", "Search"], "deny": ["docs__delete*", "wiki__delete*", "d*s"]}
+    server = MCPServer.parse(mcp_server("docs", pillion={"tools": policy}))
+    assert status.unmatched_patterns(server, ["get_page", "search", "delete_page"]) == (
+        'allow "Search"',
+        'deny "wiki__delete*"',
+        'deny "d*s"',
+    )
+
+
+def test_an_unmatched_pattern_is_shown_until_it_matches_or_the_spec_is_edited():
+    before, outage = after(Finding(tool_count=1, unmatched=('deny "x"',))), failed("Down")
+    assert summary(before)[::2] == ["True ToolsDiscovered", "False PatternMatchesNoTool"]
+    assert 'deny "x"' in before.conditions[2].message
+    assert after(outage, start=before).conditions[2] == before.conditions[2]
+    assert len(after(outage, generation=2, start=before).conditions) == 2
+    assert len(after(Finding(tool_count=1, unmatched=()), start=before).conditions) == 2
 
 
 def test_an_edit_is_not_observed_until_it_has_been_probed():

@@ -79,6 +79,20 @@ def test_an_edited_binding_is_restored_under_the_same_name():
     assert bindings(restored) == {"docs-add": "add", "docs-search": "search"}
 
 
+def test_a_gate_outlasts_a_new_definition_and_the_tools_absence():
+    made, _ = apply({}, listed(["delete"]))
+    made["docs-delete"]["spec"]["approval"] = gate = {"required": True, "timeout": "1m"}
+    changed = [{"name": "delete", "description": "Changed."}]
+    for listing, state in [(changed, "Withheld"), ([], "NotListed"), (changed, "Withheld")]:
+        made, _ = apply(made, listing)
+        [kept] = made.values()
+        assert (kept["spec"]["approval"], kept["status"]["state"]) == (gate, state)
+        assert apply(made, listing)[1] == tools.Plan()
+    del kept["spec"]["approval"]
+    assert apply(made, changed)[0]["docs-delete"]["status"] == {"state": "Ready"}
+    assert apply(made, [])[0] == {}
+
+
 def test_whatever_a_server_sends_makes_a_valid_tool():
     listing = [
         {"name": "a", "description": 1, "inputSchema": [], "annotations": "x", "title": {}},

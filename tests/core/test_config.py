@@ -48,6 +48,24 @@ def test_whatever_narrows_access_is_required():
     assert set(config.build([narrow]).servers[0].requires) == config.FEATURES
 
 
+def test_an_agent_with_a_field_that_a_sidecar_does_not_know_is_withheld_there():
+    class NarrowedTool(ToolRef, frozen=True):
+        fixed_arguments: tuple[str, ...] = ()
+
+    class LimitedAgent(Agent, frozen=True):
+        quota: int = 0
+
+    agents = [
+        LimitedAgent("limited", quota=1),
+        Agent("narrowed", tools=(NarrowedTool("s", "t", ("branch",)),)),
+        LimitedAgent("plain", "Hi", (NarrowedTool("s", "t"),), {"s": {"K": "v"}}, ("K",)),
+    ]
+    limited, narrowed, plain = config.loads(config.dumps(config.build([], agents))).agents
+    assert "agent.quota" in limited.withheld
+    assert ("agent.fixedArguments" in narrowed.withheld, narrowed.tools) == (True, ())
+    assert (plain.withheld, plain.requires, plain.tools) == (None, (), (ToolRef("s", "t"),))
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

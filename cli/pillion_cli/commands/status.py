@@ -41,9 +41,10 @@ def command(all_namespaces: bool, output: str, **target: str | None) -> None:
 
 
 def _server(row: Row) -> list[object]:
-    detail = "" if row["available"] == "True" else row["message"]
+    detail = "" if row["reason"] == "ToolsDiscovered" else row["message"]
     if row["pendingTools"] and not detail:
         detail = f"{row['pendingTools']} awaiting approval: pillion diff {row['name']}"
+    detail = ". ".join(filter(None, [detail, row["patternProblem"]]))
     return [row["namespace"], row["name"], row["available"], row["auth"], row["tools"], detail]
 
 

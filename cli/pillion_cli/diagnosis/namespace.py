@@ -189,6 +189,8 @@ def _server(server: kube.Object, shown: str) -> Iterator[Note]:
     else:
         fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
         yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
+    if unmatched := kube.condition(server, "PatternsMatched"):
+        yield warning(f"{shown}: {unmatched.get('message')}", "see docs/guardrails.md")
     yield from _fits(server, shown)
 
 

@@ -171,6 +171,5 @@ def _pins(config_map: Mapping[str, Any]) -> _Pins:
         return msgspec.json.decode(text, type=_Pins)
     except (ValueError, RecursionError) as error:
         raise RecordError(
-            f"{label}: {PINS_KEY}: {error}; repair it, or delete it to approve what the server "
-            "lists now"
+            f"{label}: {PINS_KEY}: {error}; restore it, or delete it and approve the tools again"
         ) from None

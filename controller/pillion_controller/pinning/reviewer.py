@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import Gauge
 
 from pillion_controller.kinds import CONFIG_MAP, Json, Key
+from pillion_controller.pinning import history
 from pillion_controller.pinning import record as records
 from pillion_controller.pinning.record import Record
 from pillion_controller.resources.mcpserver import MCPServer
@@ -35,10 +36,19 @@ class Reviewer:
         stored = await self._context.kube.get(CONFIG_MAP, namespace, records.record_name(name))
         # In a thread, since a large listing takes seconds, and renders and the Lease cannot wait.
         before = await asyncio.to_thread(records.load, stored) if stored else None
-        after = await asyncio.to_thread(records.observe, before, tools)
+        # The MCPServer may not show yet that an earlier review pinned it.
+        is_lost = before is None and (server.key in self._waiting or history.was_pinned(server))
+        after = await asyncio.to_thread(records.observe, Record({}) if is_lost else before, tools)
         if before is None or after != before or records.lacks_definitions(before, after):
             await self._store(server, stored, after)
-        self._announce(server, before, after)
+        if is_lost:
+            message = (
+                f"ConfigMap {records.record_name(name)} was deleted, so every tool is withheld; "
+                f"restore it, or {_advice(server)} and approve them again"
+            )
+            self._context.event(server, "PinsLost", message)
+        else:
+            self._announce(server, before, after)
         self._waiting[server.key] = after.pending
         PENDING.labels(f"{namespace}/{name}").set(len(after.pending))
         return {tool: _status(server, after, tool) for tool in after.pending}
@@ -79,7 +89,7 @@ class Reviewer:
 
 
 def _status(server: MCPServer, record: Record, tool: str) -> ToolStatus:
-    cause = "Its definition has changed" if tool in record.approved else "It is new"
+    cause = "Its definition has changed" if tool in record.approved else "It has no pin"
     message = f"{cause}, so it is withheld until approved; {_advice(server)}"
     if record.pending[tool] is None:
         message = f"It is withheld and cannot be approved, since {records.NO_DIGEST}"

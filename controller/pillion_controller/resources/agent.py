@@ -3,17 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
+from pillion_controller.resources.approval import Approval
 from pillion_controller.resources.base import Conditions, Lenient, Model, Resource, Url, Word
 from pillion_controller.resources.values import Header, HeaderValue, KeySource
-
-
-class Approval(Model):
-    model_config = ConfigDict(extra="allow")
-
-    required: bool | None = None
-    """Pillion cannot ask for approval of a call, so if this is true it withholds the tool."""
 
 
 class AgentTool(Model):
@@ -24,7 +18,7 @@ class AgentTool(Model):
     description: str | None = None
     """Accepted for Ark's manifests, and not used."""
     functions: Annotated[tuple[dict[str, Any], ...], Field(max_length=64)] = ()
-    """Accepted for Ark's manifests, and not used."""
+    """Pillion cannot filter a tool's results, so if this is set it withholds the tool."""
     partial: dict[str, Any] | None = None
     """Pillion cannot fix a tool's arguments, so if this is set it withholds the tool."""
     approval: Approval | None = None
@@ -52,6 +46,9 @@ class LabelSelector(Model):
     """Labels that must all be there."""
     match_expressions: Annotated[tuple[Requirement, ...], Field(max_length=64)] = ()
     """Requirements that must all hold."""
+
+    def is_sound(self) -> bool:
+        return all(requirement.is_sound() for requirement in self.match_expressions)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
@@ -82,7 +79,8 @@ class Override(Model):
     headers: Annotated[tuple[OverrideHeader, ...], Field(max_length=64)] = ()
     """They replace the server's own headers and OAuth token."""
     label_selector: LabelSelector = LabelSelector()
-    """Which of the namespace's MCPServers, own or imported, get them. Default: all."""
+    """Which of the namespace's MCPServers, own or imported, get them. Default: all. If it
+    selects none of the Agent's, those with a shared credential are withheld."""
 
 
 class InlineServer(Model):
@@ -106,7 +104,7 @@ class AgentSpec(Model):
     model_ref: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
     parameters: tuple[dict[str, Any], ...] = ()
-    """Accepted for Ark's manifests, and not used."""
+    """Pillion cannot fill these into a prompt, so it withholds an Agent whose prompt uses them."""
     execution_engine: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
     output_schema: dict[str, Any] | None = None

@@ -45,7 +45,7 @@ class Tls(Model):
 
 class ToolPolicy(Model):
     allow: Globs | None = None
-    """Globs on the server's own tool names. Absent allows all, and empty allows none."""
+    """Globs on tool names, with or without `server__`. Absent allows all, and empty allows none."""
     deny: Globs = ()
     """Globs of tools to withhold. They win over allow."""
     read_only: bool = False
@@ -105,6 +105,8 @@ class MCPServerSpec(Model):
 class ExtensionStatus(Lenient):
     login_api: str | None = Field(default=None, alias="loginAPI")
     """Where `pillion auth` finds the login API: a path on the API server, or a loopback URL."""
+    pinned: bool | None = None
+    """Whether the server has ever had pins. If it has, nothing is approved without a person."""
 
 
 class MCPServerStatus(Lenient):
@@ -115,7 +117,7 @@ class MCPServerStatus(Lenient):
     authorization: AuthorizationStatus | None = None
     """What is known of the server's OAuth."""
     conditions: Conditions = ()
-    """Available and Discovering, and Rendered when the namespace's config has a problem."""
+    """Available and Discovering. PatternsMatched and Rendered appear only with a problem."""
     pillion: ExtensionStatus | None = None
     """Pillion's own fields."""
 

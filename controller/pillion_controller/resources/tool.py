@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pillion_controller.resources.approval import Approval
 from pillion_controller.resources.base import Lenient, Model, Name, OptionalNamespace, Resource
 
 MAX_TOOL_NAME = 1024
@@ -48,6 +49,8 @@ class ToolSpec(Model):
     """The server's hints about the tool."""
     mcp: McpBinding | None = None
     """Which tool of which MCPServer this is."""
+    approval: Approval | None = None
+    """Whether a person must approve each call. It binds every pod, with or without an Agent."""
     http: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
     agent: dict[str, Any] | None = None

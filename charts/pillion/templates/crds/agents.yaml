@@ -83,7 +83,8 @@ spec:
                       type: string
                       description: Accepted for Ark's manifests, and not used.
                     functions:
-                      description: Accepted for Ark's manifests, and not used.
+                      description: Pillion cannot filter a tool's results, so if this is set it withholds
+                        the tool.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -95,14 +96,46 @@ spec:
                         the tool.
                       x-kubernetes-preserve-unknown-fields: true
                     approval:
-                      type: object
                       description: Whether a person must approve each call.
+                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
                         required:
                           type: boolean
-                          description: Pillion cannot ask for approval of a call, so if this is true
-                            it withholds the tool.
+                          description: Pillion cannot ask for approval of a call, so it withholds
+                            the tool unless this is false.
+                        timeout:
+                          maxLength: 20
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 30s, 1m30s or 500ms
+                            rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$')"
+                          description: How long a call would wait for an answer.
+                        onTimeout:
+                          enum:
+                          - reject
+                          - proceed
+                          type: string
+                          description: What would become of a call that got no answer. The tool is
+                            withheld in either case.
+                        argumentMatches:
+                          description: Which calls would need approval. The whole tool is withheld,
+                            whatever its arguments.
+                          items:
+                            description: One condition under which a call needs approval.
+                            required:
+                            - argument
+                            - pattern
+                            type: object
+                            properties:
+                              argument:
+                                description: The name of a top-level argument.
+                                type: string
+                              pattern:
+                                description: A regular expression for its value.
+                                type: string
+                          maxItems: 64
+                          type: array
                 maxItems: 2000
                 type: array
               overrides:
@@ -205,7 +238,8 @@ spec:
                     labelSelector:
                       type: object
                       description: 'Which of the namespace''s MCPServers, own or imported, get them.
-                        Default: all.'
+                        Default: all. If it selects none of the Agent''s, those with a shared credential
+                        are withheld.'
                       properties:
                         matchLabels:
                           description: Labels that must all be there.
@@ -269,7 +303,8 @@ spec:
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
               parameters:
-                description: Accepted for Ark's manifests, and not used.
+                description: Pillion cannot fill these into a prompt, so it withholds an Agent whose
+                  prompt uses them.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

@@ -572,8 +572,8 @@ spec:
                           type: string
                         maxItems: 2000
                         type: array
-                        description: Globs on the server's own tool names. Absent allows all, and
-                          empty allows none.
+                        description: Globs on tool names, with or without `server__`. Absent allows
+                          all, and empty allows none.
                       deny:
                         description: Globs of tools to withhold. They win over allow.
                         items:
@@ -674,7 +674,7 @@ spec:
                     type: string
                     description: When the access token expires.
               conditions:
-                description: Available and Discovering, and Rendered when the namespace's config has
+                description: Available and Discovering. PatternsMatched and Rendered appear only with
                   a problem.
                 items:
                   required:
@@ -717,3 +717,7 @@ spec:
                     type: string
                     description: 'Where `pillion auth` finds the login API: a path on the API server,
                       or a loopback URL.'
+                  pinned:
+                    type: boolean
+                    description: Whether the server has ever had pins. If it has, nothing is approved
+                      without a person.

@@ -124,6 +124,48 @@ spec:
                     maxLength: 1024
                     minLength: 1
                     type: string
+              approval:
+                description: Whether a person must approve each call. It binds every pod, with or
+                  without an Agent.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  required:
+                    type: boolean
+                    description: Pillion cannot ask for approval of a call, so it withholds the tool
+                      unless this is false.
+                  timeout:
+                    maxLength: 20
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 1m30s or 500ms
+                      rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$')"
+                    description: How long a call would wait for an answer.
+                  onTimeout:
+                    enum:
+                    - reject
+                    - proceed
+                    type: string
+                    description: What would become of a call that got no answer. The tool is withheld
+                      in either case.
+                  argumentMatches:
+                    description: Which calls would need approval. The whole tool is withheld, whatever
+                      its arguments.
+                    items:
+                      description: One condition under which a call needs approval.
+                      required:
+                      - argument
+                      - pattern
+                      type: object
+                      properties:
+                        argument:
+                          description: The name of a top-level argument.
+                          type: string
+                        pattern:
+                          description: A regular expression for its value.
+                          type: string
+                    maxItems: 64
+                    type: array
               http:
                 type: object
                 description: Accepted for Ark's manifests, and not used.
