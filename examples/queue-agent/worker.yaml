@@ -14,6 +14,7 @@ spec:
         pillion.dev/wait-for: docs # Take no task before this server's tools are there.
     spec:
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 305
       containers:
         - name: agent
           image: localhost/pillion-runtime:0.1.0
@@ -26,6 +27,8 @@ spec:
               value: Answer from the documentation. Search it first, and say when it has no answer.
             - {name: TASK_QUEUE_URL, value: "redis:6379"}
             - {name: TASK_QUEUE_STREAM, value: research}
+            # A rollout lets running tasks finish, because one that has written cannot start over.
+            - {name: AGENT_DRAIN_SECONDS, value: "300"}
           ports:
             - {name: health, containerPort: 8080}
           startupProbe:

@@ -1,11 +1,13 @@
+import asyncio
 import contextlib
 
 import pytest
 
 from pillion_core import server_list
-from pillion_runtime.agent import settings
+from pillion_runtime.agent import queue, settings
 from pillion_runtime.agent.solver import Solver
 from pillion_runtime.agent.task import Task
+from pillion_runtime.agent.worker import Worker
 from tests.agent.model import ScriptedModel
 from tests.agent.redis_server import RedisServer
 from tests.agent.tool_server import ToolServer
@@ -41,12 +43,14 @@ class Agent:
     """The agent in this process, with its warnings and steps at hand."""
 
     def __init__(self, variables):
+        self.variables = variables
         self.warnings, self.steps = [], []
         self.solver = Solver(settings.for_one_task(variables), self.warnings.append)
 
     async def ask(self, prompt="go", overrides=None):
         await self.solver.connect()
-        self.answer = await self.solver.solve(Task(prompt, overrides or {}), self.steps.append)
+        async with self.solver.start(Task(prompt, overrides or {}), self.steps.append) as run:
+            self.answer = await run.attempt()
         return self.answer.text
 
 
@@ -62,3 +66,31 @@ async def new_agent(model):
             return agent
 
         yield create
+
+
+@pytest.fixture
+async def new_worker(new_agent, store):
+    """Starts a whole worker in this process. It takes the arguments of `new_agent`."""
+    async with contextlib.aclosing(queue.connect(store.url)) as client:
+        workers = []
+
+        def start(*arguments, **variables):
+            given = {
+                "TASK_QUEUE_URL": store.url,
+                "POD_NAME": f"worker-{len(workers)}",
+                "AGENT_RETRY_DELAY_SECONDS": "0",
+            }
+            agent = new_agent(*arguments, **given | variables)
+            own = settings.for_worker(agent.variables)[1]
+            tasks = queue.Queue(client, own.stream, own.consumer, own.lease)
+            worker = Worker(tasks, agent.solver, own)
+            worker.warnings = agent.warnings
+            worker.finished = asyncio.create_task(worker.run())
+            workers.append(worker)
+            return worker
+
+        yield start
+        for worker in workers:
+            worker.stop()
+            worker.stop()
+        await asyncio.gather(*(worker.finished for worker in workers))

@@ -64,7 +64,7 @@ def as_anthropic(say, turn):
             {"type": "text", "text": say.text},
             *uses,
         ],
-        "stop_reason": stops.get(say.stop, "tool_use" if uses else "end_turn"),
+        "stop_reason": stops.get(say.stop, say.stop) or ("tool_use" if uses else "end_turn"),
         "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
     }
 
@@ -77,7 +77,7 @@ def as_openai(say, turn):
         sent = {"id": f"call_{turn}_{number}", "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(sent)
     stops = {"length": "length", "refusal": "content_filter"}
-    reason = stops.get(say.stop, "tool_calls" if say.calls else "stop")
+    reason = stops.get(say.stop, say.stop) or ("tool_calls" if say.calls else "stop")
     return {
         "id": "chatcmpl-1",
         "object": "chat.completion",
@@ -137,11 +137,13 @@ class _Handler(BaseHTTPRequestHandler):
 class ScriptedModel(ThreadingHTTPServer):
     """`script` maps an `api_rules.Request` to a `Say` or a `Raw`. It may block."""
 
-    request_queue_size = 128
+    request_queue_size = 512
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         super().__init__((host, 0), _Handler)
-        self.url = f"http://{host}:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://{host}:{self.server_port}"
         self.script = search_then_answer
         self.requests = []
 

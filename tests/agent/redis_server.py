@@ -9,14 +9,14 @@ from tests.support.waiting import wait_until
 
 
 class RedisServer:
-    def __init__(self, folder, host="127.0.0.1"):
+    def __init__(self, folder, host="127.0.0.1", options=()):
         self.port = free_port()
         self.url = f"redis://{host}:{self.port}"
         self.client = redis.Redis(host, self.port, decode_responses=True, protocol=2)
         self._command = (
             *(require_tool("redis-server"), "--port", self.port, "--bind", "127.0.0.1"),
             *([host, "--protected-mode", "no"] if host != "127.0.0.1" else []),
-            *("--dir", folder, "--save", "", "--appendonly", "yes"),
+            *("--dir", folder, "--save", "", "--appendonly", "yes", *options),
         )
         self._running = contextlib.ExitStack()
 

@@ -2,11 +2,13 @@
 
 import asyncio
 
+import mcp_types as types
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from pillion_runtime.agent import connection, watched
-from pillion_runtime.agent.errors import PermanentError
+from pillion_core.mcp import wire
+from pillion_runtime.agent import session
+from pillion_runtime.agent.errors import PermanentError, TaskError
 from tests.agent.model import Say, call, search_then_answer, steps
 from tests.agent.tool_server import ToolServer
 from tests.support.waiting import eventually
@@ -60,7 +62,9 @@ async def test_an_unreachable_server_is_logged_and_joins_later(new_agent, tool_s
     agent = new_agent({"up": tool_server(), "late": late})
 
     assert await agent.ask("x") == "found x"
-    assert agent.warnings == ["going on without the tools of late: cannot connect to the server"]
+    (warning,) = agent.warnings
+    assert warning.startswith("going on without the tools of late: cannot connect to")
+    assert "url-secret" not in warning
 
     late.start()
     try:
@@ -70,20 +74,20 @@ async def test_an_unreachable_server_is_logged_and_joins_later(new_agent, tool_s
         late.stop(wait=False)
 
 
-async def test_a_silent_server_is_given_up(new_agent, monkeypatch):
-    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.1)
+async def test_a_silent_server_is_given_up(new_agent, tool_server, monkeypatch):
+    monkeypatch.setattr(session, "CONNECT_SECONDS", 2)
     silent, held = ToolServer(), []
     listener = await asyncio.start_server(lambda *s: held.append(s), "127.0.0.1", silent.port)
-    agent = new_agent({"silent": silent})
-    assert await agent.ask("x") == "echo x"
-    assert agent.warnings[0].endswith("silent: the server did not answer in time")
+    agent = new_agent({"silent": silent, "up": tool_server()})
+    assert await agent.ask("x") == "found x"
+    assert agent.warnings[0].endswith("silent: it did not finish connecting within 2 s")
     listener.close()
 
 
 @every_era
 async def test_a_refused_call_goes_to_the_model(era, model, new_agent, tool_server):
     server = tool_server(era)
-    agent = new_agent({"s": server})
+    agent = new_agent({"s": server, "other": tool_server()})
     model.script = before_the_call(lambda: setattr(server, "refuse", 503))
     answer = await agent.ask()
     assert answer.startswith("Error: The call failed") and "HTTP 503" in answer
@@ -112,16 +116,16 @@ async def test_a_restart_before_a_listing_or_a_call_goes_unnoticed(
     server = tool_server(era)
     agent = new_agent({"s": server})
     await agent.solver.connect()
-    restart()
+    await asyncio.to_thread(restart)
     model.script = before_the_call(restart)
     assert await agent.ask("x") == "found x"
     assert agent.warnings == []
 
 
 async def test_an_oversized_reply_fails_that_call(new_agent, tool_server, monkeypatch):
-    monkeypatch.setattr(watched, "MAX_MESSAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(wire, "MAX_MESSAGE_BYTES", 1 << 20)
     agent = new_agent({"s": tool_server(search=lambda arguments, _: "x" * int(arguments["query"]))})
-    assert "over 1 MiB" in await agent.ask(str(2 << 20))
+    assert "larger than the limit" in await agent.ask(str(2 << 20))
     assert await agent.ask("2") == "xx"
 
 
@@ -149,8 +153,10 @@ async def test_a_server_that_quotes_an_override_gets_it_into_no_log(era, new_age
     server = tool_server(era)
     server.visible = refuse
     agent = new_agent({"s": server})
-    await agent.ask(overrides={"s": {"Authorization": "Bearer task-secret"}})
-    assert agent.warnings == ["going on without the tools of s: [redacted] has expired"]
+    with pytest.raises(TaskError, match="no server gives any tools") as caught:
+        await agent.ask(overrides={"s": {"Authorization": "Bearer task-secret"}})
+    assert agent.warnings[0].startswith("going on without the tools of s")
+    assert "task-secret" not in f"{agent.warnings} {caught.value}"
 
 
 async def test_an_override_that_reaches_the_model_stays_out_of_steps_and_answer(
@@ -163,3 +169,22 @@ async def test_an_override_that_reaches_the_model_stays_out_of_steps_and_answer(
     agent = new_agent({"s": server})
     answer = await agent.ask(overrides={"s": {"Authorization": "Bearer task-secret"}})
     assert answer == "it is [redacted]" and "task-secret" not in str(agent.steps)
+
+
+async def test_a_modern_server_gets_the_arguments_that_it_wants_in_headers(new_agent, tool_server):
+    server = tool_server(search=lambda _, headers: headers["mcp-param-query"])
+    query = {"type": "string", "x-mcp-header": "Query"}
+    server.schemas["search"] = {"type": "object", "properties": {"query": query}}
+    assert await new_agent({"s": server}).ask("x") == "x"
+
+
+async def test_a_modern_server_may_ask_for_another_round_but_not_for_input(new_agent, tool_server):
+    def search(arguments, _):
+        if arguments["query"] == "ask":
+            return types.InputRequiredResult(input_requests={"a": types.ListRootsRequest()})
+        return server.calls[-1].request_state or types.InputRequiredResult(request_state="later")
+
+    server = tool_server(search=search)
+    agent = new_agent({"s": server})
+    assert await agent.ask("x") == "later"
+    assert "this agent has no user" in await agent.ask("ask")

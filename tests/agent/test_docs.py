@@ -20,7 +20,9 @@ def test_the_variables():
     for provider in settings.PROVIDERS:
         own = {"AGENT_PROVIDER": provider, f"{provider.upper()}_API_KEY": "x"}
         settings.for_worker(Recording(given | own))
-    assert set(re.findall(r"`([A-Z]+_[A-Z_]+)`", PAGE)) == read - {"KUBERNETES_SERVICE_HOST"}
+    named = set(re.findall(r"`([A-Z]+_[A-Z_]+)`", PAGE))
+    # The TLS library reads SSL_CERT_FILE.
+    assert named - {"SSL_CERT_FILE"} == read - {"KUBERNETES_SERVICE_HOST"}
 
 
 def test_the_metrics():

@@ -3,11 +3,11 @@
 import contextlib
 import json
 
-import mcp_types as types
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pillion_core.mcp import wire
 from pillion_runtime.agent import results, settings, task
 from pillion_runtime.agent.errors import PermanentError
 
@@ -47,6 +47,7 @@ def test_stray_spaces_and_letter_case_do_not_matter():
     [
         ("AGENT_PROVIDER", "gemini"),
         ("AGENT_MAX_TURNS", "0"),
+        ("AGENT_REPEAT_WRITES", "sometimes"),
         ("AGENT_MAX_TOKENS", "8k"),
         ("AGENT_TIMEOUT_SECONDS", "nan"),
         ("AGENT_HEALTH_PORT", "70000"),
@@ -130,7 +131,7 @@ def test_any_header_is_refused_or_safe_to_send(name, value):
 def test_any_text_result_is_bounded_and_never_holds_part_of_a_credential(pieces, limit):
     own = task.Task("x", {"s": {"Authorization": "Bearer ZQZQZQZQZQ"}})
     text = "ZQZQZQZQZQ".join(piece.replace("Z", "") for piece in pieces)
-    result = types.CallToolResult(content=[types.TextContent(text=text)])
+    result = results.read({"content": wire.raw([{"type": "text", "text": text}])})
     converted = results.convert(result, limit, own.redact).text
     assert converted.strip() and len(converted) <= limit + 60
     assert "Z" not in converted

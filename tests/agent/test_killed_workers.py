@@ -16,7 +16,9 @@ TASKS, KILLS = 1000, 20
 
 @pytest.fixture
 def proxy(tool_server):
-    with Proxy([{"name": "docs", "url": tool_server().url}]) as started:
+    server = tool_server()
+    server.hints["search"] = {"readOnlyHint": True}
+    with Proxy([{"name": "docs", "url": server.url}]) as started:
         wait_until(lambda: httpx2.post(f"{started.url}/mcp/tools/list").json()["tools"])
         yield started
 

@@ -9,7 +9,7 @@ import mcp_types as types
 import pytest
 
 from pillion_runtime.agent.errors import PermanentError, TaskError
-from tests.agent.model import Raw, Say, as_openai, call, fail, steps
+from tests.agent.model import OUTPUT_TOKENS, Raw, Say, as_openai, call, fail, steps
 from tests.support.processes import free_port
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
@@ -187,3 +187,34 @@ async def test_a_server_that_wants_the_newer_token_limit_gets_it(model, new_agen
     agent = new_agent()
     assert [await agent.ask(), await agent.ask()] == ["ok", "ok"]
     assert [r.body.get("max_completion_tokens") for r in model.requests] == [None, 8000, 8000]
+
+
+@both
+async def test_a_reply_that_is_empty_or_cut_short_is_no_result(provider, model, new_agent):
+    agent = new_agent(provider=provider)
+    for reply, reason, permanent in [
+        (Say(""), "reply is empty", False),
+        (Say(" \n"), "reply is empty", False),
+        (Say("half", stop="model_length"), "context window", True),
+        (Say("half", stop="MAX_TOKENS"), "AGENT_MAX_TOKENS", True),
+        (Say("half", stop="SAFETY"), "refused", True),
+        (Say("half", stop="abort"), 'cut short, with the reason "abort"', False),
+        (Say("half", stop="pause_turn"), "cut short", False),
+        (Say(calls=[("s__search", {})], stop="a_new_word"), "cut short", False),
+        (Say("I will look", stop="tool_calls"), "holds no call", False),
+    ]:
+        model.script = lambda _, reply=reply: reply
+        with pytest.raises(TaskError, match=reason) as caught:
+            await agent.ask()
+        assert isinstance(caught.value, PermanentError) == permanent
+    model.script = lambda _: Say("whole", stop="eos_token")
+    assert await agent.ask() == "whole"
+
+
+async def test_with_no_stop_reason_the_token_count_tells_a_cut_reply(model, new_agent):
+    silent = as_openai(Say("text"), 0)
+    silent["choices"][0]["finish_reason"] = None
+    model.script = lambda _: Raw(200, silent)
+    assert await new_agent().ask() == "text"
+    with pytest.raises(PermanentError, match="AGENT_MAX_TOKENS"):
+        await new_agent(AGENT_MAX_TOKENS=str(OUTPUT_TOKENS)).ask()

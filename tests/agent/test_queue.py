@@ -1,18 +1,21 @@
 """Workers in this process, on a real Redis, with a stand-in for the model's part."""
 
 import asyncio
+import contextlib
 import json
 
 import pytest
 
 from pillion_core.errors import PillionError
 from pillion_runtime.agent import queue, settings, submission
-from pillion_runtime.agent.errors import NotStartedError, PermanentError, TaskError
+from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
+from pillion_runtime.agent.queue import Outcome
 from pillion_runtime.agent.task import Answer
 from pillion_runtime.agent.worker import Worker
 from tests.support.waiting import eventually
 
 ANSWER = Answer("done", 2, 1)
+COMPLETED = Outcome("completed", 1, ANSWER)
 OVERRIDES = json.dumps([{"server": "s", "headers": [{"name": "X-Key", "value": "task-secret"}]}])
 
 
@@ -20,6 +23,7 @@ class Solver:
     """Answers a task once `gate` is open, after raising each of `errors` in turn."""
 
     connected = True
+    has_progress = False
 
     def __init__(self, *errors, held=False):
         self.errors, self.started, self.running = list(errors), [], 0
@@ -27,8 +31,12 @@ class Solver:
         if not held:
             self.gate.set()
 
-    async def solve(self, task, report):
+    @contextlib.asynccontextmanager
+    async def start(self, task, report, announce):
         self.started.append(task)
+        yield self
+
+    async def attempt(self):
         self.running += 1
         try:
             await self.gate.wait()
@@ -127,11 +135,12 @@ async def test_a_dead_workers_task_is_reclaimed_and_its_late_word_is_ignored(sto
     await eventually(lambda: solver.running)
 
     assert await zombie.renew([delivery]) == [delivery]
-    assert not await zombie.retry(delivery, 0)
-    assert not await zombie.bury(delivery, "late", 1)
+    assert not await zombie.record(delivery, ["s__drop {}"])
+    assert not await zombie.settle(delivery, Outcome("retried", 1))
+    assert not await zombie.settle(delivery, Outcome("dead", 1, error="late"))
     solver.gate.set()
     await eventually(store.results)
-    assert not await zombie.complete(delivery, ANSWER)
+    assert not await zombie.settle(delivery, COMPLETED)
     assert [result["task_id"] for result in store.results()] == [id]
 
 
@@ -241,12 +250,12 @@ async def test_a_deleted_task_gets_no_outcome_even_if_it_has_just_ended(store, c
     id = store.add("x")
     worker, delivery = await take_and_die(store, client)
     store.client.xdel("agent-tasks", id)
-    assert not await worker.complete(delivery, ANSWER)
+    assert not await worker.settle(delivery, COMPLETED)
     assert store.results() == store.pending() == []
 
 
 async def test_a_task_that_could_not_start_keeps_its_attempts(store, start):
-    id, solver = store.add("x"), Solver(NotStartedError("no sidecar"))
+    id, solver = store.add("x"), Solver(ToolsUnavailableError("no sidecar"))
     start(solver, AGENT_MAX_RETRIES="0")
     await eventually(lambda: store.results() or store.dead())
     assert [result["task_id"] for result in store.results()] == [id]
@@ -267,3 +276,42 @@ async def test_options_in_the_url_cannot_change_how_replies_are_read(store):
 def test_an_address_that_would_be_misread_is_refused(url):
     with pytest.raises(PillionError, match="TASK_QUEUE_URL must be"):
         queue.connect(url)
+
+
+async def test_entries_that_were_left_with_no_record_of_calls_are_run(store, start):
+    """The states in which the first release's workers leave a task: held, waiting, handed back."""
+    store.client.xgroup_create("agent-tasks", "agent-workers", id="0", mkstream=True)
+    ids = []
+    for consumer, attempts in [("gone", 1), ("(waiting)", 2), ("(waiting)", 0)]:
+        ids.append(store.add("x", overrides=OVERRIDES))
+        store.client.xreadgroup("agent-workers", "gone", {"agent-tasks": ">"})
+        store.client.xclaim(
+            *("agent-tasks", "agent-workers", consumer, 0, ids[-1:]),
+            idle=10**6,
+            retrycount=attempts,
+            justid=True,
+        )
+    solver = Solver()
+    start(solver)
+    await eventually(lambda: sorted(result["task_id"] for result in store.results()) == sorted(ids))
+    assert [task.overrides["s"] for task in solver.started] == [{"X-Key": "task-secret"}] * 3
+
+
+async def test_a_new_consumer_group_does_not_start_a_task_over_after_a_write(store, client, start):
+    store.add("x")
+    gone, delivery = await take_and_die(store, client)
+    await gone.record(delivery, ["s__drop {}"])
+    store.client.xgroup_destroy("agent-tasks", queue.GROUP)
+    solver = Solver()
+    start(solver)
+    (dead,) = await eventually(store.dead)
+    assert (dead["calls"], solver.started) == ("s__drop {}", [])
+
+
+async def test_a_deleted_task_leaves_no_record_of_its_calls(store, client, start):
+    id = store.add("x")
+    gone, delivery = await take_and_die(store, client)
+    await gone.record(delivery, ["s__drop {}"])
+    store.client.xdel("agent-tasks", id)
+    start(Solver())
+    await eventually(lambda: not store.client.exists("agent-tasks-writes"))

@@ -4,8 +4,7 @@ import asyncio
 
 import pytest
 
-from pillion_runtime.agent import sidecar
-from pillion_runtime.agent.errors import NotStartedError, PermanentError
+from pillion_runtime.agent.errors import PermanentError, ToolsUnavailableError
 from tests.agent.model import call, steps
 from tests.agent.tool_server import ToolServer
 from tests.agent.workers import start_worker
@@ -43,7 +42,7 @@ def proxy(docs):
 
 
 @pytest.fixture
-def agent(new_agent, proxy):
+async def agent(new_agent, proxy):
     injected = f'[{{"name": "mcp", "url": "{proxy.url}/sse"}}]'
     return new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp", AGENT_MCP_SERVERS=injected)
 
@@ -123,16 +122,13 @@ async def test_a_task_outlasts_a_restart_of_the_sidecar(spawn, new_agent, model,
             if request.turn == 0:
                 proxy.stop()
                 spawn(*proxy.popen.args)
-            return steps(*[call(("docs__search", {}))] * 2)(request)
+            return steps(call(("docs__search", {})))(request)
 
         model.script = script
         assert await new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp").ask() == "team"
 
 
-async def test_a_fault_that_any_task_would_meet_is_not_held_against_one(
-    new_agent, model, monkeypatch
-):
-    monkeypatch.setattr(sidecar, "_RESTART_PAUSES", ())
+async def test_a_fault_that_any_task_would_meet_is_not_held_against_one(new_agent, model):
     with Proxy([], "--agent=a") as proxy:
         await proxy.reconfigure([], [{"name": "a", "prompt": "First."}])
         bound = new_agent(AGENT_MCP_URL=f"{proxy.url}/mcp", AGENT_SYSTEM_PROMPT="")
@@ -140,8 +136,8 @@ async def test_a_fault_that_any_task_would_meet_is_not_held_against_one(
         await asyncio.gather(bound.solver.connect(), plain.solver.connect())
 
         await proxy.reconfigure([], [{"name": "a", "prompt": ""}])
-        with pytest.raises(NotStartedError, match="Agent has no prompt"):
+        with pytest.raises(ToolsUnavailableError, match="Agent has no prompt"):
             await bound.ask()
-    with pytest.raises(NotStartedError, match="no tool list"):
+    with pytest.raises(ToolsUnavailableError, match="no tool list"):
         await plain.ask()
     assert not (bound.solver.connected or plain.solver.connected or model.requests)

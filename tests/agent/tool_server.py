@@ -16,7 +16,7 @@ from tests.support.waiting import wait_until
 class ToolServer:
     """A tool is a function of its arguments and the request's headers.
 
-    `era` is "modern", "legacy" (Streamable HTTP with sessions) or "sse".
+    `era` is "modern", "legacy" (Streamable HTTP with sessions), "both" or "sse".
     """
 
     def __init__(self, era="modern", path=None, **tools):
@@ -25,10 +25,16 @@ class ToolServer:
         self.url = f"http://127.0.0.1:{self.port}{self.path}"
         self.tools = tools or {"search": lambda arguments, _: f"found {arguments['query']}"}
         self.schemas = {}
+        # A tool's name to its annotations.
+        self.hints = {}
+        # The ids of the sessions that clients ended.
+        self.ended = []
         self.visible = lambda name, headers: True
         self.page_size = 100
         # While set, every request gets this status.
         self.refuse = None
+        # While set, a request without this Authorization header gets 401.
+        self.key = None
         self.calls = []
 
     async def _list(self, context, params):
@@ -36,7 +42,11 @@ class ToolServer:
         start = int(params.cursor or 0) if params else 0
         end = start + self.page_size
         tools = [
-            types.Tool(name=name, input_schema=self.schemas.get(name, {"type": "object"}))
+            types.Tool(
+                name=name,
+                input_schema=self.schemas.get(name, {"type": "object"}),
+                annotations=self.hints.get(name),
+            )
             for name in names[start:end]
         ]
         return types.ListToolsResult(tools=tools, next_cursor=str(end) if names[end:] else None)
@@ -55,10 +65,15 @@ class ToolServer:
         sse = SseServerTransport("/messages")
 
         async def app(scope, receive, send):
-            version = dict(scope.get("headers", [])).get(b"mcp-protocol-version", b"")
+            headers = dict(scope.get("headers", []))
+            is_modern = headers.get(b"mcp-protocol-version", b"") >= b"2026"
+            if scope.get("method") == "DELETE":
+                self.ended.append(headers[b"mcp-session-id"].decode())
             if scope["type"] == "lifespan":
                 await streamable(scope, receive, send)
-            elif self.refuse or (self.era == "legacy" and version >= b"2026"):
+            elif self.key and headers.get(b"authorization") != self.key.encode():
+                await Response("who are you?", 401)(scope, receive, send)
+            elif self.refuse or self.era == ("legacy" if is_modern else "modern"):
                 await Response("refused", self.refuse or 400)(scope, receive, send)
             elif self.era != "sse":
                 await streamable(scope, receive, send)

@@ -2,75 +2,98 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from pillion_core.client.http.network import Network
 from pillion_core.config import InlineServer
 from pillion_core.mcp import names
+from pillion_core.mcp.wire import RpcError
+from pillion_core.server_errors import HttpStatus, ServerError
 from pillion_core.text import visible
-from pillion_runtime.agent.connection import Connection, ServerError
-from pillion_runtime.agent.errors import PermanentError
+from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
+from pillion_runtime.agent.session import Session
 from pillion_runtime.agent.task import Overrides, redact
-from pillion_runtime.agent.toolbox import BoundTool, Listing, Warn
+from pillion_runtime.agent.toolbox import BoundTool, Listing, Warn, no_tools
 
-_LONGEST_PAUSE = 30
+_LONGEST_PAUSE = 5
 
 
 class _Server:
+    """Whether a server answers under one set of headers. While it is down, it is probed."""
+
     def __init__(
-        self, entry: InlineServer, warn: Warn, headers: Mapping[str, str] | None = None
+        self,
+        network: Network,
+        entry: InlineServer,
+        warn: Warn,
+        headers: dict[str, str] | None = None,
     ) -> None:
         self.entry = entry
+        self.new_session = partial(Session, network, entry.name, entry.url, headers)
+        # Why it gives no tools, and whether that is for want of the right credential.
+        self.problem: str | None = None
+        self.wants_credential = False
         self._warn = warn
-        self._connection = Connection(entry.url, headers)
         self._recovery: asyncio.Task[None] | None = None
 
-    async def tools(self) -> dict[str, BoundTool]:
+    async def tools(self, session: Session) -> dict[str, BoundTool]:
         """Empty at once while the server is down, so that it holds up no turn."""
+        listed = [] if self.problem else await self._list(session)
+        return {names.prefixed(self.entry.name, tool.definition.name): tool for tool in listed}
+
+    async def probe(self) -> None:
+        with contextlib.closing(self.new_session()) as session:
+            await self._list(session)
+
+    def close(self) -> None:
         if self._recovery:
-            return {}
+            self._recovery.cancel()
+
+    async def _list(self, session: Session) -> list[BoundTool]:
         try:
-            listed = await self._connection.list_tools()
-        except ServerError as error:
-            if not self._recovery:
+            listed = await session.tools()
+        except (ServerError, RpcError) as error:
+            if not self.problem:
                 self._warn(f"going on without the tools of {self.entry.name}: {error}")
+                self.close()
                 self._recovery = asyncio.create_task(self._recover())
-            return {}
-        return {
-            names.prefixed(self.entry.name, tool.name): BoundTool(
-                tool, partial(self._connection.call_tool, tool.name)
-            )
-            for tool in listed
-        }
+            self.problem = f"{self.entry.name}: {error}"
+            self.wants_credential = isinstance(error, HttpStatus) and error.status in (401, 403)
+            return []
+        if self.problem:
+            self._warn(f"the tools of {self.entry.name} are back")
+        self.problem, self.wants_credential = None, False
+        return listed
 
     async def _recover(self) -> None:
         pause = 0.5
-        while self._recovery:
+        while self.problem:
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
-            with contextlib.suppress(ServerError):
-                await self._connection.list_tools()
-                self._recovery = None
-        self._warn(f"the tools of {self.entry.name} are back")
-
-    async def close(self) -> None:
-        if self._recovery:
-            self._recovery.cancel()
-        await self._connection.close()
+            await self.probe()
 
 
 class DirectToolbox:
-    def __init__(self, entries: Sequence[InlineServer], warn: Warn) -> None:
+    """The servers of `AGENT_MCP_SERVERS`. Tasks share only the knowledge of which are down."""
+
+    def __init__(self, network: Network, entries: Sequence[InlineServer], warn: Warn) -> None:
+        self._network = network
         self._warn = warn
-        self._servers = {entry.name: _Server(entry, warn) for entry in entries}
+        self._servers = {entry.name: _Server(network, entry, warn) for entry in entries}
 
-    async def connect(self) -> None:
-        if not self._servers:
+    async def check(self) -> None:
+        servers = self._servers.values()
+        if not servers:
             self._warn("there are no tools: neither AGENT_MCP_URL nor AGENT_MCP_SERVERS names any")
-        await _list(self._servers.values())
+            return
+        await asyncio.gather(*(server.probe() for server in servers if not server.problem))
+        # A server that wants a credential is up, and a task may bring one.
+        if all(server.problem and not server.wants_credential for server in servers):
+            raise ToolsUnavailableError(no_tools([server.problem for server in servers]))
 
-    @contextlib.asynccontextmanager
-    async def for_task(self, overrides: Overrides) -> AsyncIterator[Listing]:
+    @contextlib.contextmanager
+    def for_task(self, overrides: Overrides) -> Iterator[Listing]:
         if unknown := sorted(overrides.keys() - self._servers.keys()):
             raise PermanentError(
                 f'overrides: AGENT_MCP_SERVERS has no server "{visible(unknown[0], limit=100)}"'
@@ -79,20 +102,30 @@ class DirectToolbox:
         def warn(text: str) -> None:
             self._warn(redact(overrides, text))
 
-        # A session may remember who opened it, so a task with its own headers gets its own.
         own = {
-            name: _Server(self._servers[name].entry, warn, headers)
+            name: _Server(self._network, self._servers[name].entry, warn, headers)
             for name, headers in overrides.items()
         }
+        sessions = {server: server.new_session() for server in (self._servers | own).values()}
         try:
-            yield partial(_list, (self._servers | own).values())
+            yield partial(_list, sessions)
         finally:
-            await asyncio.gather(*(server.close() for server in own.values()))
+            for server in own.values():
+                server.close()
+            for session in sessions.values():
+                session.close()
 
     async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers.values()))
+        for server in self._servers.values():
+            server.close()
 
 
-async def _list(servers: Iterable[_Server]) -> dict[str, BoundTool]:
-    lists = await asyncio.gather(*(server.tools() for server in servers))
-    return {name: tool for tools in lists for name, tool in tools.items()}
+async def _list(sessions: Mapping[_Server, Session]) -> dict[str, BoundTool]:
+    lists = await asyncio.gather(*(server.tools(session) for server, session in sessions.items()))
+    tools = {name: tool for listed in lists for name, tool in listed.items()}
+    failed = [server for server in sessions if server.problem]
+    if failed and not tools:
+        # Waiting does not bring a credential, so that failure counts against the task.
+        kind = TaskError if all(s.wants_credential for s in failed) else ToolsUnavailableError
+        raise kind(no_tools([server.problem for server in failed]))
+    return tools

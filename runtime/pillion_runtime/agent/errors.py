@@ -8,16 +8,12 @@ class TaskError(PillionError):
 
 
 class PermanentError(TaskError):
-    """Another attempt would repeat the tool calls and end the same way."""
+    """Another attempt would end the same way."""
 
 
 class RequestRefusedError(PermanentError):
     """The model's API objects to something in the request."""
 
 
-class NotStartedError(TaskError):
-    """The worker could have run no task at all, so this was no attempt."""
-
-
 class ToolsUnavailableError(TaskError):
-    """The sidecar is down or has no config, which would fail any other task too."""
+    """The sidecar or the servers are not ready. The task waits, and uses up no attempt."""

@@ -6,11 +6,10 @@ import signal
 
 from pillion_core import log
 from pillion_runtime.agent import health, queue
-from pillion_runtime.agent.errors import TaskError
-from pillion_runtime.agent.loop import Report
+from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
 from pillion_runtime.agent.settings import AgentSettings, WorkerSettings
 from pillion_runtime.agent.solver import Solver
-from pillion_runtime.agent.task import Answer, Task
+from pillion_runtime.agent.task import Answer, Report, Task
 from pillion_runtime.agent.worker import Worker
 
 
@@ -29,8 +28,18 @@ async def work(agent: AgentSettings, settings: WorkerSettings) -> None:
 
 async def answer_once(agent: AgentSettings, task: Task, report: Report) -> Answer:
     async with contextlib.aclosing(Solver(agent, report)) as solver:
-        try:
-            await asyncio.wait_for(solver.connect(), agent.timeout)
-        except TimeoutError:
-            raise TaskError(f"no tools after {agent.timeout:g} s (AGENT_TIMEOUT_SECONDS)") from None
-        return await solver.solve(task, report)
+        await _wait_for_tools(solver, agent.timeout)
+        async with solver.start(task, report) as run:
+            try:
+                return await run.attempt()
+            except ToolsUnavailableError:
+                await _wait_for_tools(solver, agent.timeout)
+            return await run.attempt()
+
+
+async def _wait_for_tools(solver: Solver, seconds: float) -> None:
+    try:
+        await asyncio.wait_for(solver.connect(), seconds)
+    except TimeoutError:
+        cause = f": {solver.obstacle}" if solver.obstacle else ""
+        raise TaskError(f"no tools after {seconds:g} s (AGENT_TIMEOUT_SECONDS){cause}") from None

@@ -1,6 +1,6 @@
 """The task queue on Redis Streams.
 
-The consumer group's pending list is the only state:
+The consumer group's pending list says who has which task:
 
 - A task's entry stays in its stream until the task ends, so a retry keeps its id and its overrides
   are never copied.
@@ -8,13 +8,16 @@ The consumer group's pending list is the only state:
   entry that has been idle for a whole lease.
 - An entry's delivery count is its attempt. With the consumer's name it proves who holds the task.
 - A task that waits for a retry is held by nobody, with an idle time that runs out when it is due.
+
+A hash beside the stream holds, for each unfinished task, its calls that are unsafe to repeat.
 """
 
 import contextlib
 import re
+import ssl
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import redis.asyncio
@@ -32,8 +35,16 @@ WAITING = "(waiting)"
 LONGEST_BLOCK = 1.0
 _FORGET_CONSUMER_AFTER_MS = 60 * 60 * 1000
 
+# The two checks whose defaults changed in Python 3.13, set as `tls.align` sets them. The library
+# takes no ready-made context.
+_TLS_OPTIONS = {
+    "ssl_include_verify_flags": [ssl.VERIFY_X509_PARTIAL_CHAIN],
+    "ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT],
+}
+
 _PRELUDE = f"""
-local stream, group = KEYS[1], '{GROUP}'
+local stream, writes, group = KEYS[1], KEYS[2], '{GROUP}'
+local function exists(id) return #redis.call('XRANGE', stream, id, id) > 0 end
 local function pending(id) return redis.call('XPENDING', stream, group, id, id, 1)[1] end
 local function holds(consumer, id, attempt)
   local entry = pending(id)
@@ -41,12 +52,16 @@ local function holds(consumer, id, attempt)
 end
 """
 
-# Each rollout brings new pod names, and Redis never forgets a consumer by itself.
+# Each rollout brings new pod names, and Redis never forgets a consumer by itself. A task that was
+# deleted while nobody held it leaves its record of calls behind.
 _FORGET = f"""
 for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
   if consumer[4] == 0 and consumer[6] > {_FORGET_CONSUMER_AFTER_MS} then
     redis.call('XGROUP', 'DELCONSUMER', stream, group, consumer[2])
   end
+end
+for _, id in ipairs(redis.call('HKEYS', writes)) do
+  if not exists(id) then redis.call('HDEL', writes, id) end
 end
 """
 
@@ -59,6 +74,7 @@ for _, idle in ipairs(redis.call('XPENDING', stream, group, 'IDLE', lease, '-', 
     table.insert(claimed, {idle[1], entry[2], idle[4] + 1})
   else
     redis.call('XACK', stream, group, idle[1])
+    redis.call('HDEL', writes, idle[1])
   end
 end
 return claimed
@@ -75,8 +91,16 @@ end
 return lost
 """
 
+_RECORD = """
+local consumer, id, attempt, calls = unpack(ARGV)
+if not (holds(consumer, id, attempt) and exists(id)) then return 0 end
+redis.call('HSET', writes, id, calls)
+return 1
+"""
+
 _RELEASE = f"""
 local consumer, id, attempt, idle, spent = unpack(ARGV)
+if not exists(id) then redis.call('HDEL', writes, id) end
 if not holds(consumer, id, attempt) then return 0 end
 redis.call('XCLAIM', stream, group, '{WAITING}', 0, id, 'IDLE', idle, 'RETRYCOUNT', spent, 'JUSTID')
 return 1
@@ -85,14 +109,16 @@ return 1
 # A script is not rolled back, so the one step that Redis may refuse, XADD, comes first.
 _END = """
 local consumer, id, attempt, fenced = unpack(ARGV, 1, 4)
-if not pending(id) or (fenced == '1' and not holds(consumer, id, attempt)) then return 0 end
-if #redis.call('XRANGE', stream, id, id) == 0 then
+if not exists(id) then
   redis.call('XACK', stream, group, id)
+  redis.call('HDEL', writes, id)
   return 0
 end
-redis.call('XADD', KEYS[2], '*', 'task_id', id, unpack(ARGV, 5))
+if not pending(id) or (fenced == '1' and not holds(consumer, id, attempt)) then return 0 end
+redis.call('XADD', KEYS[3], '*', 'task_id', id, unpack(ARGV, 5))
 redis.call('XACK', stream, group, id)
 redis.call('XDEL', stream, id)
+redis.call('HDEL', writes, id)
 return 1
 """
 
@@ -106,10 +132,27 @@ class Delivery:
     id: str
     fields: Mapping[bytes, bytes] = field(repr=False)
     attempt: int
+    # The calls that earlier deliveries recorded as unsafe to repeat.
+    writes: Sequence[str] = ()
 
     @classmethod
     def read(cls, id: bytes, pairs: Iterable[tuple[bytes, bytes]], attempt: int) -> "Delivery":
         return cls(id.decode(), {name.strip().lower(): value for name, value in pairs}, attempt)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What becomes of a task when a worker lets go of it."""
+
+    kind: Literal["completed", "dead", "retried", "handed_back", "superseded"]
+    # How many attempts the task has used up.
+    attempts: int
+    answer: Answer | None = None
+    error: str | None = None
+    # Seconds until the task is offered again.
+    delay: float = 0
+    # For a dead task, its calls that are unsafe to repeat.
+    writes: Sequence[str] = ()
 
 
 def results_stream(stream: str) -> str:
@@ -144,6 +187,7 @@ def _options(url: str) -> dict[str, Any]:
         "socket_timeout": LONGEST_BLOCK + 9,
         "socket_connect_timeout": 5,
         "max_connections": 2000,
+        **(_TLS_OPTIONS if parts.scheme == "rediss" else {}),
         **parse_url(url),
         # A silent resend could queue a task twice.
         "retry": Retry(NoBackoff(), 0),
@@ -169,6 +213,7 @@ class Queue:
     ) -> None:
         self._redis = client
         self._stream = stream
+        self._writes = f"{stream}-writes"
         self._consumer = consumer
         self._lease_ms = int(lease * 1000)
 
@@ -188,49 +233,60 @@ class Queue:
             reply: Any = await self._redis.xreadgroup(
                 GROUP, self._consumer, {self._stream: ">"}, count, block=int(wait * 1000) or None
             )
-        return [
-            Delivery.read(id, fields.items(), 1) for _, entries in reply for id, fields in entries
-        ]
+        return await self._with_writes(
+            [Delivery.read(id, fields.items(), 1) for _, entries in reply for id, fields in entries]
+        )
 
     async def reclaim(self, count: int) -> list[Delivery]:
         """Tasks whose worker has gone silent, or whose retry is due."""
         claimed = await self._script(_RECLAIM, self._consumer, self._lease_ms, count)
-        return [
-            Delivery.read(id, zip(flat[::2], flat[1::2], strict=True), attempt)
-            for id, flat, attempt in claimed
-        ]
+        return await self._with_writes(
+            [
+                Delivery.read(id, zip(flat[::2], flat[1::2], strict=True), attempt)
+                for id, flat, attempt in claimed
+            ]
+        )
 
     async def renew(self, held: Sequence[Delivery]) -> list[Delivery]:
         """Extends the leases, and returns the tasks that are no longer this worker's."""
         pairs = [part for delivery in held for part in (delivery.id, str(delivery.attempt))]
         return [held[index] for index in await self._script(_RENEW, self._consumer, *pairs)]
 
-    async def retry(self, delivery: Delivery, delay: float) -> bool:
-        idle = max(0, self._lease_ms - int(delay * 1000))
-        return bool(await self._script(_RELEASE, *self._proof(delivery), idle, delivery.attempt))
+    async def record(self, delivery: Delivery, writes: Sequence[str]) -> bool:
+        """Keeps `writes` with the task. False if the task is no longer this worker's."""
+        return bool(await self._script(_RECORD, *self._proof(delivery), "\n".join(writes)))
 
-    async def hand_back(self, delivery: Delivery) -> bool:
-        """Offers the task to other workers at once. The attempt does not count."""
-        arguments = (*self._proof(delivery), self._lease_ms, delivery.attempt - 1)
-        return bool(await self._script(_RELEASE, *arguments))
+    async def settle(self, delivery: Delivery, outcome: Outcome) -> bool:
+        """Ends the task or offers it again. False if it has ended or is another worker's."""
+        fields: dict[str, object]
+        if answer := outcome.answer:
+            fields = {
+                "result": answer.text.encode(errors="replace"),
+                "input_tokens": answer.input_tokens,
+                "output_tokens": answer.output_tokens,
+            }
+            # The first answer wins, even from a worker whose lease has lapsed.
+            return await self._end(delivery, results_stream(self._stream), fields, fenced=False)
+        if outcome.kind == "dead":
+            fields = {
+                "prompt": delivery.fields.get(b"prompt", b"")[:MAX_PROMPT_BYTES],
+                "error": (outcome.error or "").encode(errors="replace"),
+                "attempt": outcome.attempts,
+                **({"calls": "\n".join(outcome.writes)} if outcome.writes else {}),
+            }
+            return await self._end(delivery, dead_stream(self._stream), fields, fenced=True)
+        idle = max(0, self._lease_ms - int(outcome.delay * 1000))
+        return bool(await self._script(_RELEASE, *self._proof(delivery), idle, outcome.attempts))
 
-    async def complete(self, delivery: Delivery, answer: Answer) -> bool:
-        """Ends the task unless it has ended. The first answer wins, even from a lapsed lease."""
-        fields = {
-            "result": answer.text.encode(errors="replace"),
-            "input_tokens": answer.input_tokens,
-            "output_tokens": answer.output_tokens,
-        }
-        return await self._end(delivery, results_stream(self._stream), fields, fenced=False)
-
-    async def bury(self, delivery: Delivery, error: str, attempt: int) -> bool:
-        """Moves the task to the dead stream, unless another worker is now trying it."""
-        fields = {
-            "prompt": delivery.fields.get(b"prompt", b"")[:MAX_PROMPT_BYTES],
-            "error": error.encode(errors="replace"),
-            "attempt": attempt,
-        }
-        return await self._end(delivery, dead_stream(self._stream), fields, fenced=True)
+    async def _with_writes(self, taken: list[Delivery]) -> list[Delivery]:
+        """Even a task that looks new may have run, if the consumer group was created anew."""
+        with redis_errors():
+            ids = [delivery.id for delivery in taken]
+            records: Any = await self._redis.hmget(self._writes, ids) if ids else []
+        return [
+            replace(delivery, writes=(record or b"").decode(errors="replace").splitlines())
+            for delivery, record in zip(taken, records, strict=True)
+        ]
 
     async def _end(
         self, delivery: Delivery, target: str, fields: Mapping[str, object], *, fenced: bool
@@ -245,4 +301,4 @@ class Queue:
     async def _script(self, body: str, *arguments: Any, keys: Sequence[str] = ()) -> Any:
         with redis_errors():
             script = self._redis.register_script(_PRELUDE + body)
-            return await script([self._stream, *keys], arguments)
+            return await script([self._stream, self._writes, *keys], arguments)

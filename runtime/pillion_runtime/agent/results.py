@@ -3,13 +3,21 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-import mcp_types as types
+import msgspec
+
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import Fields
+from pillion_core.server_errors import ServerError
 
 IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 # As base64. It is the lower of the two providers' limits.
 MAX_IMAGE_LENGTH = 5 << 20
 MAX_IMAGES = 4
+NOTE_PREFIX = "[Pillion] "
+MAX_NOTES = 4
+MAX_NOTE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -32,34 +40,75 @@ class ToolResult:
         return ToolResult(self.text + note, (), self.is_error)
 
 
-def failure(message: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
+class _Content(msgspec.Struct, rename="camel"):
+    """An item of a result's content, of any type, or the resource that one embeds."""
+
+    type: str = ""
+    text: str | None = None
+    data: str | None = None
+    blob: str | None = None
+    mime_type: str | None = None
+    uri: str | None = None
+    name: str | None = None
+    description: str | None = None
+    resource: "_Content | None" = None
 
 
-def convert(result: types.CallToolResult, limit: int, redact: Callable[[str], str]) -> ToolResult:
-    lines: list[str] = []
-    images: list[Image] = []
-    for block in result.content:
-        if isinstance(block, types.TextContent):
-            lines.append(block.text)
-        elif isinstance(block, types.ResourceLink):
-            lines.append(f"[Link to {block.name}: {block.uri}] {block.description or ''}".rstrip())
-        elif not isinstance(block, types.EmbeddedResource):
-            lines.append(_binary(block.mime_type, block.data, images))
-        elif isinstance(block.resource, types.TextResourceContents):
-            lines.append(f"[Resource {block.resource.uri}]\n{block.resource.text}")
-        else:
-            note = _binary(block.resource.mime_type, block.resource.blob, images)
-            lines.append(f"[Resource {block.resource.uri}] {note}")
+class CallResult(msgspec.Struct, rename="camel"):
+    """A tool's result as its server sent it."""
+
+    content: list[_Content] | None = None
+    structured_content: Any = None
+    is_error: bool | None = None
+
+    def with_note(self, note: str) -> "CallResult":
+        content = [*(self.content or ()), _Content("text", f"{NOTE_PREFIX}{note}")]
+        return msgspec.structs.replace(self, content=content)
+
+
+def read(fields: Fields) -> CallResult:
+    try:
+        return msgspec.convert(wire.plain(fields), CallResult)
+    except (ValueError, RecursionError):
+        raise ServerError("the tool ran, but its result is not valid MCP") from None
+
+
+def failure(message: str) -> CallResult:
+    return CallResult([_Content("text", message)], is_error=True)
+
+
+def convert(result: CallResult, limit: int, redact: Callable[[str], str]) -> ToolResult:
+    content, images = list(result.content or ()), list[Image]()
+    # Notes come last. They are not the tool's output, so the cut must spare them.
+    notes: list[str] = []
+    while content and len(notes) < MAX_NOTES and _is_note(content[-1]):
+        notes.insert(0, content.pop().text or "")
+    lines = [_line(item, images) for item in content]
     # A server that sends both is asked to make the text a copy of the structure.
-    has_text = any(isinstance(b, types.TextContent) and b.text.strip() for b in result.content)
+    has_text = any(item.text and item.text.strip() for item in content)
     if result.structured_content is not None and not has_text:
         lines.append(json.dumps(result.structured_content, ensure_ascii=False))
     text = redact("\n".join(lines))
     if len(text) > limit:
         text = f"{text[:limit]}\n[Cut: these are the first {limit} of {len(text)} characters.]"
-    text = text.encode(errors="replace").decode() if text.strip() else "[No output.]"
-    return ToolResult(text, tuple(images), bool(result.is_error))
+    text = "\n".join([text if text.strip() else "[No output.]", *map(redact, notes)])
+    return ToolResult(text.encode(errors="replace").decode(), tuple(images), bool(result.is_error))
+
+
+def _is_note(item: _Content) -> bool:
+    text = item.text or ""
+    return text.startswith(NOTE_PREFIX) and len(text) <= MAX_NOTE_LENGTH
+
+
+def _line(item: _Content, images: list[Image]) -> str:
+    if item.type == "resource_link":
+        return f"[Link to {item.name}: {item.uri}] {item.description or ''}".rstrip()
+    if resource := item.resource:
+        separator = " " if resource.text is None else "\n"
+        return f"[Resource {resource.uri}]{separator}{_line(resource, images)}"
+    if item.text is not None:
+        return item.text
+    return _binary(item.mime_type, item.data or item.blob or "", images)
 
 
 def _binary(media_type: str | None, data: str, images: list[Image]) -> str:

@@ -53,6 +53,8 @@ class WorkerSettings:
     concurrency: int
     max_retries: int
     retry_delay: float
+    # Whether a task may start over after a call that is unsafe to repeat.
+    repeat_writes: bool
     lease: float
     drain: float
     # None is every address.
@@ -184,6 +186,7 @@ def _worker(variables: _Variables) -> WorkerSettings:
         concurrency=variables.count("AGENT_MAX_CONCURRENT_TASKS", 5, 1, 1000),
         max_retries=variables.count("AGENT_MAX_RETRIES", 3, 0, 1000),
         retry_delay=variables.seconds("AGENT_RETRY_DELAY_SECONDS", 5, least=0),
+        repeat_writes=variables.choice("AGENT_REPEAT_WRITES", ("true", "false"), "false") == "true",
         lease=variables.seconds("AGENT_LEASE_SECONDS", 30, least=1),
         drain=variables.seconds("AGENT_DRAIN_SECONDS", 25, least=0),
         health_host=variables.text("AGENT_HEALTH_HOST") or (None if in_pod else "127.0.0.1"),

@@ -1,104 +1,171 @@
 """Tools, and the bound Agent's prompt, from the pod's sidecar."""
 
-import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TypeVar
 from urllib.parse import urljoin
 
-import httpx2
-import mcp_types as types
+import aiohttp
+import msgspec
 
 from pillion_core import conventions
-from pillion_core.mcp import names, protocol
-from pillion_runtime.agent.connection import CONNECT_SECONDS, Connection, ServerError
-from pillion_runtime.agent.errors import PermanentError, ToolsUnavailableError
+from pillion_core.client.http import tls
+from pillion_core.client.http.network import Network
+from pillion_core.mcp import names, wire
+from pillion_core.mcp.wire import RpcError
+from pillion_core.server_errors import ServerError
+from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
+from pillion_runtime.agent.session import CONNECT_SECONDS, Session
 from pillion_runtime.agent.task import Overrides
-from pillion_runtime.agent.toolbox import MAX_NAME_LENGTH, BoundTool, Listing, Warn
+from pillion_runtime.agent.toolbox import BoundTool, Listing, Warn, no_tools
 
+# The lower of the two providers' limits.
+MAX_NAME_LENGTH = 64
 _PORTABLE = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}")
-# A restarted sidecar is back within this time, and a running task is worth the wait.
+# A restarted sidecar is back within this time, so a call that could not be sent waits for it.
 _RESTART_PAUSES = (0.5, 1, 2, 4, 8)
+
+_T = TypeVar("_T")
+
+
+class _ServerStatus(msgspec.Struct, rename="camel"):
+    """One server on the sidecar's `/status` page."""
+
+    name: str
+    state: str
+    reason: str | None = None
+    tools: list[msgspec.Raw] = []
+    withheld_tools: list[msgspec.Raw] = []
+    required_overrides: list[str] = []
+
+    @property
+    def problem(self) -> str | None:
+        if self.state != "ready":
+            return f"{self.name}: {self.reason or self.state}"
+        if self.withheld_tools and not self.tools:
+            return f"{self.name}: all of its tools are withheld"
+        return None
+
+
+class _Status(msgspec.Struct):
+    """The sidecar's `/status` page. Having these fields is what marks a Pillion sidecar."""
+
+    selection: msgspec.Raw
+    servers: list[_ServerStatus]
+    problems: list[str]
+
+    @property
+    def faults(self) -> list[str]:
+        return [*filter(None, (server.problem for server in self.servers)), *self.problems]
+
+    def check(self) -> None:
+        if self.faults and all(server.problem for server in self.servers):
+            raise ToolsUnavailableError(no_tools(self.faults))
+
+
+class _Agent(msgspec.Struct):
+    """The sidecar's `/agent` page."""
+
+    prompt: str
 
 
 class SidecarToolbox:
-    def __init__(self, url: str, warn: Warn) -> None:
+    """The endpoint at `AGENT_MCP_URL`: the sidecar, or any MCP server that stands in for it."""
+
+    def __init__(self, network: Network, url: str, warn: Warn) -> None:
         self._url = url
         self._warn = warn
-        self._connection = Connection(url, use_proxies=False)
-        self._http = httpx2.AsyncClient(trust_env=False, timeout=CONNECT_SECONDS)
+        self._new_session = partial(Session, network, "sidecar", url, pauses=_RESTART_PAUSES)
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=tls.context(None) if url.lower().startswith("https") else True
+            ),
+            timeout=aiohttp.ClientTimeout(total=3 * CONNECT_SECONDS),
+        )
 
-    async def connect(self) -> None:
-        await _list(self._connection, {})
-        # The status is for people and may change its shape, so nothing depends on it.
-        with contextlib.suppress(httpx2.HTTPError, ValueError, LookupError, TypeError):
-            status = (await self._http.get(urljoin(self._url, "/status"))).json()
-            for server in status["servers"]:
-                if server["state"] != "ready":
-                    reason = server.get("reason") or server["state"]
-                    self._warn(f"going on without the tools of {server['name']}: {reason}")
-            for problem in status["problems"]:
+    async def check(self) -> None:
+        # Listing makes the sidecar ask its servers, so the status after it is current.
+        with contextlib.closing(self._new_session()) as session:
+            await _tools_of(session)
+        if status := await self._get("/status", _Status):
+            status.check()
+            for server in status.servers:
+                if server.problem:
+                    self._warn(f"going on without the tools of {server.problem}")
+            for problem in status.problems:
                 self._warn(f"the sidecar reports: {problem}")
 
     async def system_prompt(self) -> str:
-        try:
-            response = await self._http.get(urljoin(self._url, "/agent"))
-            if response.status_code == 404:
-                raise PermanentError(
-                    "AGENT_SYSTEM_PROMPT is not set (the agent's instructions), and the pod has "
-                    f"no {conventions.AGENT_ANNOTATION} annotation to take them from"
-                )
-            prompt = str(response.raise_for_status().json()["prompt"]).strip()
-        except (httpx2.HTTPError, ValueError, LookupError, TypeError):
-            raise ToolsUnavailableError("the sidecar does not have the pod's Agent yet") from None
-        if not prompt:
+        agent = await self._get("/agent", _Agent, "the sidecar does not have the pod's Agent yet")
+        if agent is None:
+            raise PermanentError(
+                "AGENT_SYSTEM_PROMPT is not set (the agent's instructions), and the pod has "
+                f"no {conventions.AGENT_ANNOTATION} annotation to take them from"
+            )
+        if not agent.prompt.strip():
             raise PermanentError(
                 "AGENT_SYSTEM_PROMPT is not set, and the pod's Agent has no prompt"
             )
-        return prompt
+        return agent.prompt.strip()
 
-    @contextlib.asynccontextmanager
-    async def for_task(self, overrides: Overrides) -> AsyncIterator[Listing]:
-        if not overrides:
-            yield partial(_list_patiently, self._connection, overrides)
-            return
-        # The SDK's client remembers its latest list, and overrides can change what is listed.
-        own = Connection(self._url, use_proxies=False)
-        try:
-            yield partial(_list_patiently, own, overrides)
-        finally:
-            await own.close()
+    @contextlib.contextmanager
+    def for_task(self, overrides: Overrides) -> Iterator[Listing]:
+        meta = {conventions.OVERRIDES_META: wire.raw(overrides)} if overrides else {}
+        with contextlib.closing(self._new_session(meta=meta)) as session:
+            yield partial(self._list, session, bool(overrides))
 
     async def close(self) -> None:
-        await self._connection.close()
-        await self._http.aclose()
+        await self._http.close()
 
-
-async def _list_patiently(connection: Connection, overrides: Overrides) -> dict[str, BoundTool]:
-    for pause in _RESTART_PAUSES:
-        with contextlib.suppress(ToolsUnavailableError):
-            return await _list(connection, overrides)
-        await asyncio.sleep(pause)
-    return await _list(connection, overrides)
-
-
-async def _list(connection: Connection, overrides: Overrides) -> dict[str, BoundTool]:
-    meta: Any = {conventions.OVERRIDES_META: overrides} if overrides else None
-    try:
+    async def _list(self, session: Session, has_overrides: bool) -> dict[str, BoundTool]:
         # Any other server would see every override, apply none, and use its shared credential.
-        if overrides and await connection.server_name() != protocol.IMPLEMENTATION["name"]:
+        if has_overrides and not await self._get("/status", _Status):
             raise PermanentError("overrides: AGENT_MCP_URL is not a Pillion sidecar")
-        listed = await connection.list_tools(meta)
-    except ServerError as error:
-        if overrides and error.code == types.INVALID_PARAMS:
-            raise PermanentError(str(error)) from None
-        raise ToolsUnavailableError(f"no tool list from AGENT_MCP_URL: {error}") from None
-    return {
-        _portable(tool.name): BoundTool(tool, partial(connection.call_tool, tool.name, meta=meta))
-        for tool in listed
-    }
+        tools = await _tools_of(session)
+        # The sidecar keeps listing the tools of a server that is down, so its status decides.
+        if status := await self._get("/status", _Status):
+            status.check()
+            if not tools:
+                _check_empty_list(status, has_overrides)
+        return {_portable(tool.definition.name): tool for tool in tools}
+
+    async def _get(self, path: str, page: type[_T], not_ready: str | None = None) -> _T | None:
+        """None if there is no such page. With `not_ready`, HTTP 503 means that."""
+        try:
+            async with self._http.get(urljoin(self._url, path), allow_redirects=False) as response:
+                if response.status == 503:
+                    raise ToolsUnavailableError(not_ready or "the sidecar is stopping")
+                if response.status != 200 or response.content_type != "application/json":
+                    return None
+                return msgspec.json.decode(await response.read(), type=page)
+        except (aiohttp.ClientError, TimeoutError):
+            raise ToolsUnavailableError(f"no answer from {path} at AGENT_MCP_URL") from None
+        except ValueError:
+            return None
+
+
+async def _tools_of(session: Session) -> list[BoundTool]:
+    try:
+        return await session.tools()
+    except RpcError as error:
+        # Only a listing with overrides gives this error, so the task itself may be the cause.
+        kind = PermanentError if error.code == wire.INVALID_PARAMS else TaskError
+        raise kind(error.message) from None
+    except (ServerError, TimeoutError) as error:
+        reason = str(error) or "it did not answer in time"
+        raise ToolsUnavailableError(f"no tool list from AGENT_MCP_URL: {reason}") from None
+
+
+def _check_empty_list(status: _Status, has_overrides: bool) -> None:
+    """Lets a task run without tools only if nothing keeps any from it."""
+    if has_overrides:
+        raise TaskError(no_tools(["check the task's overrides", *status.faults]))
+    if status.faults:
+        raise ToolsUnavailableError(no_tools(status.faults))
+    if wanting := [s.name for s in status.servers if s.required_overrides or s.reason]:
+        raise TaskError(no_tools(f"{name} needs the task's own credential" for name in wanting))
 
 
 def _portable(name: str) -> str:

@@ -1,74 +1,81 @@
 """The model and the tools that a process's tasks share."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
 
-from pillion_core import log
+from pillion_core import background
+from pillion_core.client.http.network import Network
 from pillion_runtime.agent import models
 from pillion_runtime.agent.direct import DirectToolbox
-from pillion_runtime.agent.errors import NotStartedError, TaskError, ToolsUnavailableError
-from pillion_runtime.agent.loop import Report, Run
+from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
+from pillion_runtime.agent.loop import Run
 from pillion_runtime.agent.settings import AgentSettings
 from pillion_runtime.agent.sidecar import SidecarToolbox
-from pillion_runtime.agent.task import Answer, Task
-from pillion_runtime.agent.toolbox import Toolbox, Warn
+from pillion_runtime.agent.task import Announce, Report, Task
+from pillion_runtime.agent.toolbox import BoundTool, Listing, Toolbox, Warn
 
 _RECONNECT_SECONDS = 0.5
+# For the last sessions to end before the process does.
+_GOODBYE_SECONDS = 1
 
 
 class Solver:
+    """Starts runs, and knows whether one could start now."""
+
     def __init__(self, settings: AgentSettings, warn: Warn) -> None:
         self._settings = settings
         self._warn = warn
         self._model = models.create(settings.model, settings.timeout)
-        self._sidecar = SidecarToolbox(settings.sidecar_url, warn) if settings.sidecar_url else None
-        self._tools: Toolbox = self._sidecar or DirectToolbox(settings.servers, warn)
+        self._network = network = Network()
+        url = settings.sidecar_url
+        self._sidecar = SidecarToolbox(network, url, warn) if url else None
+        self._tools: Toolbox = self._sidecar or DirectToolbox(network, settings.servers, warn)
         self.connected = False
+        # What `connect` last had to wait for.
+        self.obstacle: str | None = None
 
     async def connect(self) -> None:
         """Waits until a task could start."""
-        reported = None
+        self.obstacle = None
         while not self.connected:
             try:
                 await self._system_prompt()
-                await self._tools.connect()
+                await self._tools.check()
                 self.connected = True
             except ToolsUnavailableError as error:
-                if str(error) != reported:
+                if str(error) != self.obstacle:
                     self._warn(f"waiting: {error}")
-                reported = str(error)
+                self.obstacle = str(error)
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
-    async def solve(self, task: Task, report: Report) -> Answer:
-        """Raises only `TaskError`, with none of the task's credentials in it."""
-        run = Run(task, self._model, self._settings, report)
+    @contextlib.asynccontextmanager
+    async def start(
+        self, task: Task, report: Report, announce: Announce | None = None
+    ) -> AsyncIterator[Run]:
+        """A run of the task. Its sessions end with the block."""
         try:
             system_prompt = await self._system_prompt()
         except TaskError as error:
             self.connected = False
-            raise NotStartedError(str(error)) from None
-        try:
-            async with (
-                self._tools.for_task(task.overrides) as list_tools,
-                asyncio.timeout(self._settings.timeout),
-            ):
-                return await run.answer(system_prompt, list_tools)
-        except TimeoutError:
-            seconds = self._settings.timeout
-            raise TaskError(f"no answer after {seconds:g} s (AGENT_TIMEOUT_SECONDS)") from None
-        except TaskError as error:
-            if isinstance(error, ToolsUnavailableError):
-                self.connected = False
-                # With overrides the task itself may be the cause, and must not circle for ever.
-                if not (run.has_asked or task.overrides):
-                    raise NotStartedError(str(error)) from None
-            raise type(error)(task.redact(str(error))) from None
-        except Exception as error:
-            log.bug("a task failed unexpectedly", error)
-            raise TaskError(f"an unexpected {type(error).__name__} in the agent") from None
+            raise ToolsUnavailableError(str(error)) from None
+        with self._tools.for_task(task.overrides) as listing:
+            listing = partial(self._list, listing)
+            yield Run(task, system_prompt, self._model, listing, self._settings, report, announce)
 
     async def aclose(self) -> None:
-        await self._tools.close()
+        async with self._network:
+            await self._tools.close()
+            await background.settle(_GOODBYE_SECONDS)
         await self._model.close()
+
+    async def _list(self, listing: Listing) -> dict[str, BoundTool]:
+        try:
+            return await listing()
+        except ToolsUnavailableError:
+            self.connected = False
+            raise
 
     async def _system_prompt(self) -> str:
         """Read for each task, so that an edit to the Agent needs no restart."""

@@ -1,7 +1,7 @@
 """A task and its answer, and how a task is read from a queue entry."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -15,6 +15,11 @@ MAX_OVERRIDES_BYTES = 32 << 10
 
 # Server name to the headers that one task gives it.
 Overrides = dict[str, dict[str, str]]
+# Takes one line about a task's progress.
+Report = Callable[[str], None]
+# Is told of calls that are unsafe to repeat, each as "tool arguments". They are sent only once it
+# has returned.
+Announce = Callable[[Sequence[str]], Awaitable[None]]
 
 # Other headers, such as a tenant's name, may well be the very thing that a tool is asked about.
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)

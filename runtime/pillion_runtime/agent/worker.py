@@ -4,27 +4,20 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import TypeVar
 
 from pillion_core import log
-from pillion_runtime.agent import metrics, task
-from pillion_runtime.agent.errors import NotStartedError, PermanentError, TaskError
-from pillion_runtime.agent.queue import LONGEST_BLOCK, Delivery, Queue, QueueError
+from pillion_runtime.agent import metrics
+from pillion_runtime.agent.attempts import Attempts, Solver
+from pillion_runtime.agent.queue import LONGEST_BLOCK, Delivery, Outcome, Queue, QueueError
 from pillion_runtime.agent.settings import WorkerSettings
-from pillion_runtime.agent.task import Answer, Task
 
 # For handing tasks back and writing answers once the drain is over.
 _LAST_WRITES_SECONDS = 2
 
-
-class Solver(Protocol):
-    @property
-    def connected(self) -> bool: ...
-
-    async def connect(self) -> None: ...
-
-    async def solve(self, task: Task, report: Callable[[str], None]) -> Answer: ...
+_T = TypeVar("_T")
 
 
 class Worker:
@@ -35,7 +28,7 @@ class Worker:
         self._tick = min(LONGEST_BLOCK, settings.lease / 5)
         # A task is held until its outcome is in Redis, and solving only while the model has it.
         self._held: dict[Delivery, asyncio.Task[None]] = {}
-        self._solving: dict[Delivery, asyncio.Task[Answer]] = {}
+        self._solving: dict[Delivery, asyncio.Task[Outcome]] = {}
         self._room = asyncio.Event()
         self._stopping = asyncio.Event()
         self._hurrying = asyncio.Event()
@@ -80,7 +73,7 @@ class Worker:
             else:
                 try:
                     for delivery in await self._next(room):
-                        self._held[delivery] = asyncio.create_task(self._attempt(delivery))
+                        self._held[delivery] = asyncio.create_task(self._hold(delivery))
                 except QueueError as error:
                     await self._wait_out(error)
 
@@ -121,59 +114,36 @@ class Worker:
             except QueueError as error:
                 await self._wait_out(error)
 
-    async def _attempt(self, delivery: Delivery) -> None:
-        fields: dict[str, object] = {"task": delivery.id, "attempt": delivery.attempt}
+    async def _hold(self, delivery: Delivery) -> None:
+        record = partial(self._persist, self._queue.record, delivery)
+        attempts = Attempts(delivery, self._solver, self._settings, record)
         try:
-            with metrics.RUNNING.track_inprogress(), metrics.DURATION.time():
-                outcome, write, error = await self._decide(delivery)
-                if not await self._persist(write):
-                    outcome = "superseded"
-            metrics.ATTEMPTS.labels(outcome).inc()
-            if error:
-                log.warning("attempt failed", **fields, outcome=outcome, error=error)
-            else:
-                log.info("attempt ended", **fields, outcome=outcome)
+            with metrics.RUNNING.track_inprogress():
+                outcome = await self._solve(delivery, attempts) or attempts.interrupted()
+                if not await self._persist(self._queue.settle, delivery, outcome):
+                    outcome = replace(outcome, kind="superseded", error=None)
+            attempts.account(outcome)
         finally:
             del self._held[delivery]
             self._room.set()
 
-    async def _decide(
-        self, delivery: Delivery
-    ) -> tuple[str, Callable[[], Awaitable[bool]], str | None]:
-        """Runs the task. Returns the outcome, the write that records it, and any error."""
-        queue, attempt, last = self._queue, delivery.attempt, self._settings.max_retries + 1
-        if attempt > last:
-            reason = "its worker stopped responding during the last attempt"
-            return "dead", partial(queue.bury, delivery, reason, attempt - 1), reason
-        try:
-            answer = None if self._stopping.is_set() else await self._solve(delivery)
-        except NotStartedError as error:
-            return "handed_back", partial(queue.hand_back, delivery), str(error)
-        except TaskError as error:
-            reason = str(error)
-            if isinstance(error, PermanentError) or attempt == last:
-                return "dead", partial(queue.bury, delivery, reason, attempt), reason
-            delay = self._settings.retry_delay * 2 ** min(attempt - 1, 20)
-            return "retried", partial(queue.retry, delivery, delay), reason
-        if answer is None:
-            return "handed_back", partial(queue.hand_back, delivery), None
-        return "completed", partial(queue.complete, delivery, answer), None
-
-    async def _solve(self, delivery: Delivery) -> Answer | None:
+    async def _solve(self, delivery: Delivery, attempts: Attempts) -> Outcome | None:
         """None when the work was called off, by the drain's end or by a lost lease."""
-        report = partial(_log_step, delivery.id)
-        solving = asyncio.create_task(self._solver.solve(task.parse(delivery.fields), report))
-        self._solving[delivery] = solving
+        if self._stopping.is_set():
+            return None
+        solving = self._solving[delivery] = asyncio.create_task(attempts.run())
         try:
             await asyncio.wait([solving])
         finally:
             del self._solving[delivery]
         return None if solving.cancelled() else solving.result()
 
-    async def _persist(self, write: Callable[[], Awaitable[bool]]) -> bool:
+    async def _persist(
+        self, write: Callable[[Delivery, _T], Awaitable[bool]], delivery: Delivery, value: _T
+    ) -> bool:
         while True:
             try:
-                return await write()
+                return await write(delivery, value)
             except QueueError as error:
                 if "NOGROUP" in str(error):
                     # Redis lost its data, and the task with it.
@@ -196,10 +166,6 @@ class Worker:
             await asyncio.wait_for(idle(), _LAST_WRITES_SECONDS)
         if self._held:
             log.warning("left for other workers to reclaim", tasks=[d.id for d in self._held])
-
-
-def _log_step(id: str, step: str) -> None:
-    log.debug("step", task=id, step=step)
 
 
 async def _first(*awaitables: Awaitable[object]) -> None:

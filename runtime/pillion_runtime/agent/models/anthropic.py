@@ -10,12 +10,6 @@ from pillion_runtime.agent.models.base import Conversation, Reply, ToolCall, Too
 from pillion_runtime.agent.results import ToolResult
 from pillion_runtime.agent.settings import ModelSettings
 
-_STOPS: dict[str | None, Any] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "context",
-    "refusal": "refusal",
-}
-
 
 class AnthropicModel:
     def __init__(self, settings: ModelSettings, timeout: float) -> None:
@@ -26,6 +20,7 @@ class AnthropicModel:
             auth_token=token,
             base_url=settings.base_url or "https://api.anthropic.com",
             timeout=anthropic.Timeout(timeout, connect=10),
+            http_client=anthropic.DefaultAsyncHttpxClient(verify=base.tls_context()),
         )
         # The SDK imports this on first use, which would stall the leases of a busy worker.
         self._messages = self._client.messages
@@ -90,7 +85,7 @@ def _read(message: anthropic.types.Message) -> Reply:
             for block in blocks
             if block.type == "tool_use"
         ],
-        stop=_STOPS.get(message.stop_reason, "done"),
+        stop=message.stop_reason,
         input_tokens=(usage.input_tokens or 0) + cached,
         output_tokens=usage.output_tokens or 0,
         message={

@@ -1,9 +1,13 @@
 """A conversation in terms that belong to no provider."""
 
+import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
+import httpx2
+
+from pillion_core.client.http import tls
 from pillion_core.text import visible
 from pillion_runtime.agent.errors import RequestRefusedError, TaskError
 from pillion_runtime.agent.results import ToolResult
@@ -32,7 +36,8 @@ class ToolCall:
 class Reply:
     text: str
     calls: list[ToolCall]
-    stop: Literal["done", "length", "context", "refusal"]
+    # Why the reply ended, in the provider's own word.
+    stop: str | None
     input_tokens: int
     output_tokens: int
     # What the provider wants back on the next turn, signed reasoning included.
@@ -57,6 +62,13 @@ class Model(Protocol):
     async def reply(self, conversation: Conversation, tools: Sequence[ToolSpec]) -> Reply: ...
 
     async def close(self) -> None: ...
+
+
+def tls_context() -> ssl.SSLContext:
+    """The SDKs' own trust, with SSL_CERT_FILE, checked alike on every Python version."""
+    context = httpx2.create_ssl_context()
+    tls.align(context)
+    return context
 
 
 def status_error(status: int, body: object, settings: ModelSettings) -> TaskError:

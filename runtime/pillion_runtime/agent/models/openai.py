@@ -13,7 +13,6 @@ from pillion_runtime.agent.models import base
 from pillion_runtime.agent.models.base import Conversation, Reply, ToolCall, ToolSpec, Turn
 from pillion_runtime.agent.settings import ModelSettings
 
-_STOPS: dict[str | None, Any] = {"length": "length", "content_filter": "refusal"}
 _NEW_LIMIT, _OLD_LIMIT = "max_completion_tokens", "max_tokens"
 
 
@@ -24,6 +23,7 @@ class OpenAIModel:
             api_key=settings.api_key or base.NO_KEY,
             base_url=settings.base_url or "https://api.openai.com/v1",
             timeout=openai.Timeout(timeout, connect=10),
+            http_client=openai.DefaultAsyncHttpxClient(verify=base.tls_context()),
         )
         # The SDK imports this on first use, which would stall the leases of a busy worker.
         self._completions = self._client.chat.completions
@@ -110,7 +110,7 @@ def _read(completion: ChatCompletion) -> Reply:
     return Reply(
         text=choice.message.refusal or text,
         calls=calls,
-        stop="refusal" if choice.message.refusal else _STOPS.get(choice.finish_reason, "done"),
+        stop="refusal" if choice.message.refusal else choice.finish_reason,
         input_tokens=(usage and usage.prompt_tokens) or 0,
         output_tokens=(usage and usage.completion_tokens) or 0,
         message=message,
