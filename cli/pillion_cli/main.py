@@ -33,7 +33,19 @@ class LazyGroup(click.Group):
             ) from None
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+def _own_servers() -> str | None:
+    from pillion_cli import own_servers
+
+    return own_servers.from_environment(click.get_current_context().params["port"])
+
+
+@click.group(
+    cls=LazyGroup,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "default_map": {"proxy": {"inline": _own_servers}},
+    },
+)
 @click.version_option(__version__, prog_name="pillion")
 def main() -> None:
     """Give agents on Kubernetes their MCP tools."""

@@ -14,6 +14,7 @@ from tests.support.kube.manifests import (
     mcp_server,
     pod,
     sample_server,
+    secret,
 )
 from tests.support.waiting import wait_until
 
@@ -23,6 +24,10 @@ import json, os, urllib.request
 url = json.loads(os.environ["AGENT_MCP_SERVERS"])[0]["url"]
 tools = json.load(urllib.request.urlopen(url + "/tools/list", b""))["tools"]
 print(json.dumps(sorted(tool["name"] for tool in tools)))
+"""
+STATUS = """
+import urllib.request
+print(urllib.request.urlopen("http://127.0.0.1:7411/status").read().decode())
 """
 # Takes the pod's own interface down, as a mesh does to traffic until its proxy runs.
 CUT_NETWORK = """
@@ -53,6 +58,16 @@ def as_root(manifest):
     return manifest
 
 
+def with_env_from(name, *sources):
+    manifest = agent_pod(name, env={"OTHER": "1"})
+    manifest["spec"]["containers"][0]["envFrom"] = list(sources)
+    return manifest
+
+
+MODEL = {"secretRef": {"name": "model"}}
+ABSENT = {"configMapRef": {"name": "absent", "optional": True}}
+
+
 @pytest.fixture(scope="module")
 def open_(new_module_namespace):
     """A namespace with no policy, the one MCP server, and the pods that need root."""
@@ -71,6 +86,10 @@ def open_(new_module_namespace):
         *sample_server("docs"),
         as_root(agent_pod("root", env=env, annotations={"pillion.dev/servers": "$(X)"})),
         agent_pod("meshed", initContainers=[mesh]),
+        secret("model", {"API_KEY": "hunter2"}),
+        secret("tools", {"MCP_SERVERS": json.dumps(own)}),
+        with_env_from("ordinary", MODEL, ABSENT),
+        with_env_from("listing", {"secretRef": {"name": "tools"}, "prefix": "AGENT_"}, MODEL),
         agent_pod("held", annotations={"pillion.dev/wait-for": "late"}),
     )
     return kubectl
@@ -150,6 +169,28 @@ def test_w11_an_adopted_server_is_reached_in_spite_of_an_http_proxy(open_):
         return open_.run("exec", "root", "-c", "agent", "--", "python", "-c", LIST_TOOLS).stdout
 
     wait_until(lambda: json.loads(listed() or "[]") == TOOLS, "the adopted server's tools")
+
+
+def test_a_list_from_env_from_is_kept_and_is_all_that_the_sidecar_serves(open_):
+    open_.wait_ready("listing")
+    own = json.loads(open_.exec("listing", "printenv", "AGENT_MCP_SERVERS"))
+    assert own == [{"name": "own", "url": f"http://docs.{open_.namespace}.svc:8000/mcp"}]
+    status = json.loads(open_.python("listing", STATUS))
+    assert [server["name"] for server in status["servers"]] == ["own"]
+    assert "hunter2" not in in_sidecar(open_, "listing", "printenv")
+
+
+def test_a_pod_whose_env_from_has_no_list_gets_the_defaults_and_can_be_applied_again(open_):
+    open_.wait_ready("ordinary")
+    url, servers = open_.exec("ordinary", "printenv", "AGENT_MCP_URL", "AGENT_MCP_SERVERS").split(
+        "\n", 1
+    )
+    assert url == "http://127.0.0.1:7411/mcp"
+    assert json.loads(servers) == [{"name": "mcp", "url": "http://127.0.0.1:7411/sse"}]
+    assert "AGENT_MCP_SERVERS" not in in_sidecar(open_, "ordinary", "printenv")
+    again = json.dumps(with_env_from("ordinary", MODEL, ABSENT))
+    for side in ("--server-side=false", "--server-side=true"):
+        open_("apply", side, "-f", "-", input=again)
 
 
 def test_w3_w4_the_sidecar_follows_a_mesh_and_starts_without_a_network(open_):

@@ -155,6 +155,7 @@ def test_w11_hosts_that_an_env_from_exempts_stay_exempt_in_both_spellings(spelli
     agent = container(env={"HTTP_PROXY": "p"}, envFrom=[{"configMapRef": {"name": "egress"}}])
     environment = {spelling: ".svc"}
     for variable in named(inject(pod(agent)), "agent")["env"]:
-        environment[variable["name"]] = expansion.expand(variable["value"], environment.get)
+        if "value" in variable:
+            environment[variable["name"]] = expansion.expand(variable["value"], environment.get)
     for name in ("NO_PROXY", "no_proxy"):
         assert {".svc", "127.0.0.1"} <= set(environment[name].split(","))

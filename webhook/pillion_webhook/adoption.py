@@ -8,7 +8,7 @@ from pillion_core import server_list
 from pillion_core.config import InlineServer
 from pillion_core.conventions import SERVERS_VARIABLE
 from pillion_core.text import visible
-from pillion_webhook import expansion
+from pillion_webhook import env_from, expansion
 from pillion_webhook.errors import RefusalError, quoted
 from pillion_webhook.pod import Container
 
@@ -42,7 +42,7 @@ def own_servers(
 
 
 def _own_list(container: Container) -> list[InlineServer] | None:
-    index = container.index_of(SERVERS_VARIABLE)
+    index = env_from.written_index(container, SERVERS_VARIABLE)
     if index is None:
         return None
     if container.env[index].value_from:

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pillion_core.conventions import CONFIG_SECRET, INJECT_LABEL, SIDECAR_NAME
 from pillion_webhook import sidecar
 from pillion_webhook.errors import RefusalError, quoted
-from pillion_webhook.pod import Container, Pod, Volume
+from pillion_webhook.pod import Container, KeyRef, Named, Pod, Volume
 from pillion_webhook.settings import Settings
 
 OPT_OUT = f"label the pod {INJECT_LABEL}: disabled"
@@ -82,7 +82,7 @@ def _check_container(container: Container, volumes: set[str]) -> None:
     for mount in container.volume_mounts:
         if mount.name in volumes:
             raise mount_refusal(container, mount.name)
-    references = [
+    references: list[KeyRef | Named | None] = [
         variable.value_from.secret_key_ref for variable in container.env if variable.value_from
     ]
     references += [source.secret_ref for source in container.env_from]

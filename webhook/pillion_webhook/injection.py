@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from pillion_core import conventions, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook import adoption, annotations, exposure, patch, sidecar, variables
+from pillion_webhook import adoption, annotations, env_from, exposure, patch, sidecar, variables
 from pillion_webhook import pod as pods
 from pillion_webhook.annotations import Options
 from pillion_webhook.errors import RefusalError, quoted
@@ -54,6 +56,7 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
     port = options.port or settings.port
     position = _position(pod)
     agents = _agents(pod, options, position)
+    env_from.check_size(agents.values())
     usual = server_list.through_proxy(port, options.servers)
     inline = adoption.own_servers(agents.values(), port, usual)
     _check_selection(options, inline)
@@ -72,6 +75,8 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
     for path, container in agents.items():
         warnings += variables.add(edits, path, container, server_list.aggregate_url(port), servers)
     proxy = sidecar.container(pod, options, inline, settings)
+    if inline is None:
+        proxy["env"] += msgspec.to_builtins(env_from.sidecar_variables(agents.values()))
     edits.insert(("spec", "initContainers"), first=[proxy], last=[], at=position)
     if not any(volume.name == sidecar.VOLUME for volume in pod.spec.volumes):
         edits.insert(("spec", "volumes"), first=[], last=[sidecar.volume()])

@@ -14,7 +14,7 @@ from pillion_webhook.errors import MalformedError, RefusalError, quoted
 MAX_CONTAINERS = 256
 
 
-class _View(msgspec.Struct, rename="camel"):
+class _View(msgspec.Struct, rename="camel", omit_defaults=True):
     pass
 
 
@@ -22,8 +22,15 @@ class Named(_View):
     name: str = ""
 
 
+class KeyRef(_View):
+    name: str = ""
+    key: str = ""
+    optional: bool = False
+
+
 class ValueFrom(_View):
-    secret_key_ref: Named | None = None
+    config_map_key_ref: KeyRef | None = None
+    secret_key_ref: KeyRef | None = None
 
 
 class Variable(_View):
@@ -33,6 +40,8 @@ class Variable(_View):
 
 
 class EnvFrom(_View):
+    prefix: str = ""
+    config_map_ref: Named | None = None
     secret_ref: Named | None = None
 
 

@@ -1,6 +1,9 @@
 """The variables that an agent's container gets."""
 
+import msgspec
+
 from pillion_core.conventions import SERVERS_VARIABLE, URL_VARIABLE
+from pillion_webhook import env_from
 from pillion_webhook.errors import quoted
 from pillion_webhook.expansion import escape
 from pillion_webhook.patch import Patch, Path
@@ -18,15 +21,15 @@ def add(patch: Patch, path: Path, container: Container, url: str, servers: str) 
     warnings = []
     # Ours come first, because a variable can refer only to those before it.
     first, last = [], []
-    if (index := container.index_of(URL_VARIABLE)) is None:
-        first.append({"name": URL_VARIABLE, "value": url})
+    if (index := env_from.written_index(container, URL_VARIABLE)) is None:
+        first += _default(container, URL_VARIABLE, url)
     elif container.env[index].value != url:
         warnings.append(
             f"container {quoted(container.name)} keeps its own {URL_VARIABLE}; "
             f"the sidecar is at {url}"
         )
     if container.index_of(SERVERS_VARIABLE) is None:
-        first.append({"name": SERVERS_VARIABLE, "value": escape(servers)})
+        first += _default(container, SERVERS_VARIABLE, escape(servers))
     else:
         _set(patch, path, container, SERVERS_VARIABLE, escape(servers))
     for name, value in _no_proxy(container).items():
@@ -46,8 +49,14 @@ def with_loopback(no_proxy: str) -> str:
     return ",".join(filter(None, [no_proxy.rstrip(", "), *missing]))
 
 
+def _default(container: Container, name: str, value: str) -> list[object]:
+    """Definitions that give `value`, unless the container's `envFrom` has its own."""
+    references = env_from.references(container, name)
+    return [{"name": name, "value": value}, *msgspec.to_builtins(references)]
+
+
 def _set(patch: Patch, path: Path, container: Container, name: str, value: str) -> None:
-    index = container.index_of(name)
+    index = env_from.written_index(container, name)
     if index is not None and container.env[index].value != value:
         patch.set((*path, "env", index, "value"), value)
 
