@@ -71,3 +71,55 @@ def test_w13_a_port_clash_is_refused_and_the_way_out_works(port, annotation):
 
 def test_too_many_containers_are_refused():
     assert "more than 256 containers" in refusal(pod(*(container(f"c{n}") for n in range(257))))
+
+
+def term(operator, *values, key="kubernetes.io/os"):
+    zone = {"key": "zone", "operator": "In", "values": ["a"]}
+    return {"matchExpressions": [zone, {"key": key, "operator": operator, "values": [*values]}]}
+
+
+def required(*terms):
+    rule = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [*terms]}}
+    return {"affinity": {"nodeAffinity": rule}}
+
+
+WINDOWS = term("In", "windows")
+BUILD = "node.kubernetes.io/windows-build"
+PREFERRED = {"preferredDuringSchedulingIgnoredDuringExecution": [{"preference": WINDOWS}]}
+ONE_NODE = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"os": {"name": "windows"}},
+        {"nodeSelector": {"beta.kubernetes.io/os": "windows"}},
+        {"nodeSelector": {BUILD: "10.0.20348"}},
+        required(WINDOWS),
+        required(term("NotIn", "linux")),
+        required(term("In", "windows", key="beta.kubernetes.io/os")),
+        required(WINDOWS | ONE_NODE, {}, term("Exists", key=BUILD)),
+    ],
+)
+def test_a_pod_that_is_bound_to_windows_is_skipped_with_a_warning(spec):
+    decision = decide(pod(**spec))
+    assert decision.patch == []
+    assert "it runs on Windows" in decision.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        required(),
+        required(term("NotIn", "windows")),
+        required(term("In", "linux")),
+        required(term("In", "windows", "linux")),
+        required(term("Exists")),
+        required(term("DoesNotExist", key=BUILD)),
+        required(WINDOWS, term("In", "linux")),
+        required(WINDOWS, ONE_NODE),
+        {"affinity": {"nodeAffinity": PREFERRED}},
+    ],
+)
+def test_a_pod_that_may_run_on_linux_is_injected(spec):
+    assert order(inject(pod(**spec))) == ["pillion-proxy"]

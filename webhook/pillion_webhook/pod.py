@@ -120,6 +120,31 @@ class Resources(_View):
     limits: dict[str, Any] = {}
 
 
+class Requirement(_View):
+    key: str
+    operator: str
+    values: list[Any] = []
+
+
+class NodeTerm(_View):
+    match_expressions: list[Requirement] = []
+    match_fields: list[Requirement] = []
+
+
+class NodeSelector(_View):
+    node_selector_terms: list[NodeTerm] = []
+
+
+class NodeAffinity(_View):
+    required: NodeSelector = msgspec.field(
+        default_factory=NodeSelector, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(_View):
+    node_affinity: NodeAffinity = msgspec.field(default_factory=NodeAffinity)
+
+
 class Spec(_View):
     containers: list[Container]
     init_containers: list[Container] = []
@@ -130,6 +155,7 @@ class Spec(_View):
     host_pid: bool = msgspec.field(default=False, name="hostPID")
     share_process_namespace: bool = False
     node_selector: dict[str, Any] = {}
+    affinity: Affinity = msgspec.field(default_factory=Affinity)
     os: Named = msgspec.field(default_factory=Named)
     security_context: SecurityContext = msgspec.field(default_factory=SecurityContext)
     resources: Resources = msgspec.field(default_factory=Resources)

@@ -3,7 +3,11 @@
 import enum
 
 from pillion_core import conventions
-from pillion_webhook.pod import Pod
+from pillion_webhook.pod import Pod, Requirement, Spec
+
+_SYSTEM_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
+# Only Windows nodes have this label.
+_WINDOWS_LABEL = "node.kubernetes.io/windows-build"
 
 
 class Skip(enum.Enum):
@@ -22,11 +26,27 @@ class Skip(enum.Enum):
 def skip_reason(pod: Pod) -> Skip | None:
     """Why the pod is rightly without a sidecar."""
     spec = pod.spec
-    systems = (spec.os.name, spec.node_selector.get("kubernetes.io/os"))
     holds = {
         Skip.DISABLED: pod.metadata.labels.get(conventions.INJECT_LABEL) == "disabled",
         Skip.STATIC: "kubernetes.io/config.mirror" in pod.metadata.annotations,
         Skip.HOST_NETWORK: spec.host_network,
-        Skip.WINDOWS: "windows" in systems,
+        Skip.WINDOWS: _needs_windows(spec),
     }
     return next((reason for reason, is_true in holds.items() if is_true), None)
+
+
+def _needs_windows(spec: Spec) -> bool:
+    """Whether the pod can be scheduled on no Linux node."""
+    selected = [Requirement(key, "In", [value]) for key, value in spec.node_selector.items()]
+    if spec.os.name == "windows" or any(map(_rules_out_linux, selected)):
+        return True
+    # A node must meet every requirement of any one term. An empty term matches no node.
+    terms = spec.affinity.node_affinity.required.node_selector_terms
+    choices = [t.match_expressions for t in terms if t.match_expressions or t.match_fields]
+    return bool(choices) and all(any(map(_rules_out_linux, choice)) for choice in choices)
+
+
+def _rules_out_linux(requirement: Requirement) -> bool:
+    if requirement.key in _SYSTEM_LABELS:
+        return requirement.operator == ("NotIn" if "linux" in requirement.values else "In")
+    return requirement.key == _WINDOWS_LABEL and requirement.operator in ("In", "Exists")
