@@ -60,6 +60,7 @@ runtime:
     pullPolicy: IfNotPresent
     pullSecrets: [] # Added to injected pods, so each must exist in their namespaces.
   trustedRepositories: [] # Besides the one above, for copies of injected pods. Globs.
+  meshProxies: [] # Container names of mesh proxies besides Istio's, Linkerd's, Kuma's and Consul's. Globs.
   port: 7411
   adminPort: 7412
   logLevel: info

@@ -5,17 +5,17 @@ import json
 import pytest
 
 from tests.support.kube.helm import template
-from tests.support.kube.manifests import agent_pod, from_secret
+from tests.support.kube.manifests import agent_pod, container, from_secret
 from tests.support.processes import pillion
 
 
 @pytest.fixture
 def injected(tmp_path):
-    def inject(runtime):
+    def inject(runtime, **spec):
         [config] = (item for item in template({"runtime": runtime}) if item["kind"] == "ConfigMap")
         settings = tmp_path / "settings.json"
         settings.write_text(config["data"]["settings.json"])
-        pod = json.dumps(agent_pod())
+        pod = json.dumps(agent_pod(**spec))
         done = pillion("inject", "-f", "-", "-o", "json", "--settings", settings, input=pod)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["spec"]
@@ -71,6 +71,12 @@ def test_every_value_reaches_the_pod(injected):
         {"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": headers},
     ):
         assert variable in sidecar["env"]
+
+
+def test_the_sidecar_follows_the_proxy_of_a_mesh_that_the_values_name(injected):
+    spec = injected({"meshProxies": ["envoy*"]}, initContainers=[container("envoy-sidecar")])
+    mesh, sidecar = spec["initContainers"]
+    assert (mesh, sidecar["name"]) == (container("envoy-sidecar"), "pillion-proxy")
 
 
 def test_a_null_quantity_is_absent_even_if_it_has_no_default(injected):

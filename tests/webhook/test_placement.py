@@ -18,9 +18,17 @@ def test_w3_the_sidecar_starts_before_init_containers():
     assert variables(injected, "prepare") == variables(injected)
 
 
-@pytest.mark.parametrize("mesh", ["istio", "linkerd"])
+@pytest.mark.parametrize(
+    "mesh",
+    [
+        ("istio-init", "istio-proxy"),
+        ("linkerd-init", "linkerd-proxy"),
+        ("kuma-init", "kuma-sidecar"),
+        ("consul-connect-inject-init-web", "consul-dataplane-web"),
+    ],
+)
 def test_w3_the_sidecar_starts_after_a_mesh_proxy(mesh):
-    names = ["early", f"{mesh}-init", f"{mesh}-proxy", "late"]
+    names = ["early", *mesh, "late"]
     raw = pod(initContainers=[container(name) for name in names])
     injected = inject(raw)
     assert order(injected) == [*names[:3], "pillion-proxy", "late"]

@@ -7,7 +7,16 @@ import msgspec
 
 from pillion_core import conventions, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook import adoption, annotations, env_from, exposure, patch, sidecar, variables
+from pillion_webhook import (
+    adoption,
+    annotations,
+    env_from,
+    exposure,
+    meshes,
+    patch,
+    sidecar,
+    variables,
+)
 from pillion_webhook import pod as pods
 from pillion_webhook.annotations import Options
 from pillion_webhook.errors import RefusalError, quoted
@@ -15,14 +24,6 @@ from pillion_webhook.patch import Operation
 from pillion_webhook.pod import Container, Pod
 from pillion_webhook.settings import Settings
 from pillion_webhook.skips import Skip, skip_reason
-
-MESH_PROXIES = frozenset({"istio-proxy", "linkerd-proxy"})
-_MESH_CONTAINERS = MESH_PROXIES | {
-    "istio-init",
-    "istio-validation",
-    "linkerd-init",
-    "linkerd-network-validator",
-}
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ def decide(raw: dict[str, Any], settings: Settings, path: str = "") -> Decision:
 
 def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings) -> Decision:
     port = options.port or settings.port
-    position = _position(pod)
-    agents = _agents(pod, options, position)
+    position = _position(pod, settings)
+    agents = _agents(pod, options, position, settings)
     env_from.check_size(agents.values())
     usual = server_list.through_proxy(port, options.servers)
     inline = adoption.own_servers(agents.values(), port, usual)
@@ -71,7 +72,7 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
         )
 
     edits = patch.Patch(raw)
-    warnings = options.warnings() + _order_warnings(pod, options, position)
+    warnings = options.warnings() + _order_warnings(pod, options, position, settings)
     for path, container in agents.items():
         warnings += variables.add(edits, path, container, server_list.aggregate_url(port), servers)
     proxy = sidecar.container(pod, options, inline, settings)
@@ -87,13 +88,15 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
     return Decision(edits.operations, warnings)
 
 
-def _position(pod: Pod) -> int:
+def _position(pod: Pod, settings: Settings) -> int:
     """First among the init containers, but after a mesh's proxy, through which traffic leaves."""
     numbered = enumerate(pod.spec.init_containers, 1)
-    return max((number for number, c in numbered if c.name in MESH_PROXIES), default=0)
+    return max((number for number, c in numbered if meshes.is_proxy(c, settings)), default=0)
 
 
-def _agents(pod: Pod, options: Options, position: int) -> dict[patch.Path, Container]:
+def _agents(
+    pod: Pod, options: Options, position: int, settings: Settings
+) -> dict[patch.Path, Container]:
     """The containers that get the variables, by their path in the pod."""
     candidates: dict[patch.Path, Container] = {
         ("spec", group, index): container
@@ -104,7 +107,7 @@ def _agents(pod: Pod, options: Options, position: int) -> dict[patch.Path, Conta
         for index, container in enumerate(containers[start:], start)
     }
     if options.containers is None:
-        return {path: c for path, c in candidates.items() if c.name not in _MESH_CONTAINERS}
+        return {path: c for path, c in candidates.items() if not meshes.is_part(c, settings)}
     names = [container.name for container in candidates.values()]
     for name in options.containers:
         if name not in names:
@@ -120,14 +123,14 @@ def _agents(pod: Pod, options: Options, position: int) -> dict[patch.Path, Conta
     return {path: c for path, c in candidates.items() if c.name in options.containers}
 
 
-def _order_warnings(pod: Pod, options: Options, position: int) -> list[str]:
+def _order_warnings(pod: Pod, options: Options, position: int, settings: Settings) -> list[str]:
     warnings = [
         f"init container {quoted(container.name)} starts before the mesh's proxy, "
         "and so gets no tools"
         for container in pod.spec.init_containers[:position]
-        if container.name not in _MESH_CONTAINERS and options.containers is None
+        if not meshes.is_part(container, settings) and options.containers is None
     ]
-    if options.wait_for and any(c.name in MESH_PROXIES for c in pod.spec.containers):
+    if options.wait_for and any(meshes.is_proxy(c, settings) for c in pod.spec.containers):
         warnings.append(
             "pillion.dev/wait-for holds back the mesh's proxy, so the pod never starts "
             "if it needs the mesh to reach those servers"

@@ -42,6 +42,8 @@ class Settings(_Strict, frozen=True):
     # Globs for where a sidecar that a pod already has may come from, besides `image`'s own
     # repository. None stands for that repository's last name in any registry, as a mirror has it.
     trusted_repositories: tuple[str, ...] | None = None
+    # Globs for the container names of meshes' proxies that Pillion does not know.
+    mesh_proxies: tuple[str, ...] = ()
     port: _Port = conventions.PROXY_PORT
     admin_port: _Port = conventions.ADMIN_PORT
     log_level: Literal["debug", "info", "warning", "error"] = "info"

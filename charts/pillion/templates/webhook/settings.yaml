@@ -1,6 +1,7 @@
 {{- define "pillion.settings" }}
 {{- $runtime := .Values.runtime }}
 {{- $settings := pick $runtime "port" "adminPort" "logLevel" "maxNameLength" }}
+{{- with $runtime.meshProxies }}{{ $_ := set $settings "meshProxies" . }}{{ end }}
 {{- $pullSecrets := list }}
 {{- range $runtime.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets (dict "name" .) }}{{ end }}
 {{- merge $settings (dict
