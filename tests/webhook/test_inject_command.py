@@ -39,6 +39,12 @@ def run(*objects, flags=(f"--image={SETTINGS.image}",)):
         ("apps/v1", "StatefulSet", "spec.template"),
         ("batch/v1", "Job", "spec.template"),
         ("batch/v1", "CronJob", "spec.jobTemplate.spec.template"),
+        ("apps.kruise.io/v1alpha1", "CloneSet", "spec.template"),
+        ("apps.openshift.io/v1", "DeploymentConfig", "spec.template"),
+        ("argoproj.io/v1alpha1", "Rollout", "spec.template"),
+        ("keda.sh/v1alpha1", "ScaledJob", "spec.jobTargetRef.template"),
+        ("serving.knative.dev/v1", "Configuration", "spec.template"),
+        ("serving.knative.dev/v1", "Service", "spec.template"),
     ],
     ids=lambda kind: kind[1],
 )
@@ -54,6 +60,28 @@ def test_other_kinds_pass_through_in_order_and_a_second_run_changes_nothing():
     once = list(yaml.safe_load_all(run(others[0], None, pod(), others[1]).stdout))
     assert once == [others[0], inject(pod()), others[1]]
     assert list(yaml.safe_load_all(run(*once).stdout)) == once
+
+
+def test_a_knative_container_needs_no_name():
+    template = pod({"image": "agent:1"}, ask={"containers": "user-container"})
+    done = run(workload("serving.knative.dev/v1", "Service", "spec.template", template))
+    [agent] = yaml.safe_load(done.stdout)["spec"]["template"]["spec"]["containers"]
+    assert (agent.keys(), agent["env"][0]["name"]) == ({"image", "env"}, "AGENT_MCP_URL")
+
+
+def test_a_rollout_that_refers_to_a_deployment_has_no_pod_of_its_own():
+    rollout = workload("argoproj.io/v1alpha1", "Rollout", "spec.workloadRef", {"name": "w"})
+    done = run(rollout)
+    assert (yaml.safe_load(done.stdout), done.stderr) == (rollout, "")
+
+
+def test_an_unknown_kind_gets_a_warning_for_each_pod_template_and_for_nothing_else():
+    job = workload("batch.volcano.sh/v1", "Job", "spec.tasks", [{}, {"template": TEMPLATE}])
+    schema = workload("example.test/v1", "Schema", "properties.containers", {"type": "array"})
+    done = run(job, schema)
+    assert list(yaml.safe_load_all(done.stdout)) == [job, schema]
+    [warning] = done.stderr.splitlines()
+    assert "Job w: spec.tasks[1].template.spec looks like a pod's spec" in warning
 
 
 def test_json_is_one_object_or_a_list():

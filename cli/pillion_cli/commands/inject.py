@@ -24,7 +24,8 @@ def command(
 ) -> None:
     """Print pods and workloads as the webhook would patch them.
 
-    Other kinds pass through. Nothing is printed if the webhook would refuse a pod.
+    Other kinds pass through, with a warning if they hold a pod template. Nothing is printed if the
+    webhook would refuse a pod.
     """
     from pillion_webhook import workloads
 
@@ -36,9 +37,9 @@ def command(
         except PillionError as error:
             refusals.append(f"{manifest}: {error}")
             continue
-        for warning in decision.warnings if decision else ():
+        for warning in decision.warnings:
             click.echo(f"Warning: {manifest}: {warning}", err=True)
-        objects.append(decision.apply(manifest.body) if decision else manifest.body)
+        objects.append(decision.apply(manifest.body))
     if refusals:
         raise PillionError("\n".join(refusals))
     if not objects:
