@@ -45,18 +45,26 @@ class DocumentError(PillionError):
     """The text is not usable YAML or JSON."""
 
 
-def loads(text: str) -> list[Any]:
-    """Every document in the text. An empty one is None."""
-    if text.lstrip().startswith("{"):
-        # What is not JSON may still be YAML's flow style, whose parser also reports the fault.
-        with contextlib.suppress(ValueError):
+def loads(data: bytes) -> list[Any]:
+    """Every document in a file. An empty one is None."""
+    # What is not JSON may still be YAML's flow style, whose parser also reports any fault.
+    with contextlib.suppress(ValueError):
+        if (text := json_text(data)).lstrip().startswith("{"):
             return list(_json_documents(text))
     try:
-        return list(_Builder(text).documents())
+        return list(_Builder(data).documents())
     except yaml.MarkedYAMLError as error:
-        raise DocumentError(_syntax_problem(text, error)) from None
-    except yaml.YAMLError:
-        raise DocumentError("it holds a control character, so it is not YAML") from None
+        raise DocumentError(_syntax_problem(json_text(data, "replace"), error)) from None
+    except yaml.reader.ReaderError as error:
+        raise DocumentError(
+            f"byte {error.position + 1}: {error.reason}; "
+            "save it as UTF-8, or as UTF-16 with a byte order mark"
+        ) from None
+
+
+def json_text(data: bytes, errors: str = "strict") -> str:
+    """The text that `json.loads` would read from these bytes."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def dumps(documents: Iterable[Any]) -> str:
@@ -133,8 +141,8 @@ def _fault(event: Any, problem: str) -> DocumentError:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CBaseLoader)
+    def __init__(self, data: bytes) -> None:
+        self._events: Iterator[Any] = yaml.parse(data, Loader=yaml.CBaseLoader)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0
         self._aliased = 0

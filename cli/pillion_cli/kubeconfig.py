@@ -16,6 +16,7 @@ from pillion_core import server_list
 from pillion_core.errors import PillionError
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_LISTS = ("clusters", "contexts", "users")
 
 
 class KubeconfigError(PillionError):
@@ -26,7 +27,7 @@ def load(path: str | None, context: str | None) -> tuple[Configuration, str]:
     """A context's settings and namespace. In a pod with no file, the ServiceAccount's."""
     configuration, files = Configuration(), _files(path)
     try:
-        merged = _merge(files)
+        merged = _Files(files)
         if merged.config is not None:
             return configuration, _fill(configuration, merged, context)
         if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
@@ -44,20 +45,22 @@ def load(path: str | None, context: str | None) -> tuple[Configuration, str]:
 
 
 def contexts(path: str | None) -> list[str]:
-    return _contexts(_merge(_files(path)))
+    return _contexts(_Files(_files(path)))
 
 
 def _files(path: str | None) -> str:
     return path or os.environ.get("KUBECONFIG") or "~/.kube/config"
 
 
-def _merge(files: str) -> kube_config.KubeConfigMerger:
-    # kubectl passes over an empty file, which the library refuses.
-    paths = (Path(name).expanduser() for name in files.split(os.pathsep) if name)
-    used = (
-        str(path) for path in paths if path.is_fifo() or (path.exists() and path.stat().st_size)
-    )
-    return kube_config.KubeConfigMerger(os.pathsep.join(used))
+class _Files(kube_config.KubeConfigMerger):
+    """Merges as kubectl does. The library reads only UTF-8, and refuses an empty file."""
+
+    def load_config(self, path: str) -> None:
+        config = self.config_files[path] = yaml.safe_load(Path(path).read_bytes()) or {}
+        if config and self.config_merged is None:
+            self.config_merged = kube_config.ConfigNode(path, {key: [] for key in _LISTS}, path)
+        for key in _LISTS:
+            self._merge(key, config.get(key) or [], path)
 
 
 def _contexts(merged: kube_config.KubeConfigMerger) -> list[str]:

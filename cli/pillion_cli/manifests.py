@@ -90,12 +90,10 @@ def documents(path: str) -> list[Any]:
         with click.open_file(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) <= MAX_FILE_BYTES:
-            return kube_yaml.loads(data.decode("utf-8-sig"))
+            return kube_yaml.loads(data)
         problem = f"it is larger than {MAX_FILE_BYTES >> 20} MiB"
     except OSError as error:
         problem = str(error.strerror)
-    except UnicodeDecodeError:
-        problem = "it has another encoding; save it as UTF-8"
     except kube_yaml.DocumentError as error:
         problem = str(error)
     raise ManifestError(f"{_source(path)}: {problem}")

@@ -124,6 +124,13 @@ def test_a_proxy_address_that_cannot_be_looked_up_is_one_line():
     assert "must look like" in invoke("tools", "--url", "http://a..b").stderr
 
 
+def test_a_kubeconfig_in_utf_16_is_read(tmp_path):
+    file = tmp_path / "a"
+    kubeconfig(file, "work", namespace="team-a")
+    file.write_text(file.read_text(), "utf-16")
+    assert kube.connect(kubeconfig=str(file)).namespace == "team-a"
+
+
 def test_no_kubeconfig_and_no_cluster_are_named(tmp_path):
     assert "no kubeconfig at" in invoke("status").stderr
     found = problems("--kubeconfig", kubeconfig(tmp_path / "a", "work"))

@@ -56,8 +56,9 @@ def test_ordinary_text_is_printed_as_it_is(url):
     assert result.stdout == f"docs results for {text}\n"
 
 
-def test_arguments_come_from_a_file_as_windows_saves_it(url):
-    saved = b'\xef\xbb\xbf{\r\n"query": "pods"\r\n}\r\n'
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_arguments_come_from_a_file_as_windows_saves_it(url, encoding):
+    saved = '{\r\n"query": "pods"\r\n}\r\n'.encode(encoding)
     result = invoke("call", "docs__search", "-", "--url", url, input=saved)
     assert result.stdout == "docs results for pods\n"
 

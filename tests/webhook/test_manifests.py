@@ -31,6 +31,9 @@ def load(tmp_path):
 
 FORMS = {
     "crlf and bom": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16, as PowerShell writes it": ("\ufeff" + TEXT.replace("\n", "\r\n")).encode("utf-16-le"),
+    "utf-16, big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "utf-16 json": json.dumps(BODY, indent="\t", ensure_ascii=False).encode("utf-16"),
     "empty documents": f"---\n# Source: chart\n---\n{TEXT}---\n{{}}\n---\n",
     "json": json.dumps(BODY, indent="\t"),
     "flow style": "{apiVersion: v1, kind: Secret, metadata: {name: café}, "
@@ -58,11 +61,11 @@ def test_json_objects_may_follow_each_other(load):
 def test_scalars_mean_what_they_mean_to_kubectl():
     text = "[2026-01-01, 1:30, 0644, 1e3, 1_000, yes, N, 'yes', !!str 1, =, ~, {1: a, on: b}]"
     expected = ["2026-01-01", "1:30", 420, 1000, 1000, True, False, "yes", "1", "=", None]
-    assert kube_yaml.loads(text) == [[*expected, {"1": "a", "true": "b"}]]
+    assert kube_yaml.loads(text.encode()) == [[*expected, {"1": "a", "true": "b"}]]
 
 
 def test_a_merge_key_is_no_duplicate():
-    [found] = kube_yaml.loads("a: &a {x: 1, z: 1}\nb: &b {z: 2}\nc: {x: 3, <<: [*a, *b]}")
+    [found] = kube_yaml.loads(b"a: &a {x: 1, z: 1}\nb: &b {z: 2}\nc: {x: 3, <<: [*a, *b]}")
     assert found["c"] == {"x": 3, "z": 1}
 
 
@@ -94,7 +97,9 @@ FAULTS = {
     "levels deep": TOWER,
     "larger than 16 MiB": b"#" * ((16 << 20) + 1),
     "save it as UTF-8": TEXT.encode("latin-1"),
-    "another encoding": TEXT.encode("utf-16"),
+    "with a byte order mark": TEXT.encode("utf-16-le"),
+    "UTF-16 character": TEXT.encode("utf-16")[:-1],
+    "the tab there": (HEAD + "data:\n\tkey: hunter2").encode("utf-16"),
     "control character": HEAD + "key: hunter2\x1b",
     "line 3: mapping values are not allowed": HEAD + "key: hunter2: x",
     "replace the tab": HEAD + "data:\n\tkey: hunter2",
@@ -132,16 +137,16 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(TEXTS, VALUES, max_size=3))
-def test_what_is_written_reads_back_unchanged(value):
-    assert kube_yaml.loads(kube_yaml.dumps([value])) == [value]
-    assert kube_yaml.loads(json.dumps(value)) == [value]
+@given(st.dictionaries(TEXTS, VALUES, max_size=3), st.sampled_from(["utf-8", "utf-16"]))
+def test_what_is_written_reads_back_unchanged(value, encoding):
+    assert kube_yaml.loads(kube_yaml.dumps([value]).encode(encoding)) == [value]
+    assert kube_yaml.loads(json.dumps(value).encode(encoding)) == [value]
 
 
 @given(st.text('{}[]:,-?&*!<|>"a1 \n', max_size=20))
 def test_any_text_gives_json_values_or_a_clear_error(text):
     try:
-        documents = kube_yaml.loads(text)
+        documents = kube_yaml.loads(text.encode())
     except kube_yaml.DocumentError as error:
         assert str(error).isprintable()
     else:

@@ -1,3 +1,4 @@
+import json
 import sys
 from typing import Any
 
@@ -59,7 +60,7 @@ def _request(tool: str, args: str) -> bytes:
             given = sys.stdin.buffer.read(MAX_ARGUMENT_BYTES + 1)
             if len(given) > MAX_ARGUMENT_BYTES:
                 raise ValueError(f"it is larger than {MAX_ARGUMENT_BYTES >> 20} MiB")
-            args = given.decode("utf-8-sig")
+            args = given.decode(json.detect_encoding(given))
         # Raw values keep every digit of a number.
         arguments = msgspec.json.decode(args.strip() or "{}", type=dict[str, msgspec.Raw])
         return msgspec.json.encode({"name": tool.strip(), "arguments": arguments})
