@@ -6,7 +6,9 @@ namespaces: []
 excludedNamespaces: []
 
 crds:
-  takeOver: false # Replace the MCPServer, Tool and Agent CRDs that Ark installed.
+  # Replace the MCPServer, Tool and Agent CRDs that Ark installed: true for an install, or the
+  # number of the revision that an upgrade makes.
+  takeOver: false
 
 tls:
   provider: cert-manager # or self-signed, or existing

@@ -19,6 +19,9 @@ from tests.support.waiting import wait_until
 
 SELF_SIGNED = {"tls": {"provider": "self-signed"}}
 CRD = "mcpservers.ark.mckinsey.com"
+FORCE = ["--take-ownership", "--force-conflicts"]
+VERSION = ["--kube-version=1.34.0"]
+AS_ARK = ["--server-side", "--field-manager=ark", "--force-conflicts"]
 
 
 @pytest.fixture(scope="module")
@@ -65,27 +68,87 @@ def test_without_cert_manager_the_install_stops_with_the_ways_forward(release):
     assert release.kubectl.get(WEBHOOKS, RELEASE) is None
 
 
+def apply_arks_crd(kubectl, *flags):
+    arks = open_crd("ark.mckinsey.com", "v1alpha1", "MCPServer")
+    kubectl("apply", *flags, "-f", "-", input=json.dumps(arks))
+    kubectl("wait", "--for=condition=Established", f"crd/{CRD}")
+    return kubectl.get("crd", CRD)
+
+
+def assert_refused(done, kubectl, arks, consent="true"):
+    assert done.returncode != 0
+    assert "another cluster" in done.stderr
+    assert f"--set crds.takeOver={consent} --take-ownership" in done.stderr
+    assert kubectl.get("crd", CRD)["spec"] == arks["spec"]
+
+
+def assert_handed_over(release, consent):
+    install(release, {}, f"--set=crds.takeOver={consent}", *FORCE)
+    [version] = release.kubectl.get("crd", CRD)["spec"]["versions"]
+    assert "pillion" in version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+
+
 def test_over_arks_crds_the_install_stops_and_its_advice_works(release):
     kubectl = release.kubectl.within("default")
     kubectl("delete", "crd", CRD, "--ignore-not-found")
-    arks = open_crd("ark.mckinsey.com", "v1alpha1", "MCPServer")
-    kubectl("apply", "--server-side", "--field-manager=ark", "-f", "-", input=json.dumps(arks))
-    kubectl("wait", "--for=condition=Established", f"crd/{CRD}")
+    arks = apply_arks_crd(kubectl, *AS_ARK)
     kubectl.apply(mcp_server("kept"))
 
-    refused = release.try_upgrade()
-    assert refused.returncode != 0
-    assert "another cluster" in refused.stderr
-    assert "--set crds.takeOver=true --take-ownership" in refused.stderr
+    for flags in ([], ["--skip-crds"], FORCE):
+        assert_refused(release.try_upgrade({}, *flags), kubectl, arks)
+    rendered = release.helm(
+        "template", RELEASE, CHART, "--dry-run=server", *VERSION, values=SELF_SIGNED
+    )
+    assert_refused(rendered, kubectl, arks)
 
-    install(release, {"crds": {"takeOver": True}}, "--take-ownership", "--force-conflicts")
+    assert_handed_over(release, "true")
     assert kubectl.get("mcpserver", "kept")["spec"]["address"]
     install(release)
+
+
+def test_the_crds_of_arks_own_release_are_taken_only_when_asked(release, tmp_path):
+    kubectl = release.kubectl
+    kubectl("delete", "crd", CRD, "--ignore-not-found")
+    definition = open_crd("ark.mckinsey.com", "v1alpha1", "MCPServer")
+    definition["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates/crd.yaml").write_text(json.dumps(definition))
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: ark, version: 1.0.0}")
+    assert release.helm("install", "ark", tmp_path).returncode == 0
+
+    arks = kubectl.get("crd", CRD)
+    assert_refused(release.try_upgrade({}, *FORCE), kubectl, arks)
+    assert_handed_over(release, "true")
+    assert release.helm("uninstall", "ark").returncode == 0
+    install(release)
+
+
+@pytest.mark.parametrize("flags", [[], AS_ARK], ids=["client-side", "server-side"])
+def test_crds_that_ark_replaced_after_an_uninstall_are_arks(release, flags):
+    install(release)
+    assert release.helm("uninstall", RELEASE).returncode == 0
+    arks = apply_arks_crd(release.kubectl, *flags)
+    assert arks["metadata"]["labels"]["app.kubernetes.io/part-of"] == "pillion"
+
+    assert_refused(release.try_upgrade({}, *FORCE), release.kubectl, arks)
+    assert_handed_over(release, "true")
+
+
+def test_an_upgrade_does_not_take_the_installs_consent_for_its_own(release):
+    install(release, {"crds": {"takeOver": True}})
+    install(release, {}, "--reset-then-reuse-values")
+    arks = apply_arks_crd(release.kubectl, *AS_ARK)
+
+    refused = release.try_upgrade({}, "--reset-then-reuse-values", *FORCE)
+    assert_refused(refused, release.kubectl, arks, consent=3)
+    assert_handed_over(release, 3)
 
 
 def test_an_upgrade_does_not_conflict_with_cert_managers_ca_bundle(release):
     issuer, values = CertManager(release.kubectl), {"tls": {"provider": "cert-manager"}}
     install(release, values, "--server-side=true")
+    rendered = release.helm("template", RELEASE, CHART, "--dry-run=server", *VERSION, values=values)
+    assert rendered.returncode == 0, rendered.stderr
     issuer.issue()
     injected = bundles(release.kubectl)
 

@@ -8,9 +8,10 @@
 {{- fail "\n\nruntime.port and runtime.adminPort must differ." }}
 {{- end }}
 
-{{- /* `helm template` looks nothing up, so it passes the checks below. */}}
+{{- /* Argo CD and a plain `helm template` look nothing up. */}}
 {{- $live := lookup "v1" "Namespace" "" "kube-system" }}
-{{- if and $live (eq .Values.tls.provider "cert-manager") (not (.Capabilities.APIVersions.Has "cert-manager.io/v1")) }}
+{{- $certManager := or (.Capabilities.APIVersions.Has "cert-manager.io/v1") (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "certificates.cert-manager.io") }}
+{{- if and $live (eq .Values.tls.provider "cert-manager") (not $certManager) }}
 {{- fail `
 
 The webhook needs a certificate, and this cluster has no cert-manager. Do one of these:
@@ -19,16 +20,27 @@ The webhook needs a certificate, and this cluster has no cert-manager. Do one of
   - bring your own: --set tls.provider=existing --set tls.existing.secretName=NAME --set-file tls.existing.caBundle=ca.crt` }}
 {{- end }}
 
-{{- range $kind := list "mcpservers" "tools" "agents" }}
-{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (print $kind ".ark.mckinsey.com") }}
-{{- $ours := eq (dig "metadata" "labels" "app.kubernetes.io/part-of" "" $crd) "pillion" }}
-{{- if and $crd (not $ours) (not $.Values.crds.takeOver) }}
+{{- /*
+Values outlive the command that set them, so on an upgrade `true` may be left over from the install.
+There, only the number of this very revision counts as asking.
+*/}}
+{{- $consent := ternary "true" (toString .Release.Revision) .Release.IsInstall }}
+{{- $asked := has (toString .Values.crds.takeOver) (list $consent (toString .Release.Revision)) }}
+{{- /* Argo CD does tell which kinds the cluster serves, and only Ark has Teams. */}}
+{{- $arkIsListed := and (not $live) (.Capabilities.APIVersions.Has "ark.mckinsey.com/v1alpha1/Team") }}
+{{- range $plural := list "mcpservers" "tools" "agents" }}
+{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (print $plural ".ark.mckinsey.com") }}
+{{- /* Pillion's labels stay on a CRD that Ark is applied over. Its schema, which names Pillion, does not. */}}
+{{- $foreign := and $crd (not (contains "Pillion" (toJson $crd.spec.versions))) }}
+{{- if and (or $foreign $arkIsListed) (not $asked) }}
 {{- fail (printf `
 
-The CRD %s.ark.mckinsey.com is not Pillion's, so Ark is or was installed here.
+%s, so Ark is or was installed here.
 Pillion replaces Ark's controller for MCPServers, Tools and Agents, and cannot share a cluster with it. Do one of these:
   - install Pillion in another cluster;
   - back up your resources, stop Ark's controller and remove its admission webhooks, then hand the CRDs over:
-    --set crds.takeOver=true --take-ownership (with Helm 4, also --force-conflicts)` $kind) }}
+    --set crds.takeOver=%s --take-ownership (with Helm 4, also --force-conflicts)`
+  (ternary "The cluster has Ark's kind Team" (printf "The CRD %s.ark.mckinsey.com is not Pillion's" $plural) (empty $foreign))
+  $consent) }}
 {{- end }}
 {{- end }}
