@@ -175,7 +175,7 @@ def test_a_list_from_env_from_is_kept_and_is_all_that_the_sidecar_serves(open_):
     open_.wait_ready("listing")
     own = json.loads(open_.exec("listing", "printenv", "AGENT_MCP_SERVERS"))
     assert own == [{"name": "own", "url": f"http://docs.{open_.namespace}.svc:8000/mcp"}]
-    status = json.loads(open_.python("listing", STATUS))
+    status = open_.python("listing", STATUS)
     assert [server["name"] for server in status["servers"]] == ["own"]
     assert "hunter2" not in in_sidecar(open_, "listing", "printenv")
 
