@@ -30,9 +30,12 @@ def options(command: _Command) -> _Command:
 def load(settings_file: str | None, image: str | None) -> "Settings":
     from pillion_webhook import settings
 
-    found = manifests.documents(settings_file) if settings_file else []
-    documents = [document for document in found if document is not None] or [{}]
+    found = manifests.documents(settings_file) if settings_file else [{}]
+    documents = [document for document in found if document is not None]
     try:
+        # A failed `kubectl get` in a pipe must not pass for the default settings.
+        if not documents:
+            raise PillionError("it is empty; write {} for the defaults")
         if len(documents) > 1 or not isinstance(documents[0], dict):
             raise PillionError("expected one mapping")
         return settings.read(documents[0] | ({"image": image} if image else {}))

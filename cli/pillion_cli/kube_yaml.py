@@ -33,10 +33,11 @@ _OLD_OCTAL = re.compile(r"[-+]?0[0-7]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 64
 _SPACE = re.compile(r"\s*")
-_INVISIBLE = {
+_HINTS = {
     "\t": "replace the tab there with spaces",
     "\N{NO-BREAK SPACE}": "replace the no-break space there with a space",
     "\N{BYTE ORDER MARK}": "remove the byte order mark there, which a joined file brought",
+    "```": "remove the ``` lines, which came with a copy from Markdown",
 }
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
@@ -75,7 +76,7 @@ def _syntax_problem(text: str, error: yaml.MarkedYAMLError) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
     # The parser often stumbles one line after the cause, and some causes cannot be seen.
     nearby = "".join(text.splitlines()[max(number - 1, 0) : number + 1])
-    hints = [f"; {fix}" for character, fix in _INVISIBLE.items() if character in nearby]
+    hints = [f"; {fix}" for sign, fix in _HINTS.items() if sign in nearby]
     return f"line {number + 1}: {error.problem} {error.context or ''}".strip() + "".join(hints)
 
 

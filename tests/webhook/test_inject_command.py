@@ -165,6 +165,7 @@ def test_settings_give_the_defaults(tmp_path):
         ("port: 7412", "must differ"),
         ("resources: {limits: {memory: lots}}", "resources.limits.memory must be a quantity"),
         ("resources: {requests: {cpu: 2}, limits: {cpu: 1}}", "requests.cpu is above its limit"),
+        ("", "it is empty"),
         ("- a", "expected one mapping"),
     ],
 )

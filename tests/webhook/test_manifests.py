@@ -105,6 +105,7 @@ FAULTS = {
     "replace the tab": HEAD + "data:\n\tkey: hunter2",
     "replace the no-break space": "apiVersion:\xa0v1\nkind: Secret",
     "remove the byte order mark": f"{HEAD}---\n\ufeff{HEAD}",
+    "remove the ``` lines": f"```yaml\n{HEAD}```",
     "template": HEAD + "key: {{ .Values.key }}",
     "document 2: kind is missing": HEAD + "---\napiVersion: v1",
     "document 1: expected a Kubernetes object": "hunter2",
