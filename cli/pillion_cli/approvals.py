@@ -13,10 +13,10 @@ import click
 import msgspec
 
 from pillion_cli import definition_diff, kube
-from pillion_controller.pinning import record as records
-from pillion_controller.pinning.record import Definition, Record
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+from pillion_kube.pins import record as records
+from pillion_kube.pins.record import Definition, Record
 
 _ATTEMPTS = 5
 _COLOURS = {"-": "red", "+": "green"}

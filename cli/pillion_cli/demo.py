@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pillion_cli import local_proxy, terminal
 from pillion_cli.manifests import Manifest
-from pillion_controller.offline import render_manifests
+from pillion_controller.render.offline import render_manifests
 from pillion_core import config, conventions
 from pillion_core.errors import PillionError
 from pillion_runtime.samples import app, background

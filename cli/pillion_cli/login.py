@@ -12,10 +12,10 @@ from urllib.parse import parse_qs, urlsplit
 import click
 
 from pillion_cli.login_api import LoginApi, Unreachable
-from pillion_controller.oauth import page, routes, urls
-from pillion_controller.resources import duration
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+from pillion_kube.login import page, routes, urls
+from pillion_kube.resources import duration
 
 POLL_SECONDS = 0.5
 # How long a callback waits for a controller that is restarting.

@@ -10,11 +10,11 @@ from typing import Any
 import httpx2
 
 from pillion_cli.kube import Cluster, KubeError, Object
-from pillion_controller.oauth import proof, routes
 from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
+from pillion_kube.login import proof, routes
 
 STATUS_SECONDS = 20
 REQUEST_SECONDS = 120

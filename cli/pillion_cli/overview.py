@@ -5,7 +5,7 @@ import functools
 from collections import Counter
 
 from pillion_cli import installation, kube, pods
-from pillion_controller.pinning.record import PENDING_STATE
+from pillion_kube.pins.record import PENDING_STATE
 
 
 def servers(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object]:

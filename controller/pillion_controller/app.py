@@ -16,16 +16,17 @@ import uvicorn
 from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pillion_controller.events import Events
-from pillion_controller.hooks import Context
-from pillion_controller.kinds import MCP_SERVER
-from pillion_controller.kube import Kube, in_cluster
-from pillion_controller.leader import Election
 from pillion_controller.leading import lead
-from pillion_controller.oauth.hook import router
-from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.machinery import metrics
+from pillion_controller.machinery.events import Events
+from pillion_controller.machinery.leader import Election
+from pillion_controller.oauth.login_api.router import router
+from pillion_controller.probing.hooks import Context
 from pillion_core import __version__, log
 from pillion_core.errors import PillionError
+from pillion_kube.client.api import Kube, in_cluster
+from pillion_kube.resources.kinds import MCP_SERVER
+from pillion_kube.resources.mcpserver import MCPServer
 
 DEFAULT_PORT = 7413
 # Name lookups run in threads, and one that hangs must not hold up the others.
@@ -52,6 +53,7 @@ async def run(settings: Settings) -> None:
         loop.add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
         kube = await Kube.connect()
+        kube.on_write = lambda kind: metrics.WRITES.labels(kind.name).inc()
         stack.push_async_callback(kube.close)
         await _serve(kube, stack.enter_context(_listen(settings.port)), settings, stop)
 

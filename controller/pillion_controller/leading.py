@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pillion_controller import metrics
-from pillion_controller.agent_status import AgentStatuses
-from pillion_controller.configs import Configs
-from pillion_controller.events import Events
-from pillion_controller.hooks import Context
-from pillion_controller.kinds import NAMESPACE
-from pillion_controller.kube import Kube, KubeError
-from pillion_controller.live import Cluster
-from pillion_controller.loop import Loop
-from pillion_controller.nudge import Nudges
-from pillion_controller.oauth.hook import Authorizer
-from pillion_controller.pinning import Reviewer
-from pillion_controller.servers import Servers
+from pillion_controller.machinery import metrics
+from pillion_controller.machinery.events import Events
+from pillion_controller.machinery.live import Cluster
+from pillion_controller.machinery.loop import Loop
+from pillion_controller.oauth.authorizer import Authorizer
+from pillion_controller.probing.hooks import Context
+from pillion_controller.probing.reviewer import Reviewer
+from pillion_controller.reconcilers.agent_status import AgentStatuses
+from pillion_controller.reconcilers.configs import Configs
+from pillion_controller.reconcilers.nudge import Nudges
+from pillion_controller.reconcilers.servers import Servers
 from pillion_core import log
+from pillion_kube.client.api import Kube, KubeError
+from pillion_kube.resources.kinds import NAMESPACE
 
 _RECHECK_SECONDS = 2.0
 

@@ -3,8 +3,8 @@
 import pytest
 
 from pillion_cli import kube
-from pillion_controller.pinning import record as records
 from pillion_core.mcp.digest import digest
+from pillion_kube.pins import record as records
 from tests.cli.breaking import replaced
 from tests.cli.invoking import data, invoke, problems
 from tests.support.kube import manifests

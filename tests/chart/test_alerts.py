@@ -11,8 +11,8 @@ from tests.support.proxy import Proxy
 
 CONTROL_PLANE = """
 import prometheus_client
-import pillion_controller.metrics, pillion_controller.oauth.keeper
-import pillion_controller.pinning.reviewer, pillion_webhook.metrics
+import pillion_controller.machinery.metrics, pillion_controller.oauth.keeper
+import pillion_controller.probing.reviewer, pillion_webhook.metrics
 
 for registry in (prometheus_client.REGISTRY, pillion_webhook.metrics.REGISTRY):
     print(prometheus_client.generate_latest(registry).decode())

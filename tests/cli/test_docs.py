@@ -8,7 +8,7 @@ import yaml
 
 from pillion_cli.main import main
 from pillion_cli.manifests import Manifest
-from pillion_controller.offline import render_manifests
+from pillion_controller.render.offline import render_manifests
 from tests.support.processes import ROOT
 
 PAGES = {

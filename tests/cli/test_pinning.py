@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller.hooks import Context
-from pillion_controller.pinning import record as records
-from pillion_controller.pinning.reviewer import PENDING, Reviewer
-from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.probing.hooks import Context
+from pillion_controller.probing.reviewer import PENDING, Reviewer
 from pillion_core.mcp.digest import digest
+from pillion_kube.pins import record as records
+from pillion_kube.resources.mcpserver import MCPServer
 from tests.support.kube.manifests import mcp_server
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pillion_cli.manifests import Manifest
-from pillion_controller.offline import render_manifests
+from pillion_controller.render.offline import render_manifests
 from pillion_core.errors import PillionError
 
 

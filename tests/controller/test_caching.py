@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller import nesting
-from pillion_controller.kinds import SECRET
-from pillion_controller.kube import KubeError
-from pillion_controller.live import Cluster
-from pillion_controller.loop import Loop
+from pillion_controller.machinery.live import Cluster
+from pillion_controller.machinery.loop import Loop
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources import nesting
+from pillion_kube.resources.kinds import SECRET
 from tests.support.waiting import eventually
 
 KEY = ("team", "reader")

@@ -6,13 +6,14 @@ import json
 import pytest
 from msgspec import Raw
 
-from pillion_controller import catalogue, tools
-from pillion_controller.catalogue import Catalogue
-from pillion_controller.pinning import record as records
-from pillion_controller.resources.base import Metadata
+from pillion_controller.probing import catalogue
+from pillion_controller.probing.catalogue import Catalogue
+from pillion_controller.render import tools
 from pillion_core.config import ServerConfig
 from pillion_core.mcp.digest import digest
 from pillion_core.server_errors import ListingFailed
+from pillion_kube.pins import record as records
+from pillion_kube.resources.base import Metadata
 from tests.controller.objects import MALFORMED_TOOLS
 from tests.support.scripted import Scripted, tool
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller import render
+from pillion_controller.render import namespaces
 from pillion_core.mcp import patterns
 from tests.controller import files
 from tests.controller.objects import agent, core, gated, tool, with_metadata
@@ -17,7 +17,7 @@ IMPORT = with_metadata(core("Namespace", "team"), annotations={"pillion.dev/impo
 
 
 def rendering(*bodies):
-    return render.namespace("team", files.Objects(*bodies))
+    return namespaces.render("team", files.Objects(*bodies))
 
 
 def denied(*bodies):

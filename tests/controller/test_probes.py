@@ -5,11 +5,11 @@ from ipaddress import ip_address
 
 import pytest
 
-from pillion_controller import probes
-from pillion_controller.catalogue import Catalogue
-from pillion_controller.hooks import Context, Verdict
-from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.probing import probes
+from pillion_controller.probing.catalogue import Catalogue
+from pillion_controller.probing.hooks import Context, Verdict
 from pillion_core.config import Overrides, ServerConfig
+from pillion_kube.resources.mcpserver import MCPServer
 from tests.support.kube.manifests import mcp_server
 from tests.support.scripted import Scripted, status
 from tests.support.waiting import eventually

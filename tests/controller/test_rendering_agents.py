@@ -2,9 +2,9 @@
 
 import pytest
 
-from pillion_controller import render, scope, tools
-from pillion_controller.resources.base import Metadata
+from pillion_controller.render import namespaces, scope, tools
 from pillion_core.config import InlineServer, ToolRef
+from pillion_kube.resources.base import Metadata
 from tests.controller.files import Objects
 from tests.controller.objects import agent, core, override, resource, tool, with_metadata
 from tests.support.kube.manifests import from_secret, mcp_server
@@ -22,7 +22,7 @@ def resolve(manifest, *more):
         manifest,
         *more,
     )
-    return render.namespace("team", objects).agents[0]
+    return namespaces.render("team", objects).agents[0]
 
 
 def overriding(*overrides):
@@ -43,7 +43,7 @@ def importing(text):
 
 
 def servers(*bodies):
-    rendering = render.namespace("team", Objects(*bodies))
+    rendering = namespaces.render("team", Objects(*bodies))
     return {server.name: server for server in rendering.config().servers}, rendering
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller import render as rendering
+from pillion_controller.render import namespaces
 from pillion_core import config
 from tests.controller.files import Objects, refusal, render
 from tests.controller.objects import core, from_config_map, with_address
@@ -174,7 +174,7 @@ def test_a_broken_server_is_withheld_and_the_others_are_rendered():
         mcp_server("newer", url=URL, pillion={"restrictionOfTomorrow": True}),
         keyed(from_secret("absent", "key")),
     )
-    servers = rendering.namespace("team", objects).config().servers
+    servers = namespaces.render("team", objects).config().servers
     assert [(each.name, each.url, bool(each.withheld)) for each in servers] == [
         ("docs", "", True),
         ("fine", URL, False),
@@ -186,7 +186,7 @@ def test_a_broken_server_is_withheld_and_the_others_are_rendered():
 def test_a_config_is_cut_to_fit_and_what_is_left_is_whole(sizes, limit):
     entries = [config.Agent(f"a{index}", prompt="x" * size) for index, size in enumerate(sizes)]
     whole = config.build([config.ServerConfig("docs", url=URL)], entries)
-    fitted, cut = rendering.fit(whole, limit)
+    fitted, cut = namespaces.fit(whole, limit)
     assert len(config.dumps(fitted)) <= limit
     assert bool(cut) == (len(config.dumps(whole)) > limit)
     served = [each for each in (*fitted.servers, *fitted.agents) if not each.withheld]

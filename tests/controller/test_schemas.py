@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller.kinds import AGENT, MCP_SERVER, TOOL
-from pillion_controller.resources import crds
-from pillion_controller.resources.base import InvalidError
-from pillion_controller.resources.duration import seconds
+from pillion_kube.resources import crds
+from pillion_kube.resources.base import InvalidError
+from pillion_kube.resources.duration import seconds
+from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL
 from tests.controller.objects import agent, tool
 from tests.controller.schema_cases import INVALID, VALID, header, server
 from tests.support.processes import ROOT

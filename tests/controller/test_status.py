@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller import status
-from pillion_controller.hooks import Failure
-from pillion_controller.probes import pause
-from pillion_controller.resources.authorization import AuthorizationStatus
-from pillion_controller.resources.mcpserver import MCPServer, MCPServerStatus
-from pillion_controller.status import Finding
+from pillion_controller.probing.finding import Finding
+from pillion_controller.probing.probes import pause
+from pillion_controller.reconcilers import status
+from pillion_kube.resources import conditions
+from pillion_kube.resources.authorization import AuthorizationStatus
+from pillion_kube.resources.conditions import Failure
+from pillion_kube.resources.mcpserver import MCPServer, MCPServerStatus
 from tests.support.kube.manifests import mcp_server
 
 FINE = Finding(tool_count=3)
@@ -81,11 +82,11 @@ def test_an_edit_is_not_observed_until_it_has_been_probed():
 
 def test_only_a_change_of_status_moves_the_time_and_only_a_new_reason_is_an_event(monkeypatch):
     before = after(failed("ClientCreationFailed"))
-    monkeypatch.setattr(status, "timestamp", lambda: "later")
+    monkeypatch.setattr(conditions, "timestamp", lambda seconds: "later")
     reworded = after(failed("ClientCreationFailed", "other words"), start=before)
     assert reworded.conditions[0].last_transition_time != "later"
-    assert status.transitions(before.conditions, reworded.conditions) == []
-    [event] = status.transitions(before.conditions, after(FINE, start=before).conditions)
+    assert conditions.transitions(before.conditions, reworded.conditions) == []
+    [event] = conditions.transitions(before.conditions, after(FINE, start=before).conditions)
     assert (event.reason, event.last_transition_time) == ("ToolsDiscovered", "later")
 
 

@@ -6,9 +6,9 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller import tools
-from pillion_controller.resources.base import NAME_PATTERN, Metadata
-from pillion_controller.resources.tool import Tool, ToolStatus
+from pillion_controller.render import tools
+from pillion_kube.resources.base import NAME_PATTERN, Metadata
+from pillion_kube.resources.tool import Tool, ToolStatus
 
 SERVER = Metadata(name="docs", namespace="team", uid="1")
 NAMES = st.sets(

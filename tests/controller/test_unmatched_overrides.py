@@ -2,7 +2,7 @@
 
 import pytest
 
-from pillion_controller import render
+from pillion_controller.render import namespaces
 from tests.controller import files
 from tests.controller.objects import agent, override, tool, with_metadata
 from tests.support.kube.manifests import mcp_server
@@ -24,7 +24,7 @@ def for_provider(name, headers=OWN):
 def resolve(tools, overrides, *servers):
     own = [tool(name, name) for name in ("github", "open")]
     objects = files.Objects(agent("a", *tools, overrides=overrides), *own, *servers)
-    resolved = render.namespace("team", objects).agents[0]
+    resolved = namespaces.render("team", objects).agents[0]
     served = [each.server for each in resolved.entry.tools]
     return served, [failure.reason for failure in resolved.failures], resolved.entry
 

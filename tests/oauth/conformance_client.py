@@ -16,9 +16,9 @@ from pathlib import Path
 
 import httpx2
 
-from pillion_controller.oauth import urls
 from pillion_core import config
 from pillion_core.client.http.addresses import is_loopback
+from pillion_kube.login import urls
 from tests.oauth.world import TOKENS, World, consent
 from tests.support.processes import PILLION, Process, free_port
 

@@ -7,8 +7,8 @@ import pytest
 
 from pillion_cli import login
 from pillion_cli.login_api import LoginApi
-from pillion_controller.oauth import routes
 from pillion_core.errors import PillionError
+from pillion_kube.login import routes
 from tests.oauth.world import TOKENS
 
 SERVER = {"metadata": {"uid": "uid"}, "spec": {"authorization": TOKENS}}

@@ -3,7 +3,7 @@
 import pytest
 from starlette.responses import RedirectResponse, Response
 
-from pillion_controller.hooks import Context
+from pillion_controller.probing.hooks import Context
 from pillion_core.server_errors import AddressRefused
 from tests.oauth.remote import ISSUER_PATH, RESOURCE_PATH, Remote
 from tests.oauth.world import World

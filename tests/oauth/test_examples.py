@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from pillion_controller.kinds import MCP_SERVER
-from pillion_controller.oauth import routes
+from pillion_kube.login import routes
+from pillion_kube.resources.kinds import MCP_SERVER
 from tests.oauth.world import NAMESPACE, World
 from tests.support.processes import ROOT
 

@@ -7,9 +7,10 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from pillion_controller.oauth import admission, login, proof, routes
-from pillion_controller.oauth.api import StartRequest
 from pillion_controller.oauth.errors import ApiError
+from pillion_controller.oauth.login_api import admission, login
+from pillion_controller.oauth.login_api.router import StartRequest
+from pillion_kube.login import proof, routes
 from tests.oauth.world import World, consent, query_of
 
 REDIRECT = routes.loopback_callback(routes.CALLBACK_PORT)

@@ -8,8 +8,8 @@ import pytest
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from pillion_controller.oauth import keeper, provider, refresh
-from pillion_controller.oauth.record import fingerprint
-from pillion_controller.oauth.tokens import timestamp
+from pillion_controller.tokens.record import fingerprint
+from pillion_kube.resources.base import timestamp
 from tests.oauth.world import TOKENS, World
 from tests.support.waiting import eventually
 

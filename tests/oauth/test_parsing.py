@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_controller.oauth import record, urls
-from pillion_controller.oauth.admission import REQUESTS_PER_SECOND, Throttle
 from pillion_controller.oauth.errors import ApiError
-from pillion_controller.oauth.record import Grant
-from pillion_controller.oauth.tokens import TokenSecret
-from pillion_controller.resources.authorization import TokenSecretRef
+from pillion_controller.oauth.login_api.admission import REQUESTS_PER_SECOND, Throttle
+from pillion_controller.tokens import record
+from pillion_controller.tokens.record import Grant
+from pillion_controller.tokens.secret import TokenSecret
 from pillion_core.client.http import challenge
+from pillion_kube.login import urls
+from pillion_kube.resources.authorization import TokenSecretRef
 
 ADDRESS = "https://notes.test/mcp"
 

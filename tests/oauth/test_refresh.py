@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 import pytest
 from starlette.responses import Response
 
-from pillion_controller.kube import KubeError
-from pillion_controller.oauth.tokens import ARK_LABEL, timestamp
-from pillion_controller.resources.base import InvalidError
+from pillion_controller.tokens.secret import ARK_LABEL
 from pillion_core import config
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources.base import InvalidError, timestamp
 from tests.oauth.remote import Remote
 from tests.oauth.world import World
 from tests.support.waiting import eventually

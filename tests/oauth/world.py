@@ -16,16 +16,18 @@ import httpx2
 import jsonpatch
 from fastapi import FastAPI
 
-from pillion_controller.hooks import Context
-from pillion_controller.kinds import MCP_SERVER, SECRET, key_of
-from pillion_controller.kube import Conflict, KubeError
-from pillion_controller.live import resolve_now
-from pillion_controller.oauth import proof, routes
-from pillion_controller.oauth.hook import Authorizer, router
-from pillion_controller.oauth.tokens import LABEL, timestamp
-from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.machinery.live import resolve_now
+from pillion_controller.oauth.authorizer import Authorizer
+from pillion_controller.oauth.login_api.router import router
+from pillion_controller.probing.hooks import Context
+from pillion_controller.tokens.secret import LABEL
 from pillion_core.client.probe import probe
 from pillion_core.server_errors import ServerError
+from pillion_kube.client.api import Conflict, KubeError
+from pillion_kube.login import proof, routes
+from pillion_kube.resources.base import timestamp
+from pillion_kube.resources.kinds import MCP_SERVER, SECRET, key_of
+from pillion_kube.resources.mcpserver import MCPServer
 
 NAMESPACE = "team"
 TOKENS = {"tokenSecretRef": {"name": "tokens"}}

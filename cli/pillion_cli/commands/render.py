@@ -28,7 +28,7 @@ def command(files: tuple[str, ...], namespace: str | None) -> None:
     It reads the MCPServers, Tools, Agents, Secrets, ConfigMaps, Services and Namespaces in the
     files, and connects to nothing. The output holds the servers' credentials.
     """
-    from pillion_controller.offline import render_manifests
+    from pillion_controller.render.offline import render_manifests
 
     rendered = render_manifests(manifests.load(files), namespace)
     for warning in rendered.warnings:

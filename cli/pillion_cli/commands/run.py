@@ -35,7 +35,7 @@ def command(
     COMMAND gets AGENT_MCP_URL and AGENT_MCP_SERVERS, as in a pod. Its exit status is this one's.
     """
     from pillion_cli import foreground, local_proxy
-    from pillion_controller.offline import render_manifests
+    from pillion_controller.render.offline import render_manifests
 
     # What `-f *.yaml` becomes. The second file would be taken for the program.
     if program[0].lower().endswith(manifests.SUFFIXES):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pillion_cli import kube, pods
 from pillion_cli.diagnosis.findings import Note, ok, some, warning
 from pillion_cli.diagnosis.namespace import Namespace
-from pillion_controller.pinning.record import record_name
 from pillion_core.conventions import CONFIG_SECRET, GROUP
+from pillion_kube.pins.record import record_name
 
 _WRITE = ("create", "update", "patch")
 

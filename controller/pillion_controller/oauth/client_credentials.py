@@ -10,16 +10,16 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from mcp.client import oauth as sdk
 from msgspec.structs import replace
 
-from pillion_controller.oauth import urls
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, SecretProblem
 from pillion_controller.oauth.provider import Provider
-from pillion_controller.oauth.record import Client, Endpoints, Grant, fingerprint
 from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
-from pillion_controller.oauth.tokens import TokenSecret
-from pillion_controller.resources.authorization import PrivateKeyJWT, scope_words
+from pillion_controller.tokens.record import Client, Endpoints, Grant, fingerprint
+from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
+from pillion_kube.login import urls
+from pillion_kube.resources.authorization import PrivateKeyJWT, scope_words
 
 ASSERTION_SECONDS = 120
 

@@ -13,15 +13,15 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from pydantic import BaseModel, Field, ValidationError
 
-from pillion_controller.oauth import urls
 from pillion_controller.oauth.errors import DiscoveryFailed, ProviderError
-from pillion_controller.oauth.record import Endpoints
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.oauth.transport import fetch_document
+from pillion_controller.tokens.record import Endpoints
 from pillion_core.client.http import challenge
 from pillion_core.client.http.challenge import Challenge
 from pillion_core.client.probe import probe
 from pillion_core.server_errors import ServerError, Unauthorized
+from pillion_kube.login import urls
 
 MAX_ISSUERS = 4
 DEADLINE_SECONDS = 20

@@ -7,16 +7,16 @@ import time
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from pillion_controller.kinds import Key
 from pillion_controller.oauth import client_credentials, discovery, refresh
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError
-from pillion_controller.oauth.record import Client, Grant, fingerprint
 from pillion_controller.oauth.store import require_room
 from pillion_controller.oauth.subject import Subject
-from pillion_controller.oauth.tokens import TokenSecret
+from pillion_controller.tokens.record import Client, Grant, fingerprint
+from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
 from pillion_core.client.http.challenge import Challenge
+from pillion_kube.resources.kinds import Key
 
 # A server with a working token is asked without one only this often, since that shows in its logs.
 CHALLENGE_SECONDS = 600.0

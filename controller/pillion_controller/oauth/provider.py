@@ -14,10 +14,10 @@ from mcp.client import oauth as sdk
 from pillion_controller.oauth import transport
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ProviderError, Refused, Unavailable
-from pillion_controller.oauth.record import Endpoints
 from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
-from pillion_controller.oauth.tokens import TokenSecret
+from pillion_controller.tokens.record import Endpoints
+from pillion_controller.tokens.secret import TokenSecret
 
 TOKEN_SECONDS = 20.0
 LONGEST_LIFETIME = 10 * 365 * 86400

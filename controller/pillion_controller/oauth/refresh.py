@@ -17,14 +17,14 @@ import time
 from mcp.client.oauth import RegisteredClient
 from msgspec.structs import replace
 
-from pillion_controller.kube import KubeError
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError, Refused
 from pillion_controller.oauth.provider import Provider
-from pillion_controller.oauth.record import fingerprint
 from pillion_controller.oauth.store import Store
 from pillion_controller.oauth.subject import Subject
-from pillion_controller.oauth.tokens import TokenSecret
+from pillion_controller.tokens.record import fingerprint
+from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
+from pillion_kube.client.api import KubeError
 
 # After this, a claim's owner is taken for dead. If it stores its tokens later, they still count.
 CLAIM_SECONDS = 60.0

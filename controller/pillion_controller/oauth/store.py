@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from pillion_controller import lookup
-from pillion_controller.kinds import SECRET
-from pillion_controller.kube import Conflict, Kube, KubeError
 from pillion_controller.oauth.errors import SecretProblem
-from pillion_controller.oauth.tokens import LABEL, TokenSecret
-from pillion_controller.resources.authorization import TokenSecretRef
-from pillion_controller.resources.values import KeyRef
+from pillion_controller.tokens.secret import LABEL, TokenSecret
 from pillion_core import log
+from pillion_kube.client.api import Conflict, Kube, KubeError
+from pillion_kube.resources import lookup
+from pillion_kube.resources.authorization import TokenSecretRef
+from pillion_kube.resources.kinds import SECRET
+from pillion_kube.resources.values import KeyRef
 
 # Returns the next version, or None to leave the Secret alone. It may be called again.
 Change = Callable[[TokenSecret], TokenSecret | None]

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from pillion_controller.hooks import Context
-from pillion_controller.oauth import tokens, urls
 from pillion_controller.oauth.errors import SecretProblem
 from pillion_controller.oauth.store import Store
-from pillion_controller.resources.authorization import ClientCredentials, OAuth
-from pillion_controller.resources.mcpserver import MCPServer
+from pillion_controller.probing.hooks import Context
+from pillion_controller.tokens.secret import reference
 from pillion_core import config
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
+from pillion_kube.login import urls
+from pillion_kube.resources.authorization import ClientCredentials, OAuth
+from pillion_kube.resources.mcpserver import MCPServer
 
 NO_SECRET_REF = (
     "set spec.authorization.tokenSecretRef.name to the Secret that is to hold the tokens"
@@ -38,11 +39,11 @@ class Subject:
 
     @property
     def has_store(self) -> bool:
-        return tokens.reference(self.server) is not None
+        return reference(self.server) is not None
 
     @property
     def store(self) -> Store:
-        if (keys := tokens.reference(self.server)) is None:
+        if (keys := reference(self.server)) is None:
             raise SecretProblem(NO_SECRET_REF)
         return Store(self.context.kube, self.server.metadata.namespace, keys)
 

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pillion_controller.hooks import Failure, Verdict
-from pillion_controller.oauth import bearer, refresh
+from pillion_controller.oauth import refresh
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, Refused
 from pillion_controller.oauth.store import why_read_only
 from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
-from pillion_controller.oauth.tokens import TokenSecret, timestamp
-from pillion_controller.resources.authorization import AuthorizationStatus
+from pillion_controller.probing.hooks import Verdict
+from pillion_controller.tokens import bearer
+from pillion_controller.tokens.secret import TokenSecret
 from pillion_core.client.http.challenge import Challenge
 from pillion_core.text import visible
+from pillion_kube.resources.authorization import AuthorizationStatus
+from pillion_kube.resources.base import timestamp
+from pillion_kube.resources.conditions import Failure
 
 State = Literal["Required", "DiscoveryFailed", "Authorized"]
 MAX_LISTED = 100

@@ -1,0 +1,1 @@
+"""Watches, work queues, Events and leader election, on which the loops run."""

@@ -1,0 +1,1 @@
+"""The HTTP API behind `pillion auth`, which every replica serves."""

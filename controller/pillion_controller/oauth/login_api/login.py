@@ -1,0 +1,268 @@
+"""The authorization code flow. It is kept in the token Secret, so any replica can finish it."""
+
+import base64
+import contextlib
+import secrets
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from mcp.client import oauth as sdk
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from pillion_controller.oauth import discovery
+from pillion_controller.oauth.discovery import Discovered
+from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
+from pillion_controller.oauth.provider import Provider, endpoints_of
+from pillion_controller.oauth.store import require_room
+from pillion_controller.oauth.subject import Subject
+from pillion_controller.tokens.record import Client, Grant, Login, fingerprint
+from pillion_controller.tokens.secret import TokenSecret
+from pillion_core import log
+from pillion_core.client.http import challenge
+from pillion_kube.client.api import KubeError
+from pillion_kube.login import urls
+from pillion_kube.resources.authorization import scope_words
+from pillion_kube.resources.base import timestamp
+from pillion_kube.resources.kinds import MCP_SERVER, Key
+
+FLOW_SECONDS = 600
+# A login that has been redeeming for longer died with its controller.
+REDEEM_SECONDS = 90
+AUTHORIZED_BY = "ark.mckinsey.com/mcp-auth-authorized-by"
+AUTHORIZED_AT = "ark.mckinsey.com/mcp-auth-authorized-at"
+UNKNOWN = "this login is unknown, has expired, or was finished already"
+
+
+class Started(NamedTuple):
+    id: str
+    url: str
+    expires_at: float
+
+
+async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequence[str]) -> Started:
+    secret = await subject.store.read()
+    require_room(secret)
+    status = subject.server.status.authorization
+    is_in_force = secret.bearer(subject.address) and not secret.ended
+    if status and status.state == "Authorized" and is_in_force and not force:
+        raise ApiError(409, "it is authorized already; --force logs in again")
+    found = await discovery.discover(subject, await discovery.ask_for_challenge(subject))
+    if not found.provider.authorization_endpoint:
+        raise OAuthProblem("its provider has no authorization endpoint, so it offers no login")
+    if "S256" not in found.provider.code_challenge_methods_supported:
+        raise OAuthProblem("its provider does not offer PKCE with S256, which MCP requires")
+    provider = Provider(subject, redirect_uri)
+    scopes = _scopes(subject, secret, found, asked)
+    client = await _known_client(subject, provider, secret, found, redirect_uri, force)
+    client = client or await _new_client(subject, provider, secret, found, scopes, redirect_uri)
+    pending = await provider.start(found, client, scopes)
+    # The callback brings nothing but the state, so that has to lead back to the MCPServer.
+    state = f"{_encode(subject.server.key)}.{pending.state}"
+    started = Started(
+        secrets.token_urlsafe(32),
+        pending.url.removesuffix(pending.state) + state,
+        time.time() + FLOW_SECONDS,
+    )
+    if client.kind == "pre_registered":
+        # Its secret stays where the user keeps it.
+        client = client.model_copy(update={"client_secret": None})
+    kept = {"url": "", "state": state, "client": client.model_copy(update={"extra": {}})}
+    login = Login(
+        fingerprint(started.id),
+        subject.server.metadata.uid,
+        fingerprint(subject.address),
+        started.expires_at,
+        state=fingerprint(state),
+        pending=pending.model_copy(update=kept).model_dump_json(exclude_defaults=True),
+    )
+    await subject.store.update(lambda current: _with_login(current, login))
+    return started
+
+
+def _with_login(secret: TokenSecret, login: Login) -> TokenSecret:
+    if secret.is_readable:
+        return secret.edit(login=login)
+    # Without their record, the old tokens would pass for new ones that may go anywhere.
+    keys = secret.keys
+    return secret.edit({keys.access_token_key: None, keys.refresh_token_key: None}, login=login)
+
+
+def _scopes(
+    subject: Subject, secret: TokenSecret, found: Discovered, asked: Sequence[str]
+) -> tuple[str, ...]:
+    grant = secret.grant if secret.bearer(subject.address) else None
+    if asked:
+        # Asking for one more scope must not cost the others.
+        scopes = challenge.scopes([*(grant.scopes if grant else ()), *asked])
+    elif subject.options.scopes is not None:
+        return scope_words(subject.options.scopes)
+    else:
+        scopes = found.scopes
+    # Alone, it would replace the provider's default scopes.
+    if scopes and "offline_access" in found.provider.scopes_supported:
+        return challenge.scopes([*scopes, "offline_access"])
+    return scopes
+
+
+async def _known_client(
+    subject: Subject,
+    provider: Provider,
+    secret: TokenSecret,
+    found: Discovered,
+    redirect_uri: str,
+    force: bool,
+) -> sdk.RegisteredClient | None:
+    known, now = secret.client, found.endpoints
+    has_moved = known is not None and not (
+        urls.same_issuer(known.issuer, now.issuer) and known.token_endpoint == now.token
+    )
+    if known and known.kind != "pre_registered":
+        is_expired = (known.secret_expires_at or float("inf")) < time.time() + FLOW_SECONDS
+        # A client that the provider forgot shows only in the browser, or by a refresh that failed.
+        may_be_gone = force or is_expired or secret.ended
+        is_stale = has_moved or may_be_gone or known.redirect_uri != redirect_uri
+        if is_stale or known.kind == "metadata_document":
+            return None
+    elif known and has_moved:
+        raise OAuthProblem(
+            f'the client in Secret "{secret.name}" is bound to '
+            f"{subject.show(known.token_endpoint)} and the metadata now names "
+            f"{subject.show(now.token)}; if that is right, log out, remove its key "
+            f'"{secret.record_key}", and put in a client for the new endpoint'
+        )
+    return await provider.stored_client(secret, now.issuer)
+
+
+async def _new_client(
+    subject: Subject,
+    provider: Provider,
+    secret: TokenSecret,
+    found: Discovered,
+    scopes: Sequence[str],
+    redirect_uri: str,
+) -> sdk.RegisteredClient:
+    by_hand = (
+        f"register a client with the redirect URI {redirect_uri}, and put its ID in key "
+        f'"{secret.keys.client_id_key}" of Secret "{secret.name}"'
+    )
+    takes_document = found.provider.client_id_metadata_document_supported
+    if not found.provider.registration_endpoint:
+        if not takes_document:
+            raise OAuthProblem(f"its provider has no dynamic registration; {by_hand}")
+        if not subject.options.client_metadata_url:
+            raise OAuthProblem(f"set spec.pillion.oauth.clientMetadataURL, or {by_hand}")
+    try:
+        return await provider.new_client(found, scopes)
+    except ProviderError as error:
+        raise ApiError(502, f"{error}; try again, or {by_hand}") from None
+
+
+def server_of(state: str) -> Key:
+    try:
+        encoded = state.partition(".")[0]
+        namespace, name = base64.urlsafe_b64decode(encoded + "==").decode().split("/")
+    except ValueError:
+        raise ApiError(400, UNKNOWN) from None
+    return namespace, name
+
+
+def _encode(key: Key) -> str:
+    return base64.urlsafe_b64encode("/".join(key).encode()).decode().rstrip("=")
+
+
+async def finish(subject: Subject, state: str, query: Sequence[tuple[str, str]]) -> None:
+    """Redeems the provider's answer. Of all callbacks with one state, only the first gets to."""
+    login = await _take(subject, state)
+    try:
+        if login.address != fingerprint(subject.address) or subject.machine:
+            raise OAuthProblem("the MCPServer was changed during the login")
+        await _redeem(subject, login, urlencode(query))
+    except OAuthProblem as problem:
+        message = str(problem)
+        await subject.store.persist(lambda current: _ended(current, login, message))
+        raise
+    log.info("logged in", server=subject.target.source)
+    stamp = {AUTHORIZED_BY: "cli", AUTHORIZED_AT: timestamp(time.time())}
+    try:
+        await subject.context.kube.patch(
+            MCP_SERVER, *subject.server.key, {"metadata": {"annotations": stamp}}
+        )
+    except KubeError as error:
+        log.warning("cannot annotate a login", server=subject.target.source, error=str(error))
+
+
+async def waiting(subject: Subject, state: str) -> Login:
+    login = (await subject.store.read()).record.login
+    if (
+        login is None
+        or (login.state, login.server_uid) != (fingerprint(state), subject.server.metadata.uid)
+        or time.time() > login.expires_at
+    ):
+        raise ApiError(400, UNKNOWN)
+    return login
+
+
+async def _take(subject: Subject, state: str) -> Login:
+    login = await waiting(subject, state)
+    deadline = time.time() + REDEEM_SECONDS
+    taken = replace(login, phase="redeeming", state=None, pending=None, expires_at=deadline)
+    if not await subject.store.update(
+        lambda current: current.edit(login=taken) if current.record.login == login else None
+    ):
+        raise ApiError(400, UNKNOWN)
+    return login
+
+
+async def _redeem(subject: Subject, login: Login, query: str) -> None:
+    try:
+        pending = sdk.PendingAuthorization.model_validate_json(login.pending or "")
+    except ValidationError:
+        raise OAuthProblem("the login was started by another release of Pillion") from None
+    provider, client = Provider(subject), pending.client
+    if is_users := client.kind == "pre_registered":
+        current = await provider.stored_client(await subject.store.read(), client.issuer)
+        if current is None or current.client_id != client.client_id:
+            raise OAuthProblem("the client was changed during the login")
+        client = current
+    tokens = await provider.finish(pending.model_copy(update={"client": client}), query)
+    endpoints = endpoints_of(tokens)
+    grant = Grant((), login.address, tokens.issued_at, tokens.resource, endpoints, pending.scopes)
+    used = Client(
+        client.client_id,
+        endpoints.issuer,
+        endpoints.token,
+        client.kind,
+        (tokens.client or client).token_endpoint_auth_method,
+        pending.redirect_uri,
+        client.client_secret_expires_at,
+    )
+
+    def with_tokens(secret: TokenSecret) -> TokenSecret:
+        keys = secret.keys
+        own = {keys.client_id_key: client.client_id, keys.client_secret_key: client.client_secret}
+        return secret.with_tokens(
+            tokens.access_token, tokens.refresh_token, tokens.expires_at, grant
+        ).edit({} if is_users else own, client=used)
+
+    def finished(current: TokenSecret) -> TokenSecret | None:
+        ended = _ended(current, login, None)
+        if ended and ended.record == current.record:
+            # An unanswered write went through, and those tokens may have been refreshed since.
+            return current
+        return ended and with_tokens(ended)
+
+    if not await subject.store.persist(finished):
+        with contextlib.suppress(OAuthProblem):
+            await provider.revoke(with_tokens(await subject.store.read()))
+        raise OAuthProblem("a logout or a newer login came first")
+
+
+def _ended(secret: TokenSecret, login: Login, problem: str | None) -> TokenSecret | None:
+    current = secret.record.login
+    if current is None or current.id != login.id:
+        return None
+    phase = "failed" if problem else "finished"
+    return secret.edit(login=replace(current, phase=phase, message=problem or ""))

@@ -1,0 +1,1 @@
+"""Asks each server for its tools, and works out what the answer means."""

@@ -1,0 +1,25 @@
+"""What the controller found out about an MCPServer, from which its status is made."""
+
+from dataclasses import dataclass
+
+from pillion_kube.resources.authorization import AuthorizationStatus
+from pillion_kube.resources.conditions import Failure
+
+# The reasons of failures that the status or the next attempt treats in a way of their own.
+NOT_PROBED = "NotProbed"
+PER_RUN_CREDENTIALS = "PerRunCredentials"
+TOOL_LISTING_FAILED = "ToolListingFailed"
+TOOL_CREATION_FAILED = "ToolCreationFailed"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What became of an MCPServer's present spec."""
+
+    failure: Failure | None = None
+    # None if the tools could not be listed.
+    tool_count: int | None = None
+    authorization: AuthorizationStatus | None = None
+    note: str = ""
+    # The `allow` and `deny` patterns that match no tool. None if the tools could not be listed.
+    unmatched: tuple[str, ...] | None = None

@@ -1,0 +1,1 @@
+"""One loop for each kind of object that the controller writes."""

@@ -1,0 +1,125 @@
+"""Statuses, as pure functions of what was found and of the status before."""
+
+from collections.abc import Sequence
+
+from pillion_controller.probing.finding import (
+    NOT_PROBED,
+    PER_RUN_CREDENTIALS,
+    TOOL_CREATION_FAILED,
+    TOOL_LISTING_FAILED,
+    Finding,
+)
+from pillion_controller.render.agents import ResolvedAgent
+from pillion_core.mcp import patterns
+from pillion_kube.resources.agent import AgentStatus
+from pillion_kube.resources.authorization import AuthorizationStatus
+from pillion_kube.resources.conditions import (
+    AVAILABLE,
+    DISCOVERING,
+    PATTERNS_MATCHED,
+    Claim,
+    Claims,
+    Truth,
+    with_claims,
+)
+from pillion_kube.resources.mcpserver import ExtensionStatus, MCPServer, MCPServerStatus
+
+# What `Available` is when the tools cannot be listed for a reason that is no fault.
+_NO_FAULT: dict[str, Truth] = {NOT_PROBED: "Unknown", PER_RUN_CREDENTIALS: "True"}
+_MAX_IGNORED = 100
+
+
+def unmatched_patterns(server: MCPServer, tools: Sequence[str]) -> tuple[str, ...]:
+    policy, name = server.spec.pillion.tools, server.metadata.name
+    return tuple(
+        f'{field} "{pattern}"'
+        for field, written in (("allow", policy.allow or ()), ("deny", policy.deny))
+        for pattern in written
+        if not any(patterns.matches(pattern.strip(), name, tool) for tool in tools)
+    )
+
+
+def of_server(
+    before: MCPServerStatus,
+    generation: int,
+    address: str | None,
+    finding: Finding | None,
+    rendered: Claims,
+    login_api: str | None = None,
+    pinned: bool | None = None,
+) -> MCPServerStatus:
+    """With no finding yet, the old conditions stand, with the generation that they describe."""
+    claims: Claims = {}
+    count, authorization = before.tool_count, before.authorization
+    if finding:
+        claims = _server_claims(finding) | _pattern_claims(finding, before, generation)
+        count = count if finding.tool_count is None else finding.tool_count
+        if _apart_from_time(finding.authorization) != _apart_from_time(authorization):
+            authorization = finding.authorization
+    elif not before.conditions:
+        claims = {
+            AVAILABLE: Claim("Unknown", "Initializing", "The server has not been probed yet"),
+            DISCOVERING: Claim("True", "Starting", "Listing the server's tools"),
+        }
+    own = ExtensionStatus(loginAPI=login_api, pinned=pinned)
+    return MCPServerStatus(
+        resolved_address=address,
+        tool_count=count,
+        authorization=authorization,
+        conditions=with_claims(before.conditions, claims | rendered, generation),
+        pillion=own if own.to_json() else None,
+    )
+
+
+def of_agent(
+    before: AgentStatus, generation: int, agent: ResolvedAgent, rendered: Claims
+) -> AgentStatus:
+    if agent.failures:
+        message = "; ".join(failure.message for failure in agent.failures)
+        available = Claim("False", agent.failures[0].reason, message)
+    else:
+        available = Claim("True", "Available", f"Resolved {_tools(len(agent.entry.tools))}")
+    return AgentStatus(
+        ignored_fields=agent.ignored_fields[:_MAX_IGNORED],
+        conditions=with_claims(before.conditions, {AVAILABLE: available, **rendered}, generation),
+    )
+
+
+def _server_claims(finding: Finding) -> Claims:
+    def noted(message: str) -> str:
+        return f"{message.rstrip('.')}. {finding.note}" if finding.note else message
+
+    if finding.failure is None:
+        message = f"Discovered {finding.tool_count} tools"
+        return {
+            AVAILABLE: Claim("True", "ToolsDiscovered", noted(message)),
+            DISCOVERING: Claim("False", "DiscoveryComplete", message),
+        }
+    reason, message = finding.failure
+    claims: Claims = {AVAILABLE: Claim(_NO_FAULT.get(reason, "False"), reason, noted(message))}
+    if reason == TOOL_LISTING_FAILED:
+        claims[DISCOVERING] = Claim("True", "ServerConnectedAndToolListingFailed", message)
+    elif reason != TOOL_CREATION_FAILED:
+        claims[DISCOVERING] = Claim("False", reason, message)
+    return claims
+
+
+def _pattern_claims(finding: Finding, before: MCPServerStatus, generation: int) -> Claims:
+    if finding.unmatched:
+        message = (
+            f"These patterns in spec.pillion.tools match none of the server's tools: "
+            f"{', '.join(finding.unmatched)}. Correct or remove them; letter case counts"
+        )
+        return {PATTERNS_MATCHED: Claim("False", "PatternMatchesNoTool", message)}
+    # Through an outage the last answer stands, unless the spec has been edited since.
+    known = {(condition.type, condition.observed_generation) for condition in before.conditions}
+    stands = finding.unmatched is None and (PATTERNS_MATCHED, generation) in known
+    return {} if stands else {PATTERNS_MATCHED: None}
+
+
+def _apart_from_time(authorization: AuthorizationStatus | None) -> AuthorizationStatus | None:
+    return authorization and authorization.model_copy(update={"last_discovered": None})
+
+
+def _tools(count: int) -> str:
+    return f"{count} tool{'' if count == 1 else 's'}"

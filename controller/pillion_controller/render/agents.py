@@ -1,0 +1,227 @@
+"""Turns an Agent into its tools and headers. Whatever is in doubt is left out, with the reason."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pillion_controller.render import overrides, resolve, tools
+from pillion_controller.render.scope import NotShared, Scope
+from pillion_core import config, server_list
+from pillion_core.text import visible
+from pillion_kube.resources.agent import Agent, AgentSpec, AgentTool
+from pillion_kube.resources.approval import is_gate
+from pillion_kube.resources.base import InvalidError
+from pillion_kube.resources.conditions import Failure
+from pillion_kube.resources.kinds import TOOL, Json
+from pillion_kube.resources.lookup import Lookup, Unresolved
+from pillion_kube.resources.tool import Tool
+
+TOOL_NOT_FOUND = "ToolNotFound"
+TOOL_WITHHELD = "ToolWithheld"
+PROMPT_WITHHELD = "PromptWithheld"
+OVERRIDE_UNMATCHED = "OverrideUnmatched"
+
+_TEMPLATE = (
+    "its prompt is a template, and Pillion cannot fill in parameters; "
+    "write their values into spec.prompt and remove spec.parameters"
+)
+
+
+@dataclass(frozen=True)
+class ResolvedAgent:
+    """An Agent's entry in the config, and what its status must say."""
+
+    entry: config.Agent
+    failures: tuple[Failure, ...] = ()
+    ignored_fields: tuple[str, ...] = ()
+
+
+class _LeftOut(Exception):
+    """One of the Agent's tools cannot be served."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        self.failure = Failure(reason, message)
+
+
+def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
+    name = body["metadata"]["name"]
+    try:
+        spec = Agent.parse(body).spec
+    except InvalidError as error:
+        return _withheld(name, Failure("InvalidSpec", str(error)))
+    # Ark, too, takes the prompt of an Agent with no parameters as plain text.
+    if spec.parameters and "{{" in spec.prompt:
+        return _withheld(name, Failure(PROMPT_WITHHELD, _TEMPLATE))
+
+    resolution = _Resolution(spec, scope, lookup)
+    served = resolution.tools()
+    given = resolution.headers(served)
+    inline = tuple(_inline_servers(spec, set(given), resolution.failures))
+    failures, unserved = resolution.failures, resolution.unserved
+    entry = config.Agent(
+        name,
+        prompt=spec.prompt,
+        tools=tuple(tool for tool in served if tool.server in given),
+        headers={server: values for server, values in given.items() if values},
+        secret_headers=resolve.secret_names(
+            (header for override in spec.overrides for header in override.headers),
+            {header for values in given.values() for header in values},
+        ),
+        mcp_servers=inline,
+        problems=(*(failure.message for failure in failures), *unserved.values()),
+    )
+    return ResolvedAgent(entry, tuple(failures), (*_ignored_fields(spec), *unserved))
+
+
+def _withheld(name: str, failure: Failure) -> ResolvedAgent:
+    entry = config.Agent(name, withheld=f"Agent {name}: {failure.message}")
+    return ResolvedAgent(entry, (failure,))
+
+
+class _Resolution:
+    """Works out one Agent's tools and headers, and collects what it has to leave out."""
+
+    def __init__(self, spec: AgentSpec, scope: Scope, lookup: Lookup) -> None:
+        self._spec, self._scope, self._lookup = spec, scope, lookup
+        self.failures: list[Failure] = []
+        # By field, a sentence for each entry of a type that is not mcp.
+        self.unserved: dict[str, str] = {}
+        # The servers that the Agent's entries refer to, whether or not their tools are served.
+        self._used: set[str] = set()
+
+    def tools(self) -> list[config.ToolRef]:
+        served: dict[config.ToolRef, None] = {}
+        for index, wanted in enumerate(self._spec.tools):
+            label = f'Tool "{visible(wanted.name)}"'
+            try:
+                if tool := self._serve(wanted):
+                    served[tool] = None
+                else:
+                    sentence = f"{label} is left out, since Pillion serves only type mcp"
+                    self.unserved[f"tools[{index}]"] = sentence
+            except _LeftOut as error:
+                self.failures.append(Failure(error.failure.reason, label + error.failure.message))
+        # A second entry for the same tool does not lift the first one's restriction.
+        for wanted in filter(_restriction, self._spec.tools):
+            for name in _names(wanted):
+                with contextlib.suppress(_LeftOut):
+                    if tool := self._bind(name, "custom"):
+                        served.pop(tool, None)
+        return list(served)
+
+    def headers(self, served: list[config.ToolRef]) -> dict[str, dict[str, str]]:
+        """The headers for each server. One that is absent from the result is withheld."""
+        entries, given = self._scope.entries, {}
+        for server in dict.fromkeys(tool.server for tool in served):
+            try:
+                given[server] = overrides.header_values(
+                    self._spec, entries[server], self._scope.namespace, self._lookup
+                )
+            except Unresolved as error:
+                message = f'the tools of server "{server}" are withheld: {error}'
+                self.failures.append(Failure("OverrideUnresolved", message))
+        used = [entries[server] for server in self._used]
+        for field, override in overrides.unmatched(self._spec, used):
+            doubtful = [
+                server
+                for server, values in given.items()
+                if overrides.may_be_meant(override, entries[server].server, values)
+            ]
+            given = {server: values for server, values in given.items() if server not in doubtful}
+            self.failures.append(Failure(OVERRIDE_UNMATCHED, _unmatched(field, doubtful)))
+        return given
+
+    def _serve(self, wanted: AgentTool) -> config.ToolRef | None:
+        """None if the entry is not for an MCP tool."""
+        if wanted.type not in ("mcp", "custom"):
+            return None
+        restriction = _restriction(wanted)
+        with contextlib.suppress(_LeftOut) if restriction else contextlib.nullcontext():
+            if (tool := self._bind(_names(wanted)[0], wanted.type)) is None:
+                return None
+        if restriction:
+            message = f" is withheld, since Pillion cannot honour {restriction}; remove it"
+            raise _LeftOut(TOOL_WITHHELD, message)
+        if tool and (gate := self._scope.entries[tool.server].gated.get(tool.tool)):
+            raise _LeftOut(TOOL_WITHHELD, f" is withheld: {gate}")
+        return tool
+
+    def _bind(self, name: str, type: str) -> config.ToolRef | None:
+        scope = self._scope
+        body = self._lookup.get(TOOL, scope.namespace, name)
+        if body is None:
+            # A generated Tool starts with its server's name, and is missing until the first probe.
+            self._used.update(server for server in scope.entries if name.startswith(f"{server}-"))
+            raise _LeftOut(
+                TOOL_NOT_FOUND,
+                f" is not in namespace {scope.namespace}; create it, or see `kubectl get tools`",
+            )
+        try:
+            spec = Tool.parse(body).spec
+            if spec.type != "mcp" or spec.mcp is None:
+                if type == "custom":
+                    return None
+                raise _LeftOut("ToolTypeMismatch", f" has type {spec.type}, not mcp")
+            reference = spec.mcp.mcp_server_ref
+            entry = scope.find((reference.namespace or scope.namespace, reference.name))
+        except InvalidError as error:
+            raise _LeftOut("InvalidSpec", f": {error}") from None
+        except NotShared as error:
+            raise _LeftOut("ServerNotShared", f": {error}") from None
+        except Unresolved as error:
+            raise _LeftOut("ServerNotFound", f": {error}") from None
+        self._used.add(entry.server.name)
+        return config.ToolRef(entry.server.name, tools.bound_name(body))
+
+
+def _restriction(wanted: AgentTool) -> str:
+    """The entry's fields that narrow the tool in a way that no sidecar can enforce."""
+    fields = {
+        "approval": wanted.approval is not None and is_gate(wanted.approval.to_json()),
+        "functions": bool(wanted.functions),
+        "partial": wanted.partial is not None,
+    }
+    return " and ".join(field for field, is_set in fields.items() if is_set)
+
+
+def _names(wanted: AgentTool) -> list[str]:
+    """The names that may be the entry's Tool. Ark's code takes `partial.name`, its CRD `name`."""
+    partial = (wanted.partial or {}).get("name")
+    return [str(name).strip() for name in (partial, wanted.name) if name]
+
+
+def _unmatched(field: str, withheld: list[str]) -> str:
+    message = f"{field} selects none of the Agent's servers"
+    if withheld:
+        message += f", so those with a shared credential are withheld ({', '.join(withheld)})"
+    return f"{message}; correct its labelSelector or the MCPServer's labels, or remove it"
+
+
+def _inline_servers(
+    spec: AgentSpec, taken: set[str], failures: list[Failure]
+) -> Iterator[config.InlineServer]:
+    for index, written in enumerate(spec.mcp_servers):
+        server = config.InlineServer(written.name.strip(), written.url)
+        try:
+            server_list.check([server])
+            if server.name in taken:
+                raise Unresolved(f"the Agent has another server named {server.name!r}; rename it")
+        except (server_list.ServerListError, Unresolved) as error:
+            failures.append(Failure("InvalidSpec", f"mcpServers[{index}]: {error}"))
+        else:
+            taken.add(server.name)
+            yield server
+
+
+def _ignored_fields(spec: AgentSpec) -> Iterator[str]:
+    unused = {
+        "modelRef": spec.model_ref,
+        "parameters": spec.parameters,
+        "executionEngine": spec.execution_engine,
+        "outputSchema": spec.output_schema,
+    }
+    for index, override in enumerate(spec.overrides):
+        if override.resource_type != "mcpserver":
+            yield f"overrides[{index}]"
+    yield from (field for field, value in unused.items() if value)
+    yield from (f"tools[{i}].description" for i, tool in enumerate(spec.tools) if tool.description)

@@ -1,0 +1,69 @@
+"""A namespace's config, as a pure function of the objects that a `Lookup` shows."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from pillion_controller.render import agents
+from pillion_controller.render.scope import Entry, Scope
+from pillion_core import config
+from pillion_kube.resources.kinds import AGENT
+from pillion_kube.resources.lookup import Lookup
+
+# What the API server lets one Secret hold.
+MAX_BYTES = 1 << 20
+NEAR_BYTES = MAX_BYTES * 8 // 10
+
+_TOO_LARGE = "the namespace's config is over 1 MiB, and this is among its largest entries"
+_Record = config.ServerConfig | config.Agent
+
+
+@dataclass(frozen=True)
+class Rendering:
+    servers: list[Entry]
+    agents: list[agents.ResolvedAgent]
+    import_problems: list[str]
+
+    def config(self) -> config.Config:
+        return config.build(
+            [entry.server for entry in self.servers], [agent.entry for agent in self.agents]
+        )
+
+
+def render(name: str, lookup: Lookup) -> Rendering:
+    """A broken object becomes a withheld entry, and never affects the others."""
+    scope = Scope(lookup, name)
+    bodies = sorted(lookup.all(AGENT, name), key=lambda body: body["metadata"]["name"])
+    # Agents come first, since their Tools can bring more servers into scope.
+    resolved = [agents.agent(body, scope, lookup) for body in bodies]
+    return Rendering(list(scope.entries.values()), resolved, scope.import_problems)
+
+
+def fit(whole: config.Config, limit: int = MAX_BYTES) -> tuple[config.Config, list[_Record]]:
+    """Withholds the largest entries until the config fits in a Secret, and returns those too.
+
+    Keeping the last config that fitted would keep withdrawn credentials in force.
+    """
+    excess = len(config.dumps(whole)) - limit
+    if excess <= 0:
+        return whole, []
+    records: list[_Record] = [*whole.servers, *whole.agents]
+    records.sort(key=_size, reverse=True)
+    kept: list[_Record | None] = list(records)
+    stubs = [type(record)(record.name, withheld=_TOO_LARGE) for record in records]
+    # If even the stubs are too many, a missing entry serves nothing either.
+    for replacements in (stubs, [None] * len(records)):
+        for index, replacement in enumerate(replacements):
+            saving = _size(kept[index]) - _size(replacement)
+            if excess > 0 and saving > 0:
+                kept[index] = replacement
+                excess -= saving
+    fitted = config.build(
+        [record for record in kept if isinstance(record, config.ServerConfig)],
+        [record for record in kept if isinstance(record, config.Agent)],
+    )
+    return fitted, [old for old, new in zip(records, kept, strict=True) if old is not new]
+
+
+def _size(record: _Record | None) -> int:
+    return len(msgspec.json.encode(record)) if record else 0

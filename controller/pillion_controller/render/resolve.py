@@ -1,0 +1,202 @@
+"""Turns an MCPServer into the entry that a probe and a sidecar both call it with."""
+
+import functools
+import ssl
+from collections.abc import Collection, Iterable
+from urllib.parse import quote
+
+from pillion_controller.tokens.bearer import bearer, login_command
+from pillion_core import config, headers
+from pillion_core.server_list import is_http_url
+from pillion_core.text import visible
+from pillion_kube.pins import record
+from pillion_kube.resources.agent import OverrideSource
+from pillion_kube.resources.duration import seconds
+from pillion_kube.resources.kinds import CONFIG_MAP, SERVICE, Json
+from pillion_kube.resources.lookup import Lookup, Unresolved, secret, text
+from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.values import Header, KeySource, ServiceRef
+
+MAX_URL_LENGTH = 8192
+
+
+def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
+    """Raises Unresolved, in words that hold no Secret's value."""
+    spec, extensions = resource.spec, resource.spec.pillion
+    namespace, name = resource.key
+    url = address(resource, lookup)
+    policy, overrides = extensions.tools, extensions.overrides
+    values = header_values(spec.headers, namespace, lookup)
+    return config.ServerConfig(
+        name,
+        source=f"{namespace}/{name}",
+        url=url,
+        secret_url=has_secret_address(resource),
+        transport=spec.transport,
+        headers=values,
+        secret_headers=secret_names(spec.headers, values),
+        bearer=bearer(resource, url, lookup) if spec.authorization else None,
+        login=login_command(resource),
+        ca=_authority(extensions.tls.ca, namespace, lookup),
+        timeout=seconds(spec.timeout),
+        tool_call_timeout=seconds(spec.tool_call_timeout) if spec.tool_call_timeout else None,
+        retry_policy=extensions.retry.policy,
+        sessions=extensions.sessions or "perClient",
+        overrides=config.Overrides(overrides.allow, overrides.require, _trimmed(overrides.keep)),
+        tools=config.ToolPolicy(
+            allow=None if policy.allow is None else _trimmed(policy.allow),
+            deny=_trimmed(policy.deny),
+            read_only=policy.read_only,
+            pins=_pins(resource, lookup) if policy.pin else None,
+        ),
+        limits=config.Limits(
+            extensions.limits.max_concurrent_calls, extensions.limits.calls_per_minute
+        ),
+    )
+
+
+def has_secret_address(resource: MCPServer) -> bool:
+    source = resource.spec.address.value_from
+    return source is not None and source.secret_key_ref is not None
+
+
+def address(resource: MCPServer, lookup: Lookup) -> str:
+    written, namespace = resource.spec.address, resource.metadata.namespace
+    try:
+        if (source := written.value_from) is None:
+            url = (written.value or "").strip()
+        elif source.service_ref:
+            url = _service_url(source.service_ref, namespace, lookup)
+        else:
+            url = _value(source, namespace, lookup, may_be_optional=False) or ""
+        if len(url) > MAX_URL_LENGTH:
+            raise Unresolved(f"the URL is longer than {MAX_URL_LENGTH} characters")
+        if not is_http_url(url):
+            raise Unresolved("it must be a full URL such as https://mcp.example.com/mcp")
+    except Unresolved as error:
+        raise Unresolved(f"address: {error}") from None
+    return url
+
+
+def header_values(written: Iterable[Header], namespace: str, lookup: Lookup) -> dict[str, str]:
+    layers = []
+    for header in written:
+        source = header.value.value_from
+        try:
+            value = _value(source, namespace, lookup) if source else (header.value.value or "")
+            if value is None:
+                continue
+            if problem := headers.problem(header.name, value.strip()):
+                raise Unresolved(f"{_describe(source)}: {problem}" if source else problem)
+        except Unresolved as error:
+            raise Unresolved(f"header {header.name}: {error}") from None
+        layers.append({header.name: value.strip()})
+    return headers.merge(*layers)
+
+
+def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str, ...]:
+    """Those of the `sent` header names that one of the written headers takes from a Secret."""
+    secret = {
+        header.name.lower()
+        for header in written
+        if header.value.value_from and header.value.value_from.secret_key_ref
+    }
+    return tuple(sorted(name for name in sent if name.lower() in secret))
+
+
+def stored_pins(resource: MCPServer, lookup: Lookup) -> Json | None:
+    """The ConfigMap that holds the server's pins."""
+    namespace, name = resource.key
+    return lookup.get(CONFIG_MAP, namespace, record.record_name(name))
+
+
+def _pins(resource: MCPServer, lookup: Lookup) -> dict[str, str]:
+    """Tool name to approved digest. Before the first discovery, nothing is approved."""
+    stored = stored_pins(resource, lookup)
+    try:
+        return record.approved(stored) if stored else {}
+    except record.RecordError as error:
+        raise Unresolved(str(error)) from None
+
+
+def _trimmed(words: Iterable[str]) -> tuple[str, ...]:
+    return tuple(word.strip() for word in words)
+
+
+def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str | None:
+    if source is None:
+        return None
+    try:
+        pem = _value(source, namespace, lookup)
+        return None if pem is None else _certificates(pem)
+    except Unresolved as error:
+        raise Unresolved(f"tls.ca: {error}") from None
+    except (ssl.SSLError, ValueError, TypeError):
+        raise Unresolved(f"tls.ca: {_describe(source)} must hold certificates in PEM") from None
+
+
+# Every render resolves every server, and a whole bundle takes tens of milliseconds to parse.
+@functools.lru_cache(maxsize=16)
+def _certificates(pem: str) -> str:
+    """Without the private key that such a file often has too, and that pods must not get."""
+    lines = []
+    for block in pem.split(ssl.PEM_HEADER)[1:]:
+        lines += [ssl.PEM_HEADER, *block.partition(ssl.PEM_FOOTER)[0].split(), ssl.PEM_FOOTER]
+    certificates = "".join(f"{line}\n" for line in lines)
+    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificates)
+    return certificates
+
+
+def _describe(source: KeySource) -> str:
+    reference = source.secret_key_ref or source.config_map_key_ref
+    assert reference
+    kind = "Secret" if source.secret_key_ref else "ConfigMap"
+    return f'key "{reference.key}" of {kind} "{reference.name}"'
+
+
+def _value(
+    source: KeySource, namespace: str, lookup: Lookup, may_be_optional: bool = True
+) -> str | None:
+    if isinstance(source, OverrideSource) and source.query_parameter_ref is not None:
+        raise Unresolved("Pillion has no Query to take a parameter from; use a per-run override")
+    if reference := source.secret_key_ref:
+        kind, found = "Secret", secret(lookup, namespace, reference.name)
+    else:
+        reference = source.config_map_key_ref
+        assert reference
+        kind, found = "ConfigMap", lookup.get(CONFIG_MAP, namespace, reference.name)
+    value = text(found, reference.key) if found else None
+    if value is not None or (reference.optional and may_be_optional):
+        return value
+    if found is None:
+        raise Unresolved(f'{kind} "{reference.name}" is not in namespace {namespace}; create it')
+    keys = [*(found.get("data") or {}), *(found.get("binaryData") or {})]
+    raise Unresolved(
+        f'{kind} "{reference.name}" has no key "{reference.key}" (it has: {_listing(sorted(keys))})'
+    )
+
+
+def _service_url(reference: ServiceRef, namespace: str, lookup: Lookup) -> str:
+    namespace = reference.namespace or namespace
+    service = lookup.get(SERVICE, namespace, reference.name)
+    if service is None:
+        raise Unresolved(f'Service "{reference.name}" is not in namespace {namespace}; create it')
+    port = _port(reference, service.get("spec", {}).get("ports") or [])
+    # "https-mcp" is how Istio and others name a port's protocol.
+    secure = "https" in (port.get("name", "").split("-")[0], port.get("appProtocol", "").lower())
+    path = quote(reference.path.strip().removeprefix("/"), safe="/%?=&:@+,;$!*'()~")
+    host = f"{reference.name}.{namespace}.svc:{port['port']}"
+    return f"{'https' if secure else 'http'}://{host}/{path}"
+
+
+def _port(reference: ServiceRef, ports: list[Json]) -> Json:
+    for port in ports:
+        if reference.port in ("", port.get("name"), str(port["port"])):
+            return port
+    offered = [f"{port.get('name', '')} {port['port']}".strip() for port in ports]
+    wanted = f'port "{visible(reference.port, limit=64)}"' if reference.port else "port"
+    raise Unresolved(f'Service "{reference.name}" has no {wanted} (it has: {_listing(offered)})')
+
+
+def _listing(names: list[str]) -> str:
+    return visible(", ".join(names), limit=300) or "none"

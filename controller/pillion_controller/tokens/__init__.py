@@ -1,0 +1,1 @@
+"""OAuth token Secrets as values, with no I/O."""

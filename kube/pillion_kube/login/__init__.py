@@ -1,0 +1,1 @@
+"""What the login API and its client, `pillion auth`, must agree on."""

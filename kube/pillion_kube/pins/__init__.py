@@ -1,0 +1,1 @@
+"""The stored approvals of a pinned server's tools."""

@@ -1,0 +1,128 @@
+"""The Agent kind."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from pillion_kube.resources.approval import Approval
+from pillion_kube.resources.base import Lenient, Model, Resource, Url, Word
+from pillion_kube.resources.conditions import Conditions
+from pillion_kube.resources.values import Header, HeaderValue, KeySource
+
+
+class AgentTool(Model):
+    type: Literal["mcp", "custom", "http", "agent", "team", "builtin", "built-in"]
+    """The Tool's type, or custom for whichever it has. Pillion serves only mcp."""
+    name: Word
+    """The name of a Tool in the same namespace."""
+    description: str | None = None
+    """Accepted for Ark's manifests, and not used."""
+    functions: Annotated[tuple[dict[str, Any], ...], Field(max_length=64)] = ()
+    """Pillion cannot filter a tool's results, so if this is set it withholds the tool."""
+    partial: dict[str, Any] | None = None
+    """Pillion cannot fix a tool's arguments, so if this is set it withholds the tool."""
+    approval: Approval | None = None
+    """Whether a person must approve each call."""
+
+
+class Requirement(Model):
+    key: Annotated[str, Field(min_length=1, max_length=317)]
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label relates to the values."""
+    values: Annotated[tuple[str, ...], Field(max_length=256)] = ()
+    """Needed for In and NotIn, and not allowed otherwise."""
+
+    def is_sound(self) -> bool:
+        return bool(self.values) == (self.operator in ("In", "NotIn"))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Model):
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    """Labels that must all be there."""
+    match_expressions: Annotated[tuple[Requirement, ...], Field(max_length=64)] = ()
+    """Requirements that must all hold."""
+
+    def is_sound(self) -> bool:
+        return all(requirement.is_sound() for requirement in self.match_expressions)
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            requirement.matches(labels) for requirement in self.match_expressions
+        )
+
+
+class OverrideSource(KeySource):
+    one_of = (*KeySource.one_of, "query_parameter_ref")
+
+    query_parameter_ref: dict[str, Any] | None = None
+    """Pillion has no Query, so this withholds the server's tools. Use a per-run override."""
+
+
+class OverrideValue(HeaderValue):
+    value_from: OverrideSource | None = None
+    """Where to find the whole value, in the Agent's namespace."""
+
+
+class OverrideHeader(Header):
+    value: OverrideValue
+    """The header's value."""
+
+
+class Override(Model):
+    resource_type: Literal["model", "mcpserver"]
+    """What the headers are for. Pillion acts only on mcpserver."""
+    headers: Annotated[tuple[OverrideHeader, ...], Field(max_length=64)] = ()
+    """They replace the server's own headers and OAuth token."""
+    label_selector: LabelSelector = LabelSelector()
+    """Which of the namespace's MCPServers, own or imported, get them. Default: all. If it
+    selects none of the Agent's, those with a shared credential are withheld."""
+
+
+class InlineServer(Model):
+    name: Word
+    """The prefix of its tools."""
+    url: Url
+    """Its endpoint."""
+
+
+class AgentSpec(Model):
+    prompt: str = ""
+    """The system prompt, which the sidecar serves at /agent."""
+    description: str = ""
+    """What the agent is for, for people."""
+    tools: Annotated[tuple[AgentTool, ...], Field(max_length=2000)] = ()
+    """The Tools that a pod bound to this Agent may use."""
+    overrides: Annotated[tuple[Override, ...], Field(max_length=64)] = ()
+    """Headers for this Agent's calls. Later entries win."""
+    mcp_servers: Annotated[tuple[InlineServer, ...], Field(max_length=256)] = ()
+    """More servers, by URL. The Agent gets all of their tools, and they get no headers."""
+    model_ref: dict[str, Any] | None = None
+    """Accepted for Ark's manifests, and not used."""
+    parameters: tuple[dict[str, Any], ...] = ()
+    """Pillion cannot fill these into a prompt, so it withholds an Agent whose prompt uses them."""
+    execution_engine: dict[str, Any] | None = None
+    """Accepted for Ark's manifests, and not used."""
+    output_schema: dict[str, Any] | None = None
+    """Accepted for Ark's manifests, and not used."""
+
+
+class AgentStatus(Lenient):
+    ignored_fields: tuple[str, ...] = ()
+    """The fields of the spec that Pillion does not act on."""
+    conditions: Conditions = ()
+    """Available, and Rendered when the namespace's config has a problem."""
+
+
+class Agent(Resource):
+    """A prompt and a set of Tools, for pods annotated pillion.dev/agent."""
+
+    spec: AgentSpec = AgentSpec()
+    """What the agent may use."""
+    status: AgentStatus = AgentStatus()
+    """Whether all of that was found."""

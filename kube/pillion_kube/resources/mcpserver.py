@@ -1,0 +1,125 @@
+"""The MCPServer kind."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pillion_core.config import RetryPolicy, Sessions
+from pillion_kube.resources.authorization import Authorization, AuthorizationStatus, OAuth
+from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Word
+from pillion_kube.resources.conditions import Conditions
+from pillion_kube.resources.duration import Duration, PositiveDuration
+from pillion_kube.resources.values import Address, Header, HeaderName, KeySource
+
+Globs = Annotated[tuple[Word, ...], Field(max_length=2000)]
+HeaderNames = Annotated[tuple[HeaderName, ...], Field(max_length=64)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Retry(Model):
+    policy: RetryPolicy = "auto"
+    """auto does not retry 500, 502 or 504 for a tool that declares itself an unsafe write.
+    always retries those too. conservative retries only failed connections, 429 and 503."""
+
+
+class Overrides(Model):
+    allow: HeaderNames = ("Authorization",)
+    """The headers that a run may set. "*" allows any."""
+    require: HeaderNames = ()
+    """The headers that a run must set."""
+    keep: Annotated[tuple[Word, ...], Field(max_length=64)] = ()
+    """A run's own credential replaces every shared one. These headers and query parameters, such
+    as a gateway's key, are still sent beside it."""
+
+
+class Tls(Model):
+    ca: KeySource | None = None
+    """The PEM certificates of a private CA."""
+
+
+class ToolPolicy(Model):
+    allow: Globs | None = None
+    """Globs on tool names, with or without `server__`. Absent allows all, and empty allows none."""
+    deny: Globs = ()
+    """Globs of tools to withhold. They win over allow."""
+    read_only: bool = False
+    """Serve only tools that declare readOnlyHint."""
+    pin: bool = False
+    """Withhold a tool that is new or has changed since first discovery, until it is approved."""
+
+
+class Limits(Model):
+    max_concurrent_calls: Count | None = None
+    """How many calls a pod may have in flight. Others wait."""
+    calls_per_minute: Count | None = None
+    """How many calls a pod may make in a minute. Others are refused."""
+
+
+class Extensions(Model):
+    retry: Retry = Retry()
+    """Which failed calls are tried again."""
+    sessions: Sessions | None = None
+    """perClient, the default, gives each client of a pod its own session with the server. shared
+    declares that the server keeps no state, so that they can all use one."""
+    overrides: Overrides = Overrides()
+    """Which headers a single run may or must set."""
+    tls: Tls = Tls()
+    """How the server's certificate is verified."""
+    share_with: Annotated[tuple[NamespaceName, ...], Field(max_length=5000)] = ()
+    """The namespaces that may use this server, and so its credential."""
+    oauth: OAuth = OAuth()
+    """Settings for OAuth providers that need them."""
+    tools: ToolPolicy = ToolPolicy()
+    """Which of the server's tools pods may use."""
+    limits: Limits = Limits()
+    """How hard each pod may use the server."""
+
+
+class MCPServerSpec(Model):
+    address: Address
+    """Where the server is."""
+    transport: Literal["http", "sse"] = "http"
+    """http is Streamable HTTP, and sse is the older HTTP+SSE."""
+    description: str = ""
+    """What the server is for, for people."""
+    timeout: PositiveDuration = "30s"
+    """How long connecting may take."""
+    tool_call_timeout: PositiveDuration | None = None
+    """How long a call may take, retries included. Default: no limit."""
+    poll_interval: Duration = "1m"
+    """How often the controller lists the tools, once a second at most. 0s ends polling."""
+    headers: Annotated[tuple[Header, ...], Field(max_length=64)] = ()
+    """Headers for every request to the server. Agents never see them."""
+    authorization: Authorization | None = None
+    """OAuth. The access token replaces an Authorization in headers."""
+    pillion: Extensions = Extensions()
+    """Pillion's own settings, all optional."""
+
+
+class ExtensionStatus(Lenient):
+    login_api: str | None = Field(default=None, alias="loginAPI")
+    """Where `pillion auth` finds the login API: a path on the API server, or a loopback URL."""
+    pinned: bool | None = None
+    """Whether the server has ever had pins. If it has, nothing is approved without a person."""
+
+
+class MCPServerStatus(Lenient):
+    resolved_address: str | None = None
+    """The server's URL, unless it comes from a Secret."""
+    tool_count: int | None = None
+    """How many tools the last successful listing had."""
+    authorization: AuthorizationStatus | None = None
+    """What is known of the server's OAuth."""
+    conditions: Conditions = ()
+    """Available and Discovering. PatternsMatched and Rendered appear only with a problem."""
+    pillion: ExtensionStatus | None = None
+    """Pillion's own fields."""
+
+
+class MCPServer(Resource):
+    """An MCP server whose tools the namespace's injected pods can use."""
+
+    spec: MCPServerSpec
+    """Where the server is and how to call it."""
+    status: MCPServerStatus = MCPServerStatus()
+    """What the controller last saw."""
