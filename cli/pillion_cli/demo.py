@@ -20,8 +20,8 @@ from pillion_controller.render.offline import render_manifests
 from pillion_core import config, conventions
 from pillion_core.errors import PillionError
 from pillion_runtime.samples import app, background
-from pillion_webhook.injection import decide
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject.injection import decide
+from pillion_webhook.inject.settings import Settings
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
 if TYPE_CHECKING:
-    from pillion_webhook.settings import Settings
+    from pillion_webhook.inject.settings import Settings
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -28,7 +28,7 @@ def options(command: _Command) -> _Command:
 
 
 def load(settings_file: str | None, image: str | None) -> "Settings":
-    from pillion_webhook import settings
+    from pillion_webhook.inject import settings
 
     found = manifests.documents(settings_file) if settings_file else [{}]
     documents = [document for document in found if document is not None]

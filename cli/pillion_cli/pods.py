@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from pillion_cli import forward, kube
 from pillion_core import conventions
 from pillion_core.errors import PillionError
-from pillion_webhook import pod as webhook_pod
-from pillion_webhook.sidecar import flags
-from pillion_webhook.skips import skip_reason
+from pillion_webhook.inject import pod as webhook_pod
+from pillion_webhook.inject.sidecar import flags
+from pillion_webhook.inject.skips import skip_reason
 
 MODES = ("enabled", "opt-in")
 

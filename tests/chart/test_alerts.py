@@ -12,9 +12,9 @@ from tests.support.proxy import Proxy
 CONTROL_PLANE = """
 import prometheus_client
 import pillion_controller.machinery.metrics, pillion_controller.oauth.keeper
-import pillion_controller.probing.reviewer, pillion_webhook.metrics
+import pillion_controller.probing.reviewer, pillion_webhook.serving.metrics
 
-for registry in (prometheus_client.REGISTRY, pillion_webhook.metrics.REGISTRY):
+for registry in (prometheus_client.REGISTRY, pillion_webhook.serving.metrics.REGISTRY):
     print(prometheus_client.generate_latest(registry).decode())
 """
 

@@ -48,7 +48,7 @@ def test_a_typo_is_refused_with_its_fix(spaces):
     assert "must be enabled or disabled" in done.stderr
 
 
-def test_w2_fields_that_the_webhook_does_not_know_are_untouched(spaces):
+def test_fields_that_the_webhook_does_not_know_are_untouched(spaces):
     agent = container("agent", "true")
     agent["resizePolicy"] = [{"resourceName": "cpu", "restartPolicy": "NotRequired"}]
     manifest = pod(
@@ -63,7 +63,7 @@ def test_w2_fields_that_the_webhook_does_not_know_are_untouched(spaces):
     assert injected == plain
 
 
-def test_w5_an_admitted_pod_is_admitted_again_unchanged(spaces):
+def test_an_admitted_pod_is_admitted_again_unchanged(spaces):
     once = admitted(spaces["enabled"], agent_pod(annotations={"pillion.dev/servers": "docs"}))
     assert has_sidecar(once)
     assert admitted(spaces["enabled"], once)["spec"] == once["spec"]
@@ -73,7 +73,7 @@ def test_w5_an_admitted_pod_is_admitted_again_unchanged(spaces):
     ("spec", "why"),
     [({"hostNetwork": True}, "hostNetwork"), ({"os": {"name": "windows"}}, "Windows")],
 )
-def test_w12_a_pod_that_cannot_have_a_sidecar_gets_a_warning(spaces, spec, why):
+def test_a_pod_that_cannot_have_a_sidecar_gets_a_warning(spaces, spec, why):
     done = attempt(spaces["enabled"], pod("a", {"name": "a", "image": "a"}, **spec))
     assert not has_sidecar(json.loads(done.stdout))
     assert "Warning: Pillion: no sidecar was added" in done.stderr
@@ -93,7 +93,7 @@ def with_agent(fields, **options):
     ],
     ids=["processes", "volume", "port"],
 )
-def test_w13_a_pod_that_clashes_with_the_sidecar_is_refused(spaces, manifest, way_out):
+def test_a_pod_that_clashes_with_the_sidecar_is_refused(spaces, manifest, way_out):
     done = attempt(spaces["enabled"], manifest)
     assert done.returncode != 0
     assert way_out in done.stderr
@@ -109,7 +109,7 @@ READERS = {
 
 
 @pytest.mark.parametrize("reader", READERS)
-def test_w13_opting_out_does_not_open_the_config_secret(spaces, reader):
+def test_opting_out_does_not_open_the_config_secret(spaces, reader):
     fields, volumes = READERS[reader]
     for mode, labels in (("enabled", OPTED_OUT), ("opt-in", {})):
         done = attempt(spaces[mode], with_agent(fields, volumes=volumes, labels=labels))

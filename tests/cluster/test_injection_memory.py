@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.cluster import memory_limit
 from benchmarks.cluster.upstream import Upstream
-from pillion_webhook.resources import amount
+from pillion_webhook.inject.resources import amount
 
 
 @pytest.mark.long

@@ -126,7 +126,7 @@ def in_sidecar(kubectl, name, *command):
     return kubectl.exec(name, *command, container="pillion-proxy").strip()
 
 
-def test_w1_w3_w6_a_job_uses_tools_in_an_init_container_and_completes(strict):
+def test_a_job_uses_tools_in_an_init_container_and_completes(strict):
     done = strict.wait_for("job", "job", lambda found: found["status"].get("conditions"))
     assert not condition(done, "FailureTarget")
     strict.wait_for("job", "job", lambda found: condition(found, "Complete"))
@@ -134,25 +134,25 @@ def test_w1_w3_w6_a_job_uses_tools_in_an_init_container_and_completes(strict):
     assert listed == [f"docs__{tool}" for tool in TOOLS]
 
 
-def test_w7_w9_a_restricted_pod_with_an_assigned_user_and_no_token_has_its_tools(strict):
+def test_a_restricted_pod_with_an_assigned_user_and_no_token_has_its_tools(strict):
     assert in_sidecar(strict, "ranged", "id", "-u") == str(OPENSHIFT_USER)
     assert "serviceaccount" not in in_sidecar(strict, "ranged", "cat", "/proc/mounts")
     assert "docs__search" in strict.python("ranged", LIST_TOOLS)
 
 
-def test_w8_the_quota_that_admitted_it_refuses_a_container_without_resources(strict):
+def test_the_quota_that_admitted_it_refuses_a_container_without_resources(strict):
     done = strict.run("create", "-f", "-", "--dry-run=server", input=json.dumps(agent_pod()))
     assert "must specify limits.cpu for: agent;" in done.stderr
     assert "pillion-proxy" not in done.stderr
 
 
-def test_w7_the_sidecar_of_a_root_pod_is_not_root(open_):
+def test_the_sidecar_of_a_root_pod_is_not_root(open_):
     open_.wait_ready("root")
     assert open_.exec("root", "id", "-u").strip() == "0"
     assert in_sidecar(open_, "root", "id", "-u") == "65532"
 
 
-def test_w10_a_variable_expands_and_an_annotation_stays_text(open_):
+def test_a_variable_expands_and_an_annotation_stays_text(open_):
     open_.wait_ready("root")
     url, servers = open_.exec("root", "printenv", "TOOLS", "AGENT_MCP_SERVERS").splitlines()
     assert url == "http://127.0.0.1:7411/mcp"
@@ -160,7 +160,7 @@ def test_w10_a_variable_expands_and_an_annotation_stays_text(open_):
     assert "--servers=$(X)" in in_sidecar(open_, "root", "cat", "/proc/1/cmdline").split("\0")
 
 
-def test_w11_an_adopted_server_is_reached_in_spite_of_an_http_proxy(open_):
+def test_an_adopted_server_is_reached_in_spite_of_an_http_proxy(open_):
     open_.wait_ready("root", "docs")
     exempt = open_.exec("root", "printenv", "NO_PROXY", "no_proxy").split()
     assert [set(hosts.split(",")) for hosts in exempt] == [{"root", "127.0.0.1", "localhost"}] * 2
@@ -193,7 +193,7 @@ def test_a_pod_whose_env_from_has_no_list_gets_the_defaults_and_can_be_applied_a
         open_("apply", side, "-f", "-", input=again)
 
 
-def test_w3_w4_the_sidecar_follows_a_mesh_and_starts_without_a_network(open_):
+def test_the_sidecar_follows_a_mesh_and_starts_without_a_network(open_):
     open_.wait_ready("meshed")
     found = open_.get("pod", "meshed")
     mesh, sidecar = found["spec"]["initContainers"]
@@ -221,7 +221,7 @@ def test_wait_for_holds_the_pod_until_the_server_is_there(open_):
     assert "late__search" in open_.python("held", LIST_TOOLS)
 
 
-def test_w5_kubectl_debug_copies_a_pod_with_its_one_sidecar(open_):
+def test_kubectl_debug_copies_a_pod_with_its_one_sidecar(open_):
     debug = ["debug", "root", "--copy-to=copy", "--profile=baseline", "--set-image=agent=copy:1"]
     assert "--share-processes=false" in open_.run(*debug, "--share-processes").stderr
     open_(*debug, "--share-processes=false")

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from pillion_webhook import injection, sidecar
-from pillion_webhook.errors import RefusalError
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import injection, sidecar
+from pillion_webhook.inject.errors import RefusalError
+from pillion_webhook.inject.settings import Settings
 
 SETTINGS = Settings(image="registry.example/tools/pillion-runtime:1.2.3")
 CONFIG_VOLUME = {"name": "stolen", "secret": {"secretName": "pillion-config"}}

@@ -27,7 +27,7 @@ def command(
     Other kinds pass through, with a warning if they hold a pod template. Nothing is printed if the
     webhook would refuse a pod.
     """
-    from pillion_webhook import workloads
+    from pillion_webhook.inject import workloads
 
     settings = injection_settings.load(settings_file, image)
     objects, refusals = [], []

@@ -75,7 +75,7 @@ def _unapproved(rendered: config.Config) -> list[str]:
 
 
 def _environment(own: Mapping[str, str], port: int, names: list[str] | None) -> dict[str, str]:
-    from pillion_webhook import variables
+    from pillion_webhook.inject.environment import variables
 
     added = {
         conventions.URL_VARIABLE: server_list.aggregate_url(port),

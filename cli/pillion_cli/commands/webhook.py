@@ -43,8 +43,8 @@ def command(
     log_level: str,
 ) -> None:
     """Serve the admission webhook that adds the sidecar."""
-    from pillion_webhook import server
-    from pillion_webhook.certificate import ServingCertificate
+    from pillion_webhook.serving import server
+    from pillion_webhook.serving.certificate import ServingCertificate
 
     log.configure(log_level)
     server.serve(

@@ -3,7 +3,7 @@
 import enum
 
 from pillion_core import conventions
-from pillion_webhook.pod import Pod, Requirement, Spec
+from pillion_webhook.inject.pod import Pod, Requirement, Spec
 
 _SYSTEM_LABELS = ("kubernetes.io/os", "beta.kubernetes.io/os")
 # Only Windows nodes have this label.
@@ -11,6 +11,8 @@ _WINDOWS_LABEL = "node.kubernetes.io/windows-build"
 
 
 class Skip(enum.Enum):
+    """A reason not to inject. Its value completes the warning."""
+
     DISABLED = f"it is labelled {conventions.INJECT_LABEL}: disabled"
     STATIC = "it mirrors a static pod, which cannot mount a Secret"
     HOST_NETWORK = "it uses hostNetwork, so every process on the node could use its tools"
@@ -24,7 +26,7 @@ class Skip(enum.Enum):
 
 
 def skip_reason(pod: Pod) -> Skip | None:
-    """Why the pod is rightly without a sidecar."""
+    """The reason not to inject the pod, if there is one."""
     spec = pod.spec
     holds = {
         Skip.DISABLED: pod.metadata.labels.get(conventions.INJECT_LABEL) == "disabled",
@@ -41,7 +43,7 @@ def _needs_windows(spec: Spec) -> bool:
     if spec.os.name == "windows" or any(map(_rules_out_linux, selected)):
         return True
     # A node must meet every requirement of any one term. An empty term matches no node.
-    terms = spec.affinity.node_affinity.required.node_selector_terms
+    terms = spec.affinity.node_affinity.required.get("nodeSelectorTerms", [])
     choices = [t.match_expressions for t in terms if t.match_expressions or t.match_fields]
     return bool(choices) and all(any(map(_rules_out_linux, choice)) for choice in choices)
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from pillion_core import conventions, log
 from pillion_core.mcp import names
-from pillion_webhook import resources
-from pillion_webhook.errors import RefusalError, quoted
-from pillion_webhook.pod import Metadata
-from pillion_webhook.settings import HIGHEST_PORT, LOWEST_PORT
+from pillion_webhook.inject import resources
+from pillion_webhook.inject.errors import RefusalError, quoted
+from pillion_webhook.inject.pod import Metadata
+from pillion_webhook.inject.settings import HIGHEST_PORT, LOWEST_PORT
 
 DOMAIN = "pillion.dev"
 MAX_VALUE_LENGTH = 16 << 10
@@ -27,7 +27,7 @@ _REFERENCE = re.compile(r"\$\([\w.-]+\)", re.ASCII)
 
 @dataclass(frozen=True)
 class Options:
-    """None means that the annotation is absent."""
+    """A pod's annotations, parsed. None means that the annotation is absent."""
 
     servers: tuple[str, ...] | None = None
     agent: str | None = None

@@ -7,11 +7,11 @@ import msgspec
 
 from pillion_core import conventions, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook import resources
-from pillion_webhook.annotations import Options
-from pillion_webhook.expansion import escape
-from pillion_webhook.pod import Container, Pod
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import resources
+from pillion_webhook.inject.annotations import Options
+from pillion_webhook.inject.environment.expansion import escape
+from pillion_webhook.inject.pod import Container, Pod
+from pillion_webhook.inject.settings import Settings
 
 VOLUME = "pillion-config"
 CONFIG_FOLDER = "/etc/pillion"
@@ -105,7 +105,7 @@ def _security_context(pod: Pod) -> dict[str, Any]:
         "runAsNonRoot": True,
         "seccompProfile": {"type": "RuntimeDefault"},
     }
-    # Any other pod keeps the image's user or its own, since OpenShift refuses a fixed one.
+    # The sidecar names a user only in a pod that runs as root, since OpenShift refuses a fixed one.
     if pod.spec.security_context.run_as_user == 0:
         context["runAsUser"] = IMAGE_USER
     return context

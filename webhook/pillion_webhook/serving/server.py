@@ -11,16 +11,18 @@ import uvicorn
 
 from pillion_core import log
 from pillion_core.errors import PillionError
-from pillion_webhook import app, metrics
-from pillion_webhook.certificate import ServingCertificate
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject.settings import Settings
+from pillion_webhook.serving import app, metrics
+from pillion_webhook.serving.certificate import ServingCertificate
 
 # The API server drops an idle connection after 90 s, and does not resend a request that meets one
-# which is closing. So it must be the side that closes.
+# which is closing. So the webhook keeps connections open for longer than that.
 KEEP_ALIVE_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that drains after SIGTERM and keeps the certificate fresh."""
+
     def __init__(
         self, settings: Settings, certificate: ServingCertificate, drain_seconds: float
     ) -> None:
@@ -64,7 +66,7 @@ def serve(
     metrics_port: int | None,
     drain_seconds: float,
 ) -> None:
-    """Returns after a signal. Without a `host` it listens on every address."""
+    """Serves until a signal stops it. Without a `host` it listens on every address."""
     host = host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_webhook import expansion
+from pillion_webhook.inject.environment import expansion
 from tests.support.processes import pillion
 from tests.support.proxy import Proxy
 from tests.webhook.build import container, flags, inject, named, pod, proxy, refusal

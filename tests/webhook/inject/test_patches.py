@@ -1,4 +1,4 @@
-"""Each pod in pods/ lies beside its patch. After a deliberate change, run with UPDATE_PATCHES=1."""
+"""Each pod in ../pods lies beside its patch. After a deliberate change, run with UPDATE_PATCHES=1."""
 
 import json
 import os
@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from pillion_cli import injection_settings, manifests
-from pillion_webhook.injection import decide
+from pillion_webhook.inject.injection import decide
 
-FOLDER = Path(__file__).parent / "pods"
+FOLDER = Path(__file__).parent.parent / "pods"
 
 
 @pytest.mark.parametrize("name", ["plain", "selected", "adopted", "meshed"])

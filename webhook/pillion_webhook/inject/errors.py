@@ -1,4 +1,4 @@
-"""The two ways in which a pod fails: it is not a pod, or it is one that must not run."""
+"""The errors of injection: malformed input, and a refused pod."""
 
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
@@ -13,5 +13,5 @@ class RefusalError(PillionError):
 
 
 def quoted(text: str) -> str:
-    """A pod's own text, fit for a message."""
+    """Quotes a pod's own text for a message, escaped and shortened."""
     return f'"{visible(text, limit=100)}"'

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pillion_webhook import expansion
+from pillion_webhook.inject.environment import expansion
 from tests.webhook.build import (
     container,
     decide,
@@ -117,12 +117,12 @@ def test_only_the_named_containers_get_variables():
     assert named(injected, "logs") == named(raw, "logs")
 
 
-def test_w10_our_variables_come_before_those_that_refer_to_them():
+def test_our_variables_come_before_those_that_refer_to_them():
     injected = inject(pod(container(env={"TOOLS": "$(AGENT_MCP_URL)"})))
     assert list(variables(injected)) == ["AGENT_MCP_URL", "AGENT_MCP_SERVERS", "TOOLS"]
 
 
-def test_w10_a_reference_in_an_annotation_is_escaped_with_a_warning():
+def test_a_reference_in_an_annotation_is_escaped_with_a_warning():
     raw = pod(ask={"servers": "$(X)", "agent": "team-$(X)"})
     injected = inject(raw)
     assert (flags(injected)["--servers"], flags(injected)["--agent"]) == ("$$(X)", "team-$$(X)")
@@ -145,13 +145,13 @@ def test_w10_a_reference_in_an_annotation_is_escaped_with_a_warning():
         ({"HTTP_PROXY": "", "NO_PROXY": "a"}, "a", None),
     ],
 )
-def test_w11_loopback_is_exempt_from_an_http_proxy(env, upper, lower):
+def test_loopback_is_exempt_from_an_http_proxy(env, upper, lower):
     found = variables(inject(pod(container(env=env))))
     assert (found.get("NO_PROXY"), found.get("no_proxy")) == (upper, lower)
 
 
 @pytest.mark.parametrize("spelling", ["NO_PROXY", "no_proxy"])
-def test_w11_hosts_that_an_env_from_exempts_stay_exempt_in_both_spellings(spelling):
+def test_hosts_that_an_env_from_exempts_stay_exempt_in_both_spellings(spelling):
     agent = container(env={"HTTP_PROXY": "p"}, envFrom=[{"configMapRef": {"name": "egress"}}])
     environment = {spelling: ".svc"}
     for variable in named(inject(pod(agent)), "agent")["env"]:

@@ -3,41 +3,37 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import jsonpatch
 import msgspec
 
 from pillion_core import conventions, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook import (
-    adoption,
-    annotations,
-    env_from,
-    exposure,
-    meshes,
-    patch,
-    sidecar,
-    variables,
-)
-from pillion_webhook import pod as pods
-from pillion_webhook.annotations import Options
-from pillion_webhook.errors import RefusalError, quoted
-from pillion_webhook.patch import Operation
-from pillion_webhook.pod import Container, Pod
-from pillion_webhook.settings import Settings
-from pillion_webhook.skips import Skip, skip_reason
+from pillion_webhook.inject import annotations, exposure, meshes, patch, sidecar
+from pillion_webhook.inject import pod as pods
+from pillion_webhook.inject.annotations import Options
+from pillion_webhook.inject.environment import adoption, env_from, variables
+from pillion_webhook.inject.errors import RefusalError, quoted
+from pillion_webhook.inject.patch import Operation
+from pillion_webhook.inject.pod import Container, Pod
+from pillion_webhook.inject.settings import Settings
+from pillion_webhook.inject.skips import Skip, skip_reason
 
 
 @dataclass(frozen=True)
 class Decision:
+    """What becomes of an admitted pod: its patch or the reason it has none, and warnings."""
+
     patch: list[Operation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     skipped: Skip | None = None
 
     def apply(self, raw: dict[str, Any]) -> dict[str, Any]:
-        return patch.apply(raw, self.patch)
+        """A patched copy."""
+        return dict(jsonpatch.apply_patch(raw, self.patch))
 
 
 def decide(raw: dict[str, Any], settings: Settings, path: str = "") -> Decision:
-    """Raises RefusalError or MalformedError. `path` is where the pod lies in its workload."""
+    """Raises RefusalError or MalformedError. `path` locates the pod in its workload."""
     pod = pods.read(raw, path)
     exposure.check(pod, settings)
     if reason := skip_reason(pod):
@@ -89,7 +85,7 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
 
 
 def _position(pod: Pod, settings: Settings) -> int:
-    """First among the init containers, but after a mesh's proxy, through which traffic leaves."""
+    """The sidecar's index among the init containers: first, or after a mesh's proxy."""
     numbered = enumerate(pod.spec.init_containers, 1)
     return max((number for number, c in numbered if meshes.is_proxy(c, settings)), default=0)
 
@@ -139,7 +135,7 @@ def _order_warnings(pod: Pod, options: Options, position: int, settings: Setting
 
 
 def _check_agreement(existing: Container, options: Options) -> None:
-    """An annotation edited on a copy of an injected pod would otherwise be ignored."""
+    """Refuses a copy of an injected pod whose annotations no longer match its sidecar's flags."""
     frozen = sidecar.flags(existing.args)
     for flag, value in sidecar.asked_flags(options).items():
         if frozen.get(flag) != value:
@@ -156,7 +152,7 @@ def _check_names(pod: Pod) -> None:
             f"rename yours, or {exposure.OPT_OUT}"
         )
     for volume in pod.spec.volumes:
-        # A copy of an injected pod that dropped its init containers still has the real one.
+        # A copy of an injected pod that dropped its init containers still has Pillion's volume.
         is_real = volume.secret and volume.secret.secret_name == conventions.CONFIG_SECRET
         if volume.name == sidecar.VOLUME and not is_real:
             raise RefusalError(

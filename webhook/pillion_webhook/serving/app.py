@@ -11,15 +11,18 @@ from starlette.requests import ClientDisconnect
 
 from pillion_core import log
 from pillion_core.memory import Allowance, Budget
-from pillion_webhook import admission, metrics
-from pillion_webhook.errors import MalformedError
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import admission
+from pillion_webhook.inject.errors import MalformedError
+from pillion_webhook.inject.settings import Settings
+from pillion_webhook.serving import metrics
 
 # The longest that the API server ever waits for a webhook.
 BODY_SECONDS = 30
 
 
 class _UnreadableError(Exception):
+    """The request's body is too large or too slow. `status` is the HTTP status to answer with."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -84,7 +87,10 @@ async def _respond(
 
 
 async def _body(request: Request, budget: Budget) -> bytes:
-    """Large bodies take turns. Judging one does not yield, so it needs no share of the budget."""
+    """Reads the body, waiting while other large ones fill the memory budget.
+
+    The budget is released on return: judging never awaits, so only one body is judged at a time.
+    """
     limit = admission.MAX_REVIEW_BYTES
     body, allowance = bytearray(), Allowance(budget)
     try:

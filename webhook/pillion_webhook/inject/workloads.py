@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pillion_core.text import visible
-from pillion_webhook import annotations, injection
-from pillion_webhook.errors import MalformedError, quoted
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import annotations, injection
+from pillion_webhook.inject.errors import MalformedError, quoted
+from pillion_webhook.inject.settings import Settings
 
 _TEMPLATE = ("spec", "template")
 _KNATIVE = "serving.knative.dev"
@@ -93,7 +93,7 @@ def _as_knative_names(pod: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_letter_case(pod: dict[str, Any], path: str) -> None:
-    """A selection under `Annotations` would go unread, and the pod would show with every tool."""
+    """Refuses `Annotations` or `Labels`, under which a selection would be ignored."""
     metadata = pod.get("metadata")
     for key in metadata if isinstance(metadata, dict) else ():
         if key != key.lower() and key.lower() in ("labels", "annotations"):
@@ -101,7 +101,7 @@ def _check_letter_case(pod: dict[str, Any], path: str) -> None:
 
 
 def _misplaced(owner: dict[str, Any], pod: dict[str, Any], path: str) -> list[str]:
-    """Pods do not inherit from their workload, so a selection or an opt-out there does nothing."""
+    """Warns of Pillion's labels and annotations on a workload, which its pods do not inherit."""
     return [
         f"{what} {quoted(key)} has no effect on a workload; move it to {path}.metadata"
         for what, field in (("label", "labels"), ("annotation", "annotations"))

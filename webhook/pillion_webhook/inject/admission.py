@@ -9,11 +9,11 @@ import msgspec
 
 from pillion_core.mcp import json_shape
 from pillion_core.text import visible
-from pillion_webhook import exposure, injection
-from pillion_webhook import pod as pods
-from pillion_webhook.errors import MalformedError, RefusalError
-from pillion_webhook.injection import Decision
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import exposure, injection
+from pillion_webhook.inject import pod as pods
+from pillion_webhook.inject.errors import MalformedError, RefusalError
+from pillion_webhook.inject.injection import Decision
+from pillion_webhook.inject.settings import Settings
 
 API_VERSION = "admission.k8s.io/v1"
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
@@ -25,11 +25,15 @@ Result = Literal["injected", "skipped", "allowed", "refused"]
 
 
 class Kind(msgspec.Struct):
+    """The API group and kind of the object under review."""
+
     kind: str = "Pod"
     group: str = ""
 
 
 class Request(msgspec.Struct, rename="camel"):
+    """What the API server asks about one object."""
+
     uid: str
     kind: Kind = msgspec.field(default_factory=Kind)
     operation: str = "CREATE"
@@ -50,6 +54,8 @@ class Request(msgspec.Struct, rename="camel"):
 
 
 class _Review(msgspec.Struct, rename="camel"):
+    """The envelope of a request."""
+
     api_version: Literal["admission.k8s.io/v1"]
     kind: Literal["AdmissionReview"]
     request: Request
@@ -57,6 +63,8 @@ class _Review(msgspec.Struct, rename="camel"):
 
 @dataclass(frozen=True)
 class Answer:
+    """The review to send back, and what the log and the metrics record of it."""
+
     request: Request
     result: Result
     reason: str | None
@@ -67,14 +75,14 @@ Judge = Callable[[Request, Settings], Decision]
 
 
 def mutate(request: Request, settings: Settings) -> Decision:
-    """For the pods that the namespace's and the pod's labels select."""
+    """Injects a new pod. The API server sends only those that the labels select."""
     if request.is_for_pod and request.operation == "CREATE":
         return injection.decide(request.object or {}, settings)
     return Decision()
 
 
 def validate(request: Request, settings: Settings) -> Decision:
-    """For any pod that refers to the config Secret, also when it opted out or is being changed."""
+    """Refuses a pod that exposes the config Secret, even if it opted out or is being updated."""
     if request.is_for_pod and request.operation in ("CREATE", "UPDATE"):
         before = pods.read(request.old_object) if request.old_object else None
         exposure.check(pods.read(request.object), settings, before)
@@ -82,7 +90,7 @@ def validate(request: Request, settings: Settings) -> Decision:
 
 
 def answer(body: bytes, judge: Judge, settings: Settings) -> Answer:
-    """Raises MalformedError for what the API server would never send."""
+    """Judges one review. Raises MalformedError if the body is not an AdmissionReview."""
     request = _read(body)
     try:
         decision = judge(request, settings)

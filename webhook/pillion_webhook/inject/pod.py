@@ -8,54 +8,70 @@ from typing import Any
 
 import msgspec
 
-from pillion_webhook.errors import MalformedError, RefusalError, quoted
+from pillion_webhook.inject.errors import MalformedError, RefusalError, quoted
 
 # Each container gets its own copy of the variables, so this bounds the size of a patch.
 MAX_CONTAINERS = 256
 
 
 class _View(msgspec.Struct, rename="camel", omit_defaults=True):
-    pass
+    """Reads the listed fields under their camelCase names, and ignores the rest."""
 
 
 class Named(_View):
+    """Anything of which only the name is read, such as a reference to a Secret."""
+
     name: str = ""
 
 
 class KeyRef(_View):
+    """One key of a ConfigMap or a Secret."""
+
     name: str = ""
     key: str = ""
     optional: bool = False
 
 
 class ValueFrom(_View):
+    """Where a variable's value comes from. Other origins leave both fields unset."""
+
     config_map_key_ref: KeyRef | None = None
     secret_key_ref: KeyRef | None = None
 
 
 class Variable(_View):
+    """An entry of a container's `env`."""
+
     name: str
     value: str = ""
     value_from: ValueFrom | None = None
 
 
 class EnvFrom(_View):
+    """An entry of a container's `envFrom`."""
+
     prefix: str = ""
     config_map_ref: Named | None = None
     secret_ref: Named | None = None
 
 
 class Mount(_View):
+    """An entry of a container's `volumeMounts`."""
+
     name: str
     mount_path: str = ""
 
 
 class Port(_View):
+    """A port that a container declares."""
+
     container_port: int = 0
     protocol: str = "TCP"
 
 
 class Exec(_View):
+    """The command of a probe or a hook."""
+
     command: list[str] = []
 
 
@@ -66,11 +82,15 @@ class Handler(_View):
 
 
 class Lifecycle(_View):
+    """A container's hooks."""
+
     post_start: Handler | None = None
     pre_stop: Handler | None = None
 
 
 class Container(_View):
+    """A container, an init container or an ephemeral container."""
+
     name: str
     image: str = ""
     command: list[str] = []
@@ -94,58 +114,76 @@ class Container(_View):
 
 
 class SecretSource(_View):
+    """The Secret of a `secret` volume."""
+
     secret_name: str = ""
 
 
 class Projection(_View):
+    """One source of a projected volume."""
+
     secret: Named | None = None
 
 
 class Projected(_View):
+    """A projected volume's sources."""
+
     sources: list[Projection] = []
 
 
 class Volume(_View):
+    """A volume, as far as it can hold a Secret."""
+
     name: str
     secret: SecretSource | None = None
     projected: Projected | None = None
 
 
 class SecurityContext(_View):
+    """The pod's security context."""
+
     run_as_user: int | None = None
 
 
 class Resources(_View):
+    """The pod-level requests and limits."""
+
     requests: dict[str, Any] = {}
     limits: dict[str, Any] = {}
 
 
 class Requirement(_View):
+    """A condition on a node's label or field."""
+
     key: str
     operator: str
     values: list[Any] = []
 
 
 class NodeTerm(_View):
+    """Requirements that a node must meet together."""
+
     match_expressions: list[Requirement] = []
     match_fields: list[Requirement] = []
 
 
-class NodeSelector(_View):
-    node_selector_terms: list[NodeTerm] = []
-
-
 class NodeAffinity(_View):
-    required: NodeSelector = msgspec.field(
-        default_factory=NodeSelector, name="requiredDuringSchedulingIgnoredDuringExecution"
+    """The scheduling rules that bind a pod. Preferences are not read."""
+
+    required: dict[str, list[NodeTerm]] = msgspec.field(
+        default={}, name="requiredDuringSchedulingIgnoredDuringExecution"
     )
 
 
 class Affinity(_View):
+    """A pod's affinities, of which only that for nodes is read."""
+
     node_affinity: NodeAffinity = msgspec.field(default_factory=NodeAffinity)
 
 
 class Spec(_View):
+    """A pod's spec."""
+
     containers: list[Container]
     init_containers: list[Container] = []
     ephemeral_containers: list[Container] = []
@@ -162,11 +200,15 @@ class Spec(_View):
 
 
 class Metadata(_View):
+    """A pod's labels and annotations. `read` checks that their values are text."""
+
     labels: dict[str, Any] = {}
     annotations: dict[str, Any] = {}
 
 
 class Pod(_View):
+    """A pod, or a workload's pod template."""
+
     spec: Spec
     metadata: Metadata = msgspec.field(default_factory=Metadata)
 
@@ -177,7 +219,7 @@ class Pod(_View):
 
 
 def read(raw: object, path: str = "") -> Pod:
-    """`path` is where the pod lies in its workload, for the message of a `MalformedError`."""
+    """The view of a raw pod. `path` locates the pod in its workload, for error messages."""
     pod = _convert(raw, path)
     _check_text_values(pod.metadata, f"{path}.metadata")
     if sum(1 for _ in pod.all_containers()) > MAX_CONTAINERS:

@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from pillion_webhook.pod import Container
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject.pod import Container
+from pillion_webhook.inject.settings import Settings
 
 # Consul adds the service's name in a pod that has several.
 _PROXIES = ("istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane*")

@@ -6,8 +6,8 @@ import msgspec
 
 from pillion_core import __version__, conventions
 from pillion_core.mcp import names
-from pillion_webhook import resources
-from pillion_webhook.errors import MalformedError
+from pillion_webhook.inject import resources
+from pillion_webhook.inject.errors import MalformedError
 
 # The sidecar has no capability to bind a lower port.
 LOWEST_PORT = 1024
@@ -18,14 +18,18 @@ _NameLength = Annotated[int, msgspec.Meta(ge=names.SHORTEST_LIMIT, le=names.LONG
 
 
 class _Strict(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    pass
+    """Has camelCase keys, and refuses unknown ones."""
 
 
 class PullSecret(_Strict, frozen=True):
+    """An entry for a pod's `imagePullSecrets`."""
+
     name: str
 
 
 class Variable(_Strict, frozen=True, omit_defaults=True):
+    """An entry for the sidecar's `env`."""
+
     name: str
     value: str | None = None
     value_from: dict[str, Any] | None = None
@@ -36,11 +40,13 @@ def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | 
 
 
 class Settings(_Strict, frozen=True):
+    """The sidecar's image and defaults, from the settings file."""
+
     image: Annotated[str, msgspec.Meta(pattern=r"^\S+$")] = f"pillion-runtime:{__version__}"
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: tuple[PullSecret, ...] = ()
     # Globs for where a sidecar that a pod already has may come from, besides `image`'s own
-    # repository. None stands for that repository's last name in any registry, as a mirror has it.
+    # repository. None trusts any repository with the same last name, such as a mirror's.
     trusted_repositories: tuple[str, ...] | None = None
     # Globs for the container names of meshes' proxies that Pillion does not know.
     mesh_proxies: tuple[str, ...] = ()

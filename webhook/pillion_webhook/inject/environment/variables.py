@@ -3,11 +3,11 @@
 import msgspec
 
 from pillion_core.conventions import SERVERS_VARIABLE, URL_VARIABLE
-from pillion_webhook import env_from
-from pillion_webhook.errors import quoted
-from pillion_webhook.expansion import escape
-from pillion_webhook.patch import Patch, Path
-from pillion_webhook.pod import Container
+from pillion_webhook.inject.environment import env_from
+from pillion_webhook.inject.environment.expansion import escape
+from pillion_webhook.inject.errors import quoted
+from pillion_webhook.inject.patch import Patch, Path
+from pillion_webhook.inject.pod import Container
 
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 # Programs differ in which of the two they read.

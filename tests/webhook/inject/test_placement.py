@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from pillion_webhook.skips import Skip
+from pillion_webhook.inject.skips import Skip
 from tests.webhook.build import container, decide, inject, pod, proxy, refusal, variables
 
 
@@ -12,7 +12,7 @@ def order(raw):
     return [each["name"] for each in raw["spec"]["initContainers"]]
 
 
-def test_w3_the_sidecar_starts_before_init_containers():
+def test_the_sidecar_starts_before_init_containers():
     injected = inject(pod(initContainers=[container("prepare")]))
     assert order(injected) == ["pillion-proxy", "prepare"]
     assert variables(injected, "prepare") == variables(injected)
@@ -27,7 +27,7 @@ def test_w3_the_sidecar_starts_before_init_containers():
         ("consul-connect-inject-init-web", "consul-dataplane-web"),
     ],
 )
-def test_w3_the_sidecar_starts_after_a_mesh_proxy(mesh):
+def test_the_sidecar_starts_after_a_mesh_proxy(mesh):
     names = ["early", *mesh, "late"]
     raw = pod(initContainers=[container(name) for name in names])
     injected = inject(raw)
@@ -46,12 +46,12 @@ def test_waiting_for_servers_ahead_of_a_mesh_proxy_gets_a_warning():
 
 
 @pytest.mark.parametrize(("pods_user", "sidecars"), [(None, None), (1000680000, None), (0, 65532)])
-def test_w7_the_sidecar_names_a_user_only_in_place_of_root(pods_user, sidecars):
+def test_the_sidecar_names_a_user_only_in_place_of_root(pods_user, sidecars):
     injected = inject(pod(securityContext={"runAsUser": pods_user}))
     assert proxy(injected)["securityContext"].get("runAsUser") == sidecars
 
 
-def test_w12_the_first_reason_to_skip_is_the_one_given():
+def test_the_first_reason_to_skip_is_the_one_given():
     reasons = [Skip.DISABLED, Skip.STATIC, Skip.HOST_NETWORK, Skip.WINDOWS]
     for holds in itertools.product([True, False], repeat=4):
         disabled, static, host, windows = holds
@@ -70,7 +70,7 @@ def test_w12_the_first_reason_to_skip_is_the_one_given():
 
 
 @pytest.mark.parametrize(("port", "annotation"), [(7411, "proxy-port"), (7412, "proxy-admin-port")])
-def test_w13_a_port_clash_is_refused_and_the_way_out_works(port, annotation):
+def test_a_port_clash_is_refused_and_the_way_out_works(port, annotation):
     agent = container(ports=[{"containerPort": port}])
     assert refusal(pod(agent)).endswith(f"pillion.dev/{annotation}")
     assert decide(pod(agent, ask={annotation: "9000"})).patch

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pillion_core.conventions import SERVERS_VARIABLE
-from pillion_webhook.errors import RefusalError
-from pillion_webhook.pod import Container, KeyRef, ValueFrom, Variable
+from pillion_webhook.inject.errors import RefusalError
+from pillion_webhook.inject.pod import Container, KeyRef, ValueFrom, Variable
 
 # Each source adds three references, so this bounds the size of a patch.
 MAX_SOURCES = 1024
@@ -51,7 +51,7 @@ def written_index(container: Container, name: str) -> int | None:
 
 
 def sidecar_variables(containers: Iterable[Container]) -> list[Variable]:
-    """Give the sidecar each container's list of servers, and no other key of its sources."""
+    """Variables that pass the sidecar each container's list, and no other key of its sources."""
     return [
         replace(reference, name=f"{SERVERS_VARIABLE}_OF_{container.name}")
         for container in containers

@@ -8,9 +8,9 @@ from pillion_core import server_list
 from pillion_core.config import InlineServer
 from pillion_core.conventions import SERVERS_VARIABLE
 from pillion_core.text import visible
-from pillion_webhook import env_from, expansion
-from pillion_webhook.errors import RefusalError, quoted
-from pillion_webhook.pod import Container
+from pillion_webhook.inject.environment import env_from, expansion
+from pillion_webhook.inject.errors import RefusalError, quoted
+from pillion_webhook.inject.pod import Container
 
 MAX_REFERENCES = 100
 
@@ -23,7 +23,8 @@ def own_servers(
 ) -> list[InlineServer] | None:
     """The one list that the containers bring, if any.
 
-    `usual` is what the pod would get without one. A copy of an injected pod may still carry it.
+    `usual` is the list that the webhook itself would write. A copy of an injected pod still has
+    it, so it does not count as the container's own.
     """
     found: tuple[str, list[InlineServer]] | None = None
     for container in containers:
@@ -58,7 +59,7 @@ def _own_list(container: Container) -> list[InlineServer] | None:
 
 
 class _Expander:
-    """Gives a variable the value that the kubelet would, since the sidecar lacks the others."""
+    """Expands `$(NAME)` as the kubelet would, since the sidecar lacks the container's variables."""
 
     def __init__(self, container: Container) -> None:
         self._container = container

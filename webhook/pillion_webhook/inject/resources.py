@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-from pillion_webhook import pod
-from pillion_webhook.errors import RefusalError
+from pillion_webhook.inject import pod
+from pillion_webhook.inject.errors import RefusalError
 
 # `{"requests": {"cpu": "10m"}, "limits": {...}}`
 Resources = dict[str, dict[str, str]]
 
-# Below these a limit is a slip of the unit, such as 256m for 256Mi.
+# A limit below these has a mistyped unit, such as 256m for 256Mi.
 SMALLEST_LIMITS = {"cpu": "1m", "memory": "16Mi"}
 
 _QUANTITY = re.compile(r"\+?([0-9]{1,18}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})([eE][-+]?[0-9]{1,2}|\w*)")
@@ -31,7 +31,7 @@ def amount(quantity: str) -> Decimal:
 
 
 def check_limit(resource: str, quantity: str) -> None:
-    """Raises ValueError."""
+    """Raises ValueError if the limit is no quantity, or too small to be meant."""
     smallest = SMALLEST_LIMITS.get(resource, "0")
     if amount(quantity) < amount(smallest):
         raise ValueError(f"must be at least {smallest}; check its unit")
@@ -40,7 +40,7 @@ def check_limit(resource: str, quantity: str) -> None:
 def merge(
     defaults: Resources, asked: Mapping[str, dict[str, str]], whole: pod.Resources
 ) -> Resources:
-    """`asked` wins, and a default that would then conflict with it gives way."""
+    """Applies `asked` over `defaults`, and moves a default that would conflict to match it."""
     # A pod-level budget covers the sidecar, and the API refuses containers that exceed it.
     budgeted = whole.requests.keys() | whole.limits.keys()
     requests, limits = (

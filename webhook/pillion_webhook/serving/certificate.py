@@ -11,7 +11,7 @@ from cryptography import x509
 
 from pillion_core import log
 from pillion_core.errors import PillionError
-from pillion_webhook import metrics
+from pillion_webhook.serving import metrics
 
 
 class CertificateError(PillionError):
@@ -19,6 +19,8 @@ class CertificateError(PillionError):
 
 
 class ServingCertificate:
+    """Owns the TLS context in use, and replaces it when the files change."""
+
     def __init__(self, certificate: Path, key: Path) -> None:
         self._files = certificate, key
         self._seen = self._fingerprint()

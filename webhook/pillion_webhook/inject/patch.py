@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import jsonpatch
-
 Operation = dict[str, Any]
 Path = tuple[str | int, ...]
 
 
 class Patch:
-    """Paths are those of the unpatched pod, so insert into a list after editing its items."""
+    """Collects operations. Paths address the unpatched pod, so edit items before inserting any."""
 
     def __init__(self, raw: dict[str, Any]) -> None:
         self.operations: list[Operation] = []
@@ -41,9 +39,3 @@ class Patch:
     def _add(self, path: Path, value: Any) -> None:
         pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
         self.operations.append({"op": "add", "path": pointer, "value": value})
-
-
-def apply(raw: dict[str, Any], operations: list[Operation]) -> dict[str, Any]:
-    """A patched copy."""
-    patched: dict[str, Any] = jsonpatch.apply_patch(raw, operations)
-    return patched

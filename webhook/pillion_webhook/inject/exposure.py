@@ -9,10 +9,10 @@ import re
 from fnmatch import fnmatchcase
 
 from pillion_core.conventions import CONFIG_SECRET, INJECT_LABEL, SIDECAR_NAME
-from pillion_webhook import sidecar
-from pillion_webhook.errors import RefusalError, quoted
-from pillion_webhook.pod import Container, KeyRef, Named, Pod, Volume
-from pillion_webhook.settings import Settings
+from pillion_webhook.inject import sidecar
+from pillion_webhook.inject.errors import RefusalError, quoted
+from pillion_webhook.inject.pod import Container, KeyRef, Named, Pod, Volume
+from pillion_webhook.inject.settings import Settings
 
 OPT_OUT = f"label the pod {INJECT_LABEL}: disabled"
 
@@ -25,7 +25,7 @@ _PROGRAM_PATH = re.compile(r"/|/etc|/etc/(ld\.so|python).*|/(app|usr|opt|s?bin|l
 
 
 def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
-    """`before` is the pod as it was, for an update."""
+    """Raises RefusalError if the pod exposes the Secret. On an update, `before` is the old pod."""
     proxy = sidecar.find(pod)
     volumes = {volume.name for volume in pod.spec.volumes if _holds_config(volume)}
     for container in pod.all_containers():
@@ -34,7 +34,8 @@ def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
     if proxy is None:
         return
     check_shareable(pod)
-    # A running sidecar was judged when it came, and other webhooks may have edited it since.
+    # An update may keep the sidecar as it is: it was checked at creation, and other webhooks may
+    # have edited it since.
     known = sidecar.find(before) if before else None
     if known and known.image == proxy.image:
         return
@@ -46,7 +47,7 @@ def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
 
 
 def check_shareable(pod: Pod) -> None:
-    """Refuses a pod whose namespaces would lay a sidecar open."""
+    """Refuses a pod whose shared process or network namespace would expose the sidecar."""
     if pod.spec.share_process_namespace:
         raise RefusalError(
             "shareProcessNamespace lets the pod's containers read the sidecar's credentials; "
@@ -99,7 +100,7 @@ def _check_container(container: Container, volumes: set[str]) -> None:
 
 
 def _image_problem(proxy: Container, settings: Settings) -> str | None:
-    """Any tag will do, because a copy of a pod can be older than the last upgrade."""
+    """Why the image is not trusted. Any tag is, since a copied pod may predate an upgrade."""
     own = _repository(settings.image)
     trusted = settings.trusted_repositories
     if trusted is None:
@@ -116,6 +117,7 @@ def _repository(image: str) -> str:
 
 
 def _forgery(proxy: Container, settings: Settings) -> str | None:
+    """How a sidecar that the pod brings could run something other than the proxy."""
     if tuple(proxy.command) != sidecar.COMMAND or proxy.args[:1] != ["proxy"]:
         return "it runs another command"
     if proxy.restart_policy != "Always":

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pillion_core.errors import PillionError
-from pillion_webhook import expansion
-from pillion_webhook.skips import Skip
+from pillion_webhook.inject.environment import expansion
+from pillion_webhook.inject.skips import Skip
 from tests.webhook.build import decide, inject, pod
 
 JSON = st.recursive(
@@ -81,7 +81,7 @@ def survives(before, after):
 
 
 @given(PODS)
-def test_w2_a_patch_only_adds_and_leaves_newer_fields_alone(raw):
+def test_a_patch_only_adds_and_leaves_newer_fields_alone(raw):
     untouched = copy.deepcopy(raw)
     patch = json.loads(json.dumps(decide(raw).patch))
     patched = jsonpatch.apply_patch(raw, patch)
@@ -92,7 +92,7 @@ def test_w2_a_patch_only_adds_and_leaves_newer_fields_alone(raw):
 
 
 @given(PODS)
-def test_w5_a_second_pass_changes_nothing(raw):
+def test_a_second_pass_changes_nothing(raw):
     second = decide(inject(raw))
     assert (second.patch, second.warnings, second.skipped) == ([], [], Skip.ALREADY_INJECTED)
 
@@ -130,5 +130,5 @@ def test_any_annotation_is_honoured_or_refused_in_one_printable_line(key, value)
 
 
 @given(st.text("$()X"))
-def test_w10_escaped_text_reaches_the_container_unchanged(text):
+def test_escaped_text_reaches_the_container_unchanged(text):
     assert expansion.expand(expansion.escape(text), lambda name: "expanded") == text

@@ -76,7 +76,7 @@ def webhook(tmp_path_factory):
 
 
 @pytest.mark.parametrize("dry_run", [False, True])
-def test_w6_a_pod_with_neither_name_nor_namespace_is_injected(webhook, dry_run):
+def test_a_pod_with_neither_name_nor_namespace_is_injected(webhook, dry_run):
     raw = pod() | {"metadata": {"generateName": "writer-"}}
     response = webhook.admit(raw, uid="abc", dryRun=dry_run)
     assert (response["uid"], response["allowed"], response["patchType"]) == (
@@ -98,7 +98,7 @@ def test_a_refusal_carries_its_reason_and_is_counted(webhook):
     assert webhook.metric("admissions_total", result="refused") == before + 1
 
 
-def test_w12_a_skipped_pod_is_admitted_with_a_warning(webhook):
+def test_a_skipped_pod_is_admitted_with_a_warning(webhook):
     response = webhook.admit(pod(os={"name": "windows"}))
     assert response["allowed"] and "patch" not in response
     assert "Windows" in response["warnings"][0]
@@ -150,7 +150,7 @@ def test_health_and_metrics_are_on_the_tls_port(webhook):
     assert webhook.metric("certificate_expiry_timestamp_seconds") > 1e9
 
 
-def test_w14_half_written_files_leave_the_last_good_pair_in_use(webhook):
+def test_half_written_files_leave_the_last_good_pair_in_use(webhook):
     old, new = new_pair(), new_pair()
     webhook.install(old)
     assert webhook.served() == old.certificate
@@ -170,7 +170,7 @@ def test_w14_half_written_files_leave_the_last_good_pair_in_use(webhook):
     assert webhook.served() == webhook.served("localhost") == new.certificate
 
 
-def test_w14_pods_are_admitted_while_the_certificate_rotates(webhook):
+def test_pods_are_admitted_while_the_certificate_rotates(webhook):
     with ThreadPoolExecutor(2) as pool:
         admissions = [pool.submit(webhook.admit, pod()) for _ in range(40)]
         while not admissions[-1].done():

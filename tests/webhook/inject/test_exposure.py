@@ -5,8 +5,8 @@ import copy
 import msgspec
 import pytest
 
-from pillion_webhook import admission
-from pillion_webhook.skips import Skip
+from pillion_webhook.inject import admission
+from pillion_webhook.inject.skips import Skip
 from tests.webhook.build import (
     CONFIG_VOLUME,
     SETTINGS,
@@ -46,7 +46,7 @@ def validate(raw, old=None):
 
 @pytest.mark.parametrize("dodge", DODGES)
 @pytest.mark.parametrize("reader", READERS)
-def test_w13_a_container_that_reads_the_secret_is_refused(reader, dodge):
+def test_a_container_that_reads_the_secret_is_refused(reader, dodge):
     raw = pod(**READERS[reader], **DODGES[dodge])
     assert 'the Secret "pillion-config"' in refusal(raw)
     assert validate(raw).reason == refusal(raw)
@@ -62,7 +62,7 @@ def test_w13_a_container_that_reads_the_secret_is_refused(reader, dodge):
         (pod(hostPID=True), "pillion.dev/inject: disabled"),
     ],
 )
-def test_w13_a_pod_that_would_lay_the_sidecar_open_is_refused_unless_it_opts_out(raw, way_out):
+def test_a_pod_that_would_lay_the_sidecar_open_is_refused_unless_it_opts_out(raw, way_out):
     assert way_out in refusal(raw)
     opted_out = raw | {"metadata": {"labels": {"pillion.dev/inject": "disabled"}}}
     assert decide(opted_out).skipped == Skip.DISABLED
@@ -108,7 +108,7 @@ def test_a_copy_cannot_share_namespaces_with_its_sidecar(field):
     assert refusal(copied).startswith(field)
 
 
-def test_w5_other_webhooks_edits_to_the_sidecar_stay():
+def test_other_webhooks_edits_to_the_sidecar_stay():
     edited = inject(pod(ask={"servers": "docs", "proxy-cpu-limit": "2"}))
     sidecar = proxy(edited)
     sidecar["image"] = "mirror.example:5000/cache/pillion-runtime:1.0@sha256:abc"
@@ -139,7 +139,7 @@ def test_the_operator_says_which_repositories_a_copy_may_use(image, is_trusted):
         assert "trustedRepositories" in refusal(copied, strict)
 
 
-def test_w5_a_copy_without_init_containers_gets_its_sidecar_back():
+def test_a_copy_without_init_containers_gets_its_sidecar_back():
     injected = inject(pod(ask={"servers": "docs"}))
     stripped = copy.deepcopy(injected)
     del stripped["spec"]["initContainers"]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pillion_webhook import annotations
+from pillion_webhook.inject import annotations
 from tests.support.processes import ROOT
 from tests.webhook.build import container, decide, flags, inject, pod, proxy, refusal, variables
 
