@@ -1,4 +1,4 @@
-"""Each pod in ../pods lies beside its patch. After a deliberate change, run with UPDATE_PATCHES=1."""
+"""Each pod in ../pods lies beside its patch. Run with UPDATE_PATCHES=1 to rewrite the patches."""
 
 import json
 import os
