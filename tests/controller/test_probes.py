@@ -7,7 +7,8 @@ import pytest
 
 from pillion_controller.probing import probes
 from pillion_controller.probing.catalogue import Catalogue
-from pillion_controller.probing.hooks import Context, Verdict
+from pillion_controller.probing.finding import Finding
+from pillion_controller.probing.hooks import Context
 from pillion_core.config import Overrides, ServerConfig
 from pillion_kube.resources.mcpserver import MCPServer
 from tests.support.kube.manifests import mcp_server
@@ -23,7 +24,7 @@ class Authorizer:
         self.verdicts = []
 
     async def assess(self, server, target, error):
-        return self.verdicts.pop() if self.verdicts else Verdict()
+        return self.verdicts.pop() if self.verdicts else Finding()
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ async def test_a_result_from_before_a_new_token_is_not_published(outcome, author
     async def probe(target, guard):
         return listings.pop()
 
-    authorizer.verdicts = [Verdict(again=True)]
+    authorizer.verdicts = [None]
     assert (await outcome(probe)).catalogue.tools() == [{"name": "with the new token"}]
 
 

@@ -163,7 +163,7 @@ class World:
             except ServerError as failure:
                 error = failure
             verdict = await self.authorizer.assess(server, target, error)
-            if not verdict.again:
+            if verdict:
                 status = verdict.authorization and verdict.authorization.to_json()
                 self.body(name)["status"] = {"authorization": status}
                 return verdict

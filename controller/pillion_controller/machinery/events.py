@@ -53,9 +53,8 @@ class Events:
         self, kind: Kind, about: Metadata, before: Sequence[Condition], after: Sequence[Condition]
     ) -> None:
         for condition in conditions.transitions(before, after):
-            self.emit(
-                kind, about, condition.reason, condition.message, conditions.is_warning(condition)
-            )
+            warning = condition.status == "False" or condition.type == conditions.RENDERED
+            self.emit(kind, about, condition.reason, condition.message, warning)
 
     async def run(self) -> None:
         while True:

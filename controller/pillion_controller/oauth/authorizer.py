@@ -7,9 +7,10 @@ from weakref import WeakValueDictionary
 from pillion_controller.oauth import verdict
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed
-from pillion_controller.oauth.keeper import Keeper, forget_metrics
+from pillion_controller.oauth.keeper import RENEWALS, Keeper
 from pillion_controller.oauth.subject import Subject
-from pillion_controller.probing.hooks import Context, Verdict
+from pillion_controller.probing.finding import Finding
+from pillion_controller.probing.hooks import Context
 from pillion_controller.tokens.secret import TokenSecret, reference
 from pillion_core import config
 from pillion_core.client.http import challenge
@@ -34,17 +35,17 @@ class Authorizer:
 
     async def assess(
         self, server: MCPServer, target: config.ServerConfig, error: ServerError | None
-    ) -> Verdict:
+    ) -> Finding | None:
         subject = Subject(self._context, server, target)
         answer, hint = _read(error)
         if answer != "refused" and not subject.has_store:
-            return Verdict()
+            return Finding()
         keeper = self._keeper(server)
         secret = await subject.store.read() if subject.has_store else None
         if answer == "listed":
             keeper.accepted()
             if secret and secret.bearer(target.url) and not target.bearer:
-                return Verdict(again=True)
+                return None
         if secret and (answer == "refused" or secret.expires_in <= 0):
             is_rejected = answer == "refused" and not hint.insufficient_scope
             if is_rejected and target.bearer == secret.access:
@@ -52,7 +53,7 @@ class Authorizer:
             secret, _ = await self._tend(subject)
             if secret.bearer(target.url) != target.bearer:
                 # The token that the probe sent has been replaced, just now or during the probe.
-                return Verdict(again=True)
+                return None
         metadata: Discovered | DiscoveryFailed | None = None
         if answer != "silent":
             try:
@@ -67,7 +68,7 @@ class Authorizer:
     def forget(self, key: Key) -> None:
         self._keepers.pop(key, None)
         self._events.pop(key, None)
-        forget_metrics(key)
+        RENEWALS.remove_by_labels({"server": "/".join(key)})
 
     async def close(self) -> None:
         await asyncio.gather(*self._redemptions, return_exceptions=True)
@@ -81,7 +82,7 @@ class Authorizer:
         async with self._locks.setdefault((server.metadata.namespace, keys.name), asyncio.Lock()):
             return await self._keeper(server).tend(subject)
 
-    def _announce(self, facts: verdict.Facts, outcome: Verdict) -> None:
+    def _announce(self, facts: verdict.Facts, outcome: Finding) -> None:
         server = facts.subject.server
         if (event := verdict.event(facts, outcome)) is None:
             return

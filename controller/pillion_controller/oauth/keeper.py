@@ -16,7 +16,6 @@ from pillion_controller.tokens.record import Client, Grant, fingerprint
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
 from pillion_core.client.http.challenge import Challenge
-from pillion_kube.resources.kinds import Key
 
 # A server with a working token is asked without one only this often, since that shows in its logs.
 CHALLENGE_SECONDS = 600.0
@@ -156,10 +155,6 @@ class Keeper:
         if is_news:
             log.warning("cannot get a token", server=subject.target.source, error=str(problem))
             subject.context.reprobe(subject.server)
-
-
-def forget_metrics(key: Key) -> None:
-    RENEWALS.remove_by_labels({"server": "/".join(key)})
 
 
 async def _bind(subject: Subject, seen: TokenSecret, found: Discovered) -> None:

@@ -5,8 +5,7 @@ apply, and redirects stay within an origin. They carry none of the MCPServer's h
 """
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -29,28 +28,20 @@ _JSON = {"Accept": "application/json"}
 _SENT_HEADERS = ("accept", "authorization", "content-type")
 
 
-@contextlib.asynccontextmanager
-async def _exchange(
+async def send(
     subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
-) -> AsyncIterator[ClientResponse]:
+) -> httpx2.Response:
     if problem := subject.url_problem(url):
         raise Unavailable(problem)
     target = subject.target
     peer = config.ServerConfig(
         target.name, url=url, secret_url=target.secret_url, ca=target.ca, timeout=CONNECT_SECONDS
     )
-    async with (
-        Network(subject.context.guard) as network,
-        await Origin(network, peer, {}).send(method, headers, body) as response,
-    ):
-        yield response
-
-
-async def send(
-    subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
-) -> httpx2.Response:
     try:
-        async with _exchange(subject, method, url, headers, body) as response:
+        async with (
+            Network(subject.context.guard) as network,
+            await Origin(network, peer, {}).send(method, headers, body) as response,
+        ):
             answer = await _read(response)
     except server_errors.OutcomeUnknown as error:
         raise Unavailable(f"{subject.show(url)}: {error.cause}") from None

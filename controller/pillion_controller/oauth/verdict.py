@@ -8,9 +8,8 @@ from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, Refused
 from pillion_controller.oauth.store import why_read_only
 from pillion_controller.oauth.subject import NO_SECRET_REF, Subject
-from pillion_controller.probing.hooks import Verdict
-from pillion_controller.tokens import bearer
-from pillion_controller.tokens.secret import TokenSecret
+from pillion_controller.probing.finding import Finding
+from pillion_controller.tokens.secret import TokenSecret, login_command
 from pillion_core.client.http.challenge import Challenge
 from pillion_core.text import visible
 from pillion_kube.resources.authorization import AuthorizationStatus
@@ -56,29 +55,29 @@ class Facts:
         return "a refresh is under way" if is_due or refresh.claim_ends_in(secret) else None
 
 
-def verdict(facts: Facts) -> Verdict:
+def verdict(facts: Facts) -> Finding:
     subject, secret = facts.subject, facts.secret
     if secret and secret.ended and not subject.machine:
         return _failed(facts, "Required", "AuthorizationRequired", _ask(facts, secret.ended))
     if facts.answer == "refused":
         return _refused(facts)
     if facts.has_expired:
-        return Verdict(_status(facts, "Required"), note=_expired(facts))
+        return Finding(authorization=_status(facts, "Required"), note=_expired(facts))
     if facts.answer == "silent":
         last = subject.server.status.authorization
         if not (secret and last and last.state):
-            return Verdict()
+            return Finding()
         is_out = last.state == "Authorized" and not facts.has_bearer
-        return Verdict(_status(facts, "Required" if is_out else last.state))
+        return Finding(authorization=_status(facts, "Required" if is_out else last.state))
     if facts.has_bearer:
-        return Verdict(_status(facts, "Authorized"), note=_caveat(facts))
+        return Finding(authorization=_status(facts, "Authorized"), note=_caveat(facts))
     if not isinstance(facts.metadata, Discovered):
-        return Verdict(note=str(facts.trouble or ""))
-    fix = facts.trouble if subject.machine else f"run `{bearer.command(subject.server)}`"
-    return Verdict(_status(facts, "Required"), note=f"calls may need a token: {fix}")
+        return Finding(note=str(facts.trouble or ""))
+    fix = facts.trouble if subject.machine else f"run `{login_command(subject.server)}`"
+    return Finding(authorization=_status(facts, "Required"), note=f"calls may need a token: {fix}")
 
 
-def event(facts: Facts, outcome: Verdict) -> Failure | None:
+def event(facts: Facts, outcome: Finding) -> Failure | None:
     """The Event that stands for this situation."""
     secret, state = facts.secret, outcome.authorization and outcome.authorization.state
     if secret is None or (facts.answer == "silent" and not secret.ended):
@@ -100,7 +99,7 @@ def event(facts: Facts, outcome: Verdict) -> Failure | None:
     return None
 
 
-def _refused(facts: Facts) -> Verdict:
+def _refused(facts: Facts) -> Finding:
     subject, trouble = facts.subject, facts.trouble
     cause = _cause(facts)
     if facts.pending_refresh:
@@ -161,7 +160,7 @@ def _no_login(facts: Facts) -> str:
 def _ask(facts: Facts, cause: str) -> str:
     subject, secret = facts.subject, facts.secret
     name = _status(facts, "Required").resource_name or subject.server.metadata.name
-    command = bearer.command(subject.server)
+    command = login_command(subject.server)
     if facts.challenge.insufficient_scope:
         command += facts.challenge.scope_flags
     fix = f"Run `{command}`"
@@ -186,8 +185,8 @@ def _caveat(facts: Facts) -> str:
     return ""
 
 
-def _failed(facts: Facts, state: State, reason: str, message: str) -> Verdict:
-    return Verdict(_status(facts, state), Failure(reason, message[:1].upper() + message[1:]))
+def _failed(facts: Facts, state: State, reason: str, message: str) -> Finding:
+    return Finding(Failure(reason, message[:1].upper() + message[1:]), _status(facts, state))
 
 
 def _status(facts: Facts, state: State) -> AuthorizationStatus:

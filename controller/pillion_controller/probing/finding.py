@@ -17,9 +17,9 @@ class Finding:
     """What became of an MCPServer's present spec."""
 
     failure: Failure | None = None
-    # None if the tools could not be listed.
-    tool_count: int | None = None
     authorization: AuthorizationStatus | None = None
+    # Added to the message of the Available condition.
     note: str = ""
-    # The `allow` and `deny` patterns that match no tool. None if the tools could not be listed.
+    # Both are None unless the tools were listed. `unmatched` holds policy patterns that fit none.
+    tool_count: int | None = None
     unmatched: tuple[str, ...] | None = None

@@ -17,7 +17,7 @@ from pillion_controller.probing.finding import (
     TOOL_LISTING_FAILED,
     Finding,
 )
-from pillion_controller.probing.hooks import Authorizer, Context, Verdict
+from pillion_controller.probing.hooks import Authorizer, Context
 from pillion_core import config, log
 from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
@@ -145,14 +145,12 @@ class Probes:
         if attempt.cancelled():
             return None
         result = attempt.result()
-        verdict = _expected_refusal(subject.server, target, result) or await self._assess(
-            subject.server, target, result
-        )
-        if verdict.again or (subject.target, subject.stamp) != (target, stamp):
+        error = result if isinstance(result, ServerError) else None
+        finding = await self._assess(subject.server, target, error)
+        if finding is None or (subject.target, subject.stamp) != (target, stamp):
             return None
-        finding = Finding(verdict.failure, None, verdict.authorization, verdict.note)
         if isinstance(result, ServerError):
-            return Outcome(replace(finding, failure=verdict.failure or _failure(result)))
+            return Outcome(replace(finding, failure=finding.failure or _failure(result)))
         return Outcome(replace(finding, tool_count=result.count), result)
 
     async def _probe(self, target: config.ServerConfig) -> Catalogue | ServerError:
@@ -174,35 +172,36 @@ class Probes:
         return result
 
     async def _assess(
-        self, server: MCPServer, target: config.ServerConfig, result: Catalogue | ServerError
-    ) -> Verdict:
+        self, server: MCPServer, target: config.ServerConfig, error: ServerError | None
+    ) -> Finding | None:
+        if isinstance(error, HttpStatus) and (lacking := _lacking(server, target, error.status)):
+            return Finding(_per_run_credentials(server, lacking))
         try:
-            error = result if isinstance(result, ServerError) else None
             return await self._authorizer.assess(server, target, error)
         except PillionError as failure:
             log.warning("cannot assess OAuth", object=target.source, error=str(failure))
         except Exception as failure:
             log.bug("cannot assess OAuth", failure, object=target.source)
-        return Verdict(server.status.authorization)
+        return Finding(authorization=server.status.authorization)
 
 
-def _expected_refusal(
-    server: MCPServer, target: config.ServerConfig, result: Catalogue | ServerError
-) -> Verdict | None:
-    """The verdict on a server that refused a probe for lack of the headers that runs must set."""
-    sent = {name.lower() for name in target.headers}
-    lacking = [name for name in target.overrides.require if name.lower() not in sent]
-    is_refusal = isinstance(result, HttpStatus) and result.status in (401, 403)
+def _lacking(server: MCPServer, target: config.ServerConfig, status: int) -> list[str]:
+    """The headers that runs must set and the probe did not, if their absence explains a refusal."""
     # With spec.authorization, the controller is meant to have a token that the server accepts.
-    if not (lacking and is_refusal) or server.spec.authorization:
-        return None
+    if status not in (401, 403) or server.spec.authorization:
+        return []
+    sent = {name.lower() for name in target.headers}
+    return [name for name in target.overrides.require if name.lower() not in sent]
+
+
+def _per_run_credentials(server: MCPServer, headers: list[str]) -> Failure:
     message = (
-        f"The server answers, and takes each run's own {', '.join(lacking)}. The controller has "
+        f"The server answers, and takes each run's own {', '.join(headers)}. The controller has "
         "none, so it cannot list the tools and generates no Tools"
     )
     if server.spec.pillion.tools.pin:
         message += ". It cannot pin them either, so any that are not yet approved stay withheld"
-    return Verdict(failure=Failure(PER_RUN_CREDENTIALS, message))
+    return Failure(PER_RUN_CREDENTIALS, message)
 
 
 def _failure(error: ServerError) -> Failure:

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from prometheus_client import Gauge
 
+from pillion_controller.probing.hooks import Context
 from pillion_core.text import visible
 from pillion_kube.pins import history
 from pillion_kube.pins import record as records
@@ -14,9 +14,6 @@ from pillion_kube.pins.record import Record
 from pillion_kube.resources.kinds import CONFIG_MAP, Json, Key
 from pillion_kube.resources.mcpserver import MCPServer
 from pillion_kube.resources.tool import ToolStatus
-
-if TYPE_CHECKING:
-    from pillion_controller.probing.hooks import Context
 
 PENDING = Gauge(
     "pillion_controller_tools_pending_approval",
@@ -26,12 +23,13 @@ PENDING = Gauge(
 
 
 class Reviewer:
-    def __init__(self, context: "Context") -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         # To tell that someone has approved a tool, which `pillion approve` does unannounced.
         self._waiting: dict[Key, dict[str, str | None]] = {}
 
     async def review(self, server: MCPServer, tools: list[Json]) -> Mapping[str, ToolStatus]:
+        """Records the listing. Returns the state of each tool that awaits approval."""
         namespace, name = server.key
         stored = await self._context.kube.get(CONFIG_MAP, namespace, records.record_name(name))
         # In a thread, since a large listing takes seconds, and renders and the Lease cannot wait.
@@ -39,7 +37,7 @@ class Reviewer:
         # The MCPServer may not show yet that an earlier review pinned it.
         is_lost = before is None and (server.key in self._waiting or history.was_pinned(server))
         after = await asyncio.to_thread(records.observe, Record({}) if is_lost else before, tools)
-        if before is None or after != before or records.lacks_definitions(before, after):
+        if before is None or after != before or after.definitions.keys() - before.definitions:
             await self._store(server, stored, after)
         if is_lost:
             message = (

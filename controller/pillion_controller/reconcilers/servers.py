@@ -10,8 +10,9 @@ from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.live import Cluster, is_deleted
 from pillion_controller.machinery.loop import Loop
 from pillion_controller.probing.finding import TOOL_CREATION_FAILED, Finding
-from pillion_controller.probing.hooks import Authorizer, Context, Reviewer
+from pillion_controller.probing.hooks import Authorizer, Context
 from pillion_controller.probing.probes import Outcome, Probes
+from pillion_controller.probing.reviewer import Reviewer
 from pillion_controller.reconcilers import status
 from pillion_controller.reconcilers.configs import Configs
 from pillion_controller.reconcilers.tool_sync import ToolSync
@@ -37,8 +38,8 @@ _CONCURRENT_REFRESHES = 1000
 class _Resolution:
     shown_address: str | None
     result: config.ServerConfig | Failure
+    has_pins: bool
     tokens: Json | None = None
-    has_pins: bool = False
 
 
 class Servers:
@@ -75,7 +76,7 @@ class Servers:
         body = self._mirror.get(key)
         if body is None or is_deleted(body) or self._cluster.is_terminating(key[0]):
             self._forget(key)
-            # Until it is really gone, its Tools may yet be orphaned on purpose.
+            # While a finalizer holds it, a deletion with --cascade=orphan may be keeping its Tools.
             if body is None:
                 await self.tools.remove(key)
             return None
@@ -98,7 +99,7 @@ class Servers:
             if outcome := self.probes.latest(server, found.result, stamp):
                 is_large = outcome.catalogue and outcome.catalogue.is_large
                 if is_large and self._large_catalogue.locked():
-                    # To wait here would take the loop's room from every other server.
+                    # Waiting for the lock would hold one of the loop's slots, which others need.
                     retry = _RETRY_TURN_SECONDS
                 else:
                     async with self._large_catalogue if is_large else contextlib.nullcontext():
@@ -106,10 +107,8 @@ class Servers:
         if not server.spec.pillion.tools.pin:
             self._reviewer.forget(key)
         is_pinned = found.has_pins or history.was_pinned(server)
-        concerns_pins = is_pinned or server.spec.pillion.tools.pin
-        await self._publish(
-            body, found.shown_address, finding, is_pinned if concerns_pins else None
-        )
+        pinned = is_pinned if is_pinned or server.spec.pillion.tools.pin else None
+        await self._publish(body, found.shown_address, finding, pinned)
         if is_pinned and history.ANNOTATION not in server.metadata.annotations:
             mark = {"uid": server.metadata.uid, "annotations": {history.ANNOTATION: "true"}}
             await self._cluster.kube.patch(MCP_SERVER, *key, {"metadata": mark})
@@ -121,12 +120,12 @@ class Servers:
         if outcome.catalogue is None:
             return outcome.finding
         listing, policy = outcome.catalogue.tools(), server.spec.pillion.tools
-        unmatched: tuple[str, ...] = ()
+        finding = replace(outcome.finding, unmatched=())
         if policy.allow or policy.deny:
             # In a thread, since thousands of patterns on thousands of tools take seconds.
             names = [tool["name"] for tool in listing]
             unmatched = await asyncio.to_thread(status.unmatched_patterns, server, names)
-        finding = replace(outcome.finding, unmatched=unmatched)
+            finding = replace(finding, unmatched=unmatched)
         try:
             states = await self._reviewer.review(server, listing) if policy.pin else {}
             if states:
@@ -165,13 +164,11 @@ class Servers:
 
     async def _maintain(self, key: Key) -> float | None:
         body = self._mirror.get(key)
-        if body is None or is_deleted(body) or not body.get("spec", {}).get("authorization"):
-            self._cluster.forget(self.tokens, key)
-            return None
-        try:
-            server = MCPServer.parse(body)
-        except InvalidError:
-            # Its status says so, and only an edit can help.
+        server = None
+        # The status loop reports an invalid spec, and only an edit can help.
+        with contextlib.suppress(InvalidError):
+            server = MCPServer.parse(body) if body and not is_deleted(body) else None
+        if server is None or server.spec.authorization is None:
             self._cluster.forget(self.tokens, key)
             return None
         found = await self._cluster.read(self.tokens, key, functools.partial(_resolve, server))
@@ -188,22 +185,17 @@ class Servers:
 
 def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
     has_pins = server.spec.pillion.tools.pin and resolve.stored_pins(server, lookup) is not None
-    return replace(_resolve_target(server, lookup), has_pins=has_pins)
-
-
-def _resolve_target(server: MCPServer, lookup: Lookup) -> _Resolution:
+    shown = None
     try:
         url = resolve.address(server, lookup)
-    except Unresolved as error:
-        return _Resolution(None, Failure("AddressResolutionFailed", str(error)))
-    shown = "<redacted>" if resolve.has_secret_address(server) else without_userinfo(url)
-    try:
+        shown = "<redacted>" if resolve.has_secret_address(server) else without_userinfo(url)
         target = resolve.server(server, lookup)
     except Unresolved as error:
-        return _Resolution(shown, Failure("ClientCreationFailed", str(error)))
+        reason = "ClientCreationFailed" if shown else "AddressResolutionFailed"
+        return _Resolution(shown, Failure(reason, str(error)), has_pins)
     reference = server.spec.authorization and server.spec.authorization.token_secret_ref
     tokens = lookup.get(SECRET, server.metadata.namespace, reference.name) if reference else None
-    return _Resolution(shown, target, tokens and tokens.get("data", {}))
+    return _Resolution(shown, target, has_pins, tokens and tokens.get("data", {}))
 
 
 def _availability(body: Json) -> str:

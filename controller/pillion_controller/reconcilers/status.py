@@ -78,7 +78,8 @@ def of_agent(
         message = "; ".join(failure.message for failure in agent.failures)
         available = Claim("False", agent.failures[0].reason, message)
     else:
-        available = Claim("True", "Available", f"Resolved {_tools(len(agent.entry.tools))}")
+        count = len(agent.entry.tools)
+        available = Claim("True", "Available", f"Resolved {count} tool{'' if count == 1 else 's'}")
     return AgentStatus(
         ignored_fields=agent.ignored_fields[:_MAX_IGNORED],
         conditions=with_claims(before.conditions, {AVAILABLE: available, **rendered}, generation),
@@ -107,7 +108,7 @@ def _server_claims(finding: Finding) -> Claims:
 def _pattern_claims(finding: Finding, before: MCPServerStatus, generation: int) -> Claims:
     if finding.unmatched:
         message = (
-            f"These patterns in spec.pillion.tools match none of the server's tools: "
+            "These patterns in spec.pillion.tools match none of the server's tools: "
             f"{', '.join(finding.unmatched)}. Correct or remove them; letter case counts"
         )
         return {PATTERNS_MATCHED: Claim("False", "PatternMatchesNoTool", message)}
@@ -119,7 +120,3 @@ def _pattern_claims(finding: Finding, before: MCPServerStatus, generation: int) 
 
 def _apart_from_time(authorization: AuthorizationStatus | None) -> AuthorizationStatus | None:
     return authorization and authorization.model_copy(update={"last_discovered": None})
-
-
-def _tools(count: int) -> str:
-    return f"{count} tool{'' if count == 1 else 's'}"

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
-from pillion_controller.tokens.bearer import bearer, login_command
+from pillion_controller.tokens import secret as tokens
 from pillion_core import config, headers
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
@@ -21,12 +21,13 @@ MAX_URL_LENGTH = 8192
 
 
 def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
-    """Raises Unresolved, in words that hold no Secret's value."""
+    """The server's entry. Raises Unresolved, whose message holds no Secret's value."""
     spec, extensions = resource.spec, resource.spec.pillion
     namespace, name = resource.key
     url = address(resource, lookup)
     policy, overrides = extensions.tools, extensions.overrides
     values = header_values(spec.headers, namespace, lookup)
+    takes_no_login = spec.authorization.client_credentials if spec.authorization else spec.headers
     return config.ServerConfig(
         name,
         source=f"{namespace}/{name}",
@@ -35,8 +36,8 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
         transport=spec.transport,
         headers=values,
         secret_headers=secret_names(spec.headers, values),
-        bearer=bearer(resource, url, lookup) if spec.authorization else None,
-        login=login_command(resource),
+        bearer=_bearer(resource, url, lookup),
+        login=None if takes_no_login else tokens.login_command(resource),
         ca=_authority(extensions.tls.ca, namespace, lookup),
         timeout=seconds(spec.timeout),
         tool_call_timeout=seconds(spec.tool_call_timeout) if spec.tool_call_timeout else None,
@@ -96,12 +97,20 @@ def header_values(written: Iterable[Header], namespace: str, lookup: Lookup) -> 
 
 def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str, ...]:
     """Those of the `sent` header names that one of the written headers takes from a Secret."""
-    secret = {
+    from_secrets = {
         header.name.lower()
         for header in written
         if header.value.value_from and header.value.value_from.secret_key_ref
     }
-    return tuple(sorted(name for name in sent if name.lower() in secret))
+    return tuple(sorted(name for name in sent if name.lower() in from_secrets))
+
+
+def _bearer(resource: MCPServer, url: str, lookup: Lookup) -> str | None:
+    """The access token that may be sent to `url`. It is all that a sidecar gets of a login."""
+    if (keys := tokens.reference(resource)) is None:
+        return None
+    namespace = resource.metadata.namespace
+    return tokens.TokenSecret(keys, namespace, secret(lookup, namespace, keys.name)).bearer(url)
 
 
 def stored_pins(resource: MCPServer, lookup: Lookup) -> Json | None:
@@ -138,7 +147,7 @@ def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str 
 # Every render resolves every server, and a whole bundle takes tens of milliseconds to parse.
 @functools.lru_cache(maxsize=16)
 def _certificates(pem: str) -> str:
-    """Without the private key that such a file often has too, and that pods must not get."""
+    """The certificates alone. Such a file often holds a private key, which pods must not get."""
     lines = []
     for block in pem.split(ssl.PEM_HEADER)[1:]:
         lines += [ssl.PEM_HEADER, *block.partition(ssl.PEM_FOOTER)[0].split(), ssl.PEM_FOOTER]

@@ -35,6 +35,10 @@ def reference(server: MCPServer) -> TokenSecretRef | None:
     return authorization.token_secret_ref
 
 
+def login_command(server: MCPServer) -> str:
+    return f"pillion auth login {server.metadata.name} -n {server.metadata.namespace}"
+
+
 class TokenSecret:
     def __init__(self, keys: TokenSecretRef, namespace: str, body: Json | None) -> None:
         self.keys = keys

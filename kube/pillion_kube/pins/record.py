@@ -100,10 +100,6 @@ def definition_of(record: Record, wanted: str | None) -> Definition | None:
     return digest.definition(stored) if stored and digest.digest(stored) == wanted else None
 
 
-def lacks_definitions(stored: Record, current: Record) -> bool:
-    return not current.definitions.keys() <= stored.definitions.keys()
-
-
 def approved(config_map: Mapping[str, Any]) -> dict[str, str]:
     return _pins(config_map).approved
 

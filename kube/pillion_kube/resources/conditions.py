@@ -93,7 +93,3 @@ def transitions(before: Iterable[Condition], after: Iterable[Condition]) -> list
         and condition.reason != "Initializing"
         and (condition.type, condition.reason) not in known
     ]
-
-
-def is_warning(condition: Condition) -> bool:
-    return condition.status == "False" or condition.type == RENDERED

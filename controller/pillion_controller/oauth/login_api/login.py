@@ -5,12 +5,11 @@ import contextlib
 import secrets
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 from urllib.parse import urlencode
 
 from mcp.client import oauth as sdk
 from msgspec.structs import replace
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pillion_controller.oauth import discovery
 from pillion_controller.oauth.discovery import Discovered
@@ -36,10 +35,10 @@ AUTHORIZED_AT = "ark.mckinsey.com/mcp-auth-authorized-at"
 UNKNOWN = "this login is unknown, has expired, or was finished already"
 
 
-class Started(NamedTuple):
-    id: str
-    url: str
-    expires_at: float
+class Started(BaseModel):
+    auth_id: str
+    authorization_url: str
+    flow_expires_at: str
 
 
 async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequence[str]) -> Started:
@@ -61,25 +60,22 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     pending = await provider.start(found, client, scopes)
     # The callback brings nothing but the state, so that has to lead back to the MCPServer.
     state = f"{_encode(subject.server.key)}.{pending.state}"
-    started = Started(
-        secrets.token_urlsafe(32),
-        pending.url.removesuffix(pending.state) + state,
-        time.time() + FLOW_SECONDS,
-    )
+    auth_id, expires_at = secrets.token_urlsafe(32), time.time() + FLOW_SECONDS
     if client.kind == "pre_registered":
         # Its secret stays where the user keeps it.
         client = client.model_copy(update={"client_secret": None})
     kept = {"url": "", "state": state, "client": client.model_copy(update={"extra": {}})}
     login = Login(
-        fingerprint(started.id),
+        fingerprint(auth_id),
         subject.server.metadata.uid,
         fingerprint(subject.address),
-        started.expires_at,
+        expires_at,
         state=fingerprint(state),
         pending=pending.model_copy(update=kept).model_dump_json(exclude_defaults=True),
     )
     await subject.store.update(lambda current: _with_login(current, login))
-    return started
+    url = pending.url.removesuffix(pending.state) + state
+    return Started(auth_id=auth_id, authorization_url=url, flow_expires_at=timestamp(expires_at))
 
 
 def _with_login(secret: TokenSecret, login: Login) -> TokenSecret:

@@ -22,7 +22,6 @@ from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_kube.client.api import KubeError
 from pillion_kube.login import page, routes, urls
-from pillion_kube.resources.base import timestamp
 from pillion_kube.resources.lookup import Unresolved
 from pillion_kube.resources.mcpserver import MCPServer
 
@@ -34,12 +33,6 @@ class StartRequest(BaseModel):
     scopes: Annotated[list[str], Field(max_length=challenge.MAX_SCOPES)] | None = None
     # Where the caller listens for the callback, to relay it. A public callback URL comes first.
     redirect_uri: str | None = None
-
-
-class StartResponse(BaseModel):
-    auth_id: str
-    authorization_url: str
-    flow_expires_at: str
 
 
 class LogoutRequest(BaseModel):
@@ -91,14 +84,9 @@ async def _start(context: Context, server: MCPServer, request: Request) -> BaseM
     redirect_uri = context.callback_url or _loopback_callback(body.redirect_uri)
     subject = Subject(context, server, await live.resolve_now(context.kube, server))
     try:
-        started = await login.start(subject, redirect_uri, body.force, asked)
+        return await login.start(subject, redirect_uri, body.force, asked)
     except DiscoveryFailed as error:
         raise ApiError(422, f"OAuth discovery failed: {error}") from None
-    return StartResponse(
-        auth_id=started.id,
-        authorization_url=started.url,
-        flow_expires_at=timestamp(started.expires_at),
-    )
 
 
 def _loopback_callback(uri: str | None) -> str:
