@@ -36,6 +36,8 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags of `pillion controller`."""
+
     port: int | None = None
     namespaces: tuple[str, ...] = ()
     allow_loopback: bool = False
@@ -102,6 +104,8 @@ async def _serve(
 
 
 class _Server(uvicorn.Server):
+    """uvicorn's server, without its handling of signals."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         # uvicorn would raise the signal again, and end the process before the Lease is released.
@@ -137,7 +141,7 @@ def _listen(port: int | None) -> socket.socket:
             return socket.create_server(("", wanted), family=family, dualstack_ipv6=both)
         return socket.create_server(("127.0.0.1", wanted))
     except OSError as error:
-        # A second controller on the same machine, which the Lease makes harmless.
+        # Another controller on this machine has the port. The Lease lets only one work.
         if port is None and not in_cluster():
             return _listen(0)
         cause = os.strerror(error.errno or 0)

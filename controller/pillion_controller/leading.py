@@ -1,4 +1,4 @@
-"""What the leader runs. Each term starts from nothing but the API server's objects."""
+"""Wires up the loops that the leader runs. A new leader rebuilds all state from the API server."""
 
 import asyncio
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _RECHECK_SECONDS = 2.0
 
 
 async def lead(context: Context, events: Events, login_api: str, synced: asyncio.Event) -> None:
-    """A listed namespace that was deleted took its Role along, and must not hold up the others."""
+    """Runs the loops on each listed namespace that can be read. A deleted one has lost its Role."""
     if not context.namespaces:
         return await _serve(context, events, login_api, synced)
     readable: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ async def lead(context: Context, events: Events, login_api: str, synced: asyncio
                 _serve(replace(context, namespaces=readable), events, login_api, synced)
             )
             opened = await _until_readable(context.kube, closed)
-            # Starting afresh spares the loops from ever seeing a namespace that is half read.
+            # Restart the loops, so that they never see a namespace that is only partly read.
             work.cancel()
 
 

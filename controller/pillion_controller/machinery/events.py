@@ -1,4 +1,4 @@
-"""Kubernetes Events. They are a courtesy, so none is waited for, and one that fails is dropped."""
+"""Kubernetes Events. Nothing depends on them, so none is waited for, and a failed one is lost."""
 
 import asyncio
 import contextlib
@@ -18,6 +18,8 @@ _MAX_MESSAGE = 1000
 
 
 class Events:
+    """A bounded queue of Events, and the task that writes them."""
+
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)

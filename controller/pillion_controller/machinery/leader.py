@@ -22,6 +22,8 @@ _REQUEST_SECONDS = 4.0
 
 
 class Election:
+    """This replica's view of the Lease, and its attempts to hold it."""
+
     def __init__(self, kube: Kube, namespace: str, identity: str) -> None:
         self._kube, self._namespace, self._identity = kube, namespace, identity
         self._seen: Json | None = None
@@ -76,7 +78,7 @@ class Election:
         if self._holder() == self._identity:
             with contextlib.suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_REQUEST_SECONDS):
-                    # A renewal that was cut short may have been stored.
+                    # Read it again, since a cancelled renewal may have changed its version.
                     self._observe(await self._kube.get(LEASE, self._namespace, NAME))
                     if self._holder() == self._identity:
                         await self._write("")

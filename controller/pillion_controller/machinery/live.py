@@ -54,6 +54,8 @@ _RUNNING_SIDECARS = {
 
 
 class Cluster:
+    """The mirrors and fetched objects, and which loop's key last read each of them."""
+
     def __init__(self, kube: Kube, namespaces: Sequence[str] = ()) -> None:
         self.kube, self.namespaces = kube, namespaces
         self.mirrors = {
@@ -97,7 +99,7 @@ class Cluster:
                 if not view.unfetched:
                     raise
             finally:
-                # A pass that stopped short does not know yet what it can let go of.
+                # An incomplete pass may not have reached all it needs, so keep what was read.
                 kept = self._reads.get(reader, set()) if view.unfetched else set()
                 self._subscribe(reader, view.places | kept)
             for place in view.unfetched - self.sources.keys():
@@ -189,6 +191,8 @@ class _View:
 
 
 class _SourceChanges:
+    """The sink of a metadata watch. It drops the fetched copy of each object that changes."""
+
     wants_all = False
 
     def __init__(self, cluster: Cluster, kind: Kind) -> None:
@@ -221,7 +225,7 @@ def is_deleted(body: Json) -> bool:
 
 
 def _intent(body: Json | None) -> Json | None:
-    """What users write, without what a write of the status changes."""
+    """The object without its status and version, so that a status write counts as no change."""
     return body and {**body, "status": None, "metadata": body["metadata"] | {"resourceVersion": ""}}
 
 

@@ -20,7 +20,7 @@ _LONGEST_PAUSE = 60.0
 
 
 class Loop:
-    """`work` may return the seconds after which it wants to run again."""
+    """The keys that are due for `work`, which may return the seconds until it should run again."""
 
     def __init__(
         self, name: str, work: Callable[[Key], Awaitable[float | None]], concurrency: int = 8
@@ -39,7 +39,7 @@ class Loop:
             self._tasks[key] = asyncio.create_task(self._serve(key))
 
     async def run(self) -> None:
-        """Keys that were added before this wait until now."""
+        """Works until cancelled, starting with the keys that were added before."""
         metrics.BACKLOG.labels(self._name).set_function(lambda: len(self._tasks))
         self._is_open = True
         for key in list(self._due):
@@ -76,7 +76,7 @@ class Loop:
         try:
             delay = await self._work(key)
         except Conflict:
-            # Ordinary: the mirror was a moment behind.
+            # The mirror was a moment behind the API server, which is not worth a log line.
             result, longest = "conflict", _LONGEST_TRANSIENT_PAUSE
         except PillionError as error:
             log.warning("will try again", **where, error=str(error))

@@ -13,6 +13,8 @@ _decode = msgspec.json.Decoder(Json).decode
 
 
 class Mirror:
+    """The objects of one kind, by namespace and name, and the listeners to their changes."""
+
     wants_all = True
 
     def __init__(self, trim: Callable[[Json], Json]) -> None:

@@ -18,7 +18,9 @@ _NAMESPACE_POLL_SECONDS = 2.0
 
 
 class Sink(Protocol):
-    # False if it only wants to know of changes, so that a list of everything can be spared.
+    """What a watch delivers objects to."""
+
+    # False if it needs only changes, in which case the watch skips the first full list.
     wants_all: bool
 
     def put(self, body: Json) -> None: ...
@@ -31,6 +33,8 @@ class Sink(Protocol):
 
 @dataclass
 class Watch:
+    """The watch of one kind, in one namespace or all, and the version that it has reached."""
+
     kube: Kube
     kind: Kind
     namespace: str

@@ -21,6 +21,8 @@ from pillion_kube.resources.mcpserver import MCPServer
 
 
 class Authorizer:
+    """Each MCPServer's Keeper, and the refreshes that a shutdown must wait for."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._keepers: dict[Key, Keeper] = {}

@@ -74,7 +74,7 @@ async def mint(
 
 
 def _is_alive(secret: TokenSecret) -> bool:
-    """An owner that has let its token's renewal go by is gone."""
+    """Whether the MCPServer that got this token still renews it, as far as its age shows."""
     return time.time() < max(secret.due_at() + 60, secret.expires_at or 0)
 
 
@@ -92,7 +92,7 @@ async def _new_grant(
         endpoints, resource = Endpoints("", ""), urls.canonical(subject.address)
     known = seen.record.client
     if given := machine.token_endpoint:
-        # The issuer is an assertion's audience, and the server has no say in this one.
+        # The issuer becomes the assertion's audience, so take it from the spec, not the server.
         endpoints = Endpoints(subject.options.issuer or given, given, None, endpoints.auth_methods)
     elif known and known.id == machine.client_id and known.token_endpoint != endpoints.token:
         raise OAuthProblem(

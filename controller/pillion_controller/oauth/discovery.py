@@ -31,6 +31,8 @@ Texts = Annotated[tuple[Text, ...], Field(max_length=2000)]
 
 
 class ResourceMetadata(BaseModel):
+    """What a server says of itself (RFC 9728)."""
+
     resource: Text
     resource_name: str | None = None
     authorization_servers: Annotated[Texts, Field(min_length=1)]
@@ -38,6 +40,8 @@ class ResourceMetadata(BaseModel):
 
 
 class IssuerMetadata(BaseModel):
+    """What an authorization server says of itself (RFC 8414)."""
+
     issuer: Text
     token_endpoint: Text
     authorization_endpoint: Text | None = None
@@ -57,6 +61,8 @@ _Document = TypeVar("_Document", ResourceMetadata, IssuerMetadata)
 
 @dataclass(frozen=True)
 class Discovered:
+    """A server's metadata, with that of the provider which it names."""
+
     resource: ResourceMetadata
     # None for a server from 2025-03-26, which has no resource metadata.
     resource_metadata_url: str | None
@@ -115,7 +121,7 @@ class _Search:
             if resource and (provider := await self._provider(resource.authorization_servers)):
                 scopes = hint.scopes or challenge.scopes(resource.scopes_supported)
                 return Discovered(resource, place, provider, scopes, time.time())
-        # Metadata that is there but wrong must not be got round.
+        # Fall back to the server's own origin only if it has no metadata, never if that is wrong.
         if not self._problems and (provider := await self._provider([urls.origin(address)], True)):
             resource = ResourceMetadata(
                 resource=urls.canonical(address), authorization_servers=(provider.issuer,)
@@ -125,7 +131,7 @@ class _Search:
         raise DiscoveryFailed("; ".join(problems) or "the server publishes no OAuth metadata")
 
     def _own_scheme(self, url: str) -> str:
-        """A server behind a TLS proxy may not know that it is reached over HTTPS."""
+        """Upgrades a URL on the server's own host to HTTPS, for a server behind a TLS proxy."""
         secure = url.replace("http://", "https://", 1)
         return secure if secure.startswith(urls.origin(self._subject.address) + "/") else url
 
@@ -171,7 +177,7 @@ class _Search:
         return found.model_copy(update=dict.fromkeys(unusable))
 
     async def _fetch(self, place: str, kind: type[_Document], mark: str) -> _Document | None:
-        """A reply without the field `mark` is some catch-all page, and counts as nothing."""
+        """The document at that place. A reply without the field `mark` is a catch-all page."""
         try:
             body: dict[str, Any] = await fetch_document(self._subject, place)
             if mark in body:

@@ -1,10 +1,10 @@
-"""What can go wrong. No message holds a credential, a provider's prose or a secret address."""
+"""The errors of OAuth. No message holds a credential, a provider's prose or a secret address."""
 
 from pillion_core.errors import PillionError
 
 
 class OAuthProblem(PillionError):
-    pass
+    """An OAuth step failed, for a reason that may be shown in a status."""
 
 
 class DiscoveryFailed(OAuthProblem):

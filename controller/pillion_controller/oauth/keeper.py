@@ -22,7 +22,7 @@ CHALLENGE_SECONDS = 600.0
 LONGEST_BACKOFF = 30.0
 # A server that rejects every token costs one refresh in this time.
 REJECTION_SECONDS = 300.0
-# Timers stand still while a machine sleeps, and tokens do not.
+# Timers pause while a machine is suspended but tokens go on ageing, so check this often.
 LONGEST_SLEEP = 300.0
 # The owner of an abandoned claim may hold new tokens that an API server outage kept it from
 # storing. It tries every 3 s, and sending the old refresh token could get those revoked.
@@ -34,6 +34,8 @@ RENEWALS = Counter(
 
 
 class Keeper:
+    """One MCPServer's renewal state: its latest failure, backoff and challenge."""
+
     def __init__(self, redemptions: set[asyncio.Task[bool]]) -> None:
         # Why the latest renewal failed, until one works or its inputs change.
         self.failure: OAuthProblem | None = None
@@ -59,7 +61,7 @@ class Keeper:
         self._rejected, self._rejected_at = None, -math.inf
 
     def rejected(self, token: str) -> None:
-        """Makes the token due, unless it is itself the replacement of a rejected one."""
+        """Marks the token for renewal, unless another was rejected within REJECTION_SECONDS."""
         if time.monotonic() > self._rejected_at + REJECTION_SECONDS:
             self._rejected, self._rejected_at = token, time.monotonic()
 
@@ -121,7 +123,7 @@ class Keeper:
             first_use = Grant(secret.fingerprints, fingerprint(subject.address), time.time())
             return await _change(subject, secret, {}, grant=first_use)
         elif secret.ended:
-            # Sidecars would hold each call for a successor that will not come.
+            # Remove the rejected token, or sidecars would hold each call to wait for a new one.
             return await _change(subject, secret, {secret.keys.access_token_key: None})
         elif secret.is_spent:
             await refresh.settle_abandoned(subject.store, secret)
@@ -136,7 +138,7 @@ class Keeper:
             return None
         RENEWALS.labels(subject.target.source, "success").inc()
         self._rejected = None
-        # Whatever the provider answered, the next request is not immediate.
+        # Pause after a success too, in case the provider's new token is due at once.
         self._notice(subject, await subject.store.read())
         self.failure, self._failures, self._retry_at = None, 0, time.monotonic() + 0.5
         return None

@@ -30,6 +30,8 @@ _steps = sdk.OAuthSteps()
 
 
 class Provider:
+    """The requests that one MCPServer makes of its authorization server."""
+
     def __init__(self, subject: Subject, redirect_uri: str | None = None) -> None:
         self._subject = subject
         omitted = {} if subject.options.send_resource else {"resource": None}
@@ -124,7 +126,7 @@ class Provider:
         with _sorted("the revocation"):
             await _steps.revoke(self._context, tokens)
         if secret.refresh and secret.access:
-            # Not every provider ends it with its refresh token, nor can every one end it at all.
+            # Revoke the access token too, as some providers keep it valid. Others refuse this.
             with contextlib.suppress(sdk.OAuthError, ProviderError):
                 await _steps.revoke(
                     self._context, tokens.model_copy(update={"refresh_token": None})

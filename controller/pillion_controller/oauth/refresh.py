@@ -87,7 +87,7 @@ async def _redeem(subject: Subject, seen: TokenSecret, client: RegisteredClient 
         return current.with_tokens(tokens.access_token, successor, tokens.expires_at, renewed)
 
     if not await store.persist(with_new_tokens) and not (await store.read()).fingerprints:
-        # A logout came in between, and could not know these tokens.
+        # A logout happened meanwhile and could not revoke these new tokens, so do it here.
         with contextlib.suppress(OAuthProblem):
             await provider.revoke(seen.with_tokens(tokens.access_token, successor, None, renewed))
         return False
@@ -102,7 +102,7 @@ async def _claim(store: Store, seen: TokenSecret) -> TokenSecret | None:
     def claim(current: TokenSecret) -> TokenSecret | None:
         if current.fingerprints != seen.fingerprints or current.is_spent:
             return None
-        # The first is the likeliest to be in a manifest, so it is never forgotten.
+        # Always remember the first token, which a manifest is the likeliest to bring back.
         first, *later = *current.record.spent, fingerprint(seen.refresh)
         return current.edit(grant=grant, spent=(first, *later[1 - REMEMBERED_TOKENS :]))
 

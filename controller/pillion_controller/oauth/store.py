@@ -21,6 +21,8 @@ PERSIST_SECONDS = 15 * 60
 
 
 class Store:
+    """Access to one token Secret in the API server."""
+
     def __init__(self, kube: Kube, namespace: str, keys: TokenSecretRef) -> None:
         self._kube, self._namespace, self._keys = kube, namespace, keys
 
@@ -44,7 +46,7 @@ class Store:
         raise Conflict(f'Secret "{self._keys.name}" keeps changing', 409)
 
     async def persist(self, change: Change) -> TokenSecret | None:
-        """`update` for what cannot be had again, so it waits out the API server's trouble."""
+        """Like `update`, but retries through an outage, since new tokens cannot be had again."""
         deadline, delay = time.monotonic() + PERSIST_SECONDS, 0.1
         while True:
             try:
@@ -73,7 +75,7 @@ def require_writable(secret: TokenSecret) -> None:
 
 
 def require_room(secret: TokenSecret) -> None:
-    """Before asking for tokens that are to be kept there."""
+    """Raises unless new tokens could be stored in the Secret. Call it before asking for any."""
     require_writable(secret)
     if clash := secret.clash:
         raise SecretProblem(clash)

@@ -20,6 +20,8 @@ NO_SECRET_REF = (
 
 @dataclass(frozen=True)
 class Subject:
+    """An MCPServer, its resolved entry, and the controller's context."""
+
     context: Context
     server: MCPServer
     target: config.ServerConfig
@@ -48,11 +50,11 @@ class Subject:
         return Store(self.context.kube, self.server.metadata.namespace, keys)
 
     def show(self, url: str) -> str:
-        """A URL for a message. Those of a server with a secret address give that address away."""
+        """A URL for a message. It is redacted if it could reveal an address from a Secret."""
         return "(redacted)" if self.target.secret_url else visible(url.partition("?")[0], limit=200)
 
     def url_problem(self, url: str) -> str | None:
-        """Plain HTTP is for the origins that the MCPServer itself names."""
+        """Why the URL must not be used. Only origins that the MCPServer names may be plain HTTP."""
         named = (self.address, self.options.issuer, self.machine and self.machine.token_endpoint)
         trusted = [urls.origin(own) for own in named if own and is_http_url(own)]
         problem = urls.problem(url, trusted, self.context.allow_loopback)

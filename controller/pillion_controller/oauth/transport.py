@@ -1,6 +1,6 @@
 """HTTP to the URLs that a server or its provider chose.
 
-Requests take the same road as probes, so the address guard, the private CA and the egress proxy
+Requests use the same client as probes, so the address guard, the private CA and the egress proxy
 apply, and redirects stay within an origin. They carry none of the MCPServer's headers.
 """
 
@@ -61,7 +61,7 @@ async def _read(response: ClientResponse) -> bytes:
         if len(content) > MAX_BODY_BYTES:
             if response.ok:
                 raise server_errors.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
-            # An error page, whose status says it all.
+            # Drop an oversized error page, since its status is enough.
             return b""
     return bytes(content)
 

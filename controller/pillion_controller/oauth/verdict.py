@@ -22,6 +22,8 @@ MAX_LISTED = 100
 
 @dataclass(frozen=True)
 class Facts:
+    """All that is known of a server's OAuth after one probe."""
+
     subject: Subject
     # "refused" is a 401, or a 403 that asks for more scopes. "silent" says nothing about OAuth.
     answer: Literal["listed", "refused", "silent"]
@@ -190,7 +192,7 @@ def _failed(facts: Facts, state: State, reason: str, message: str) -> Finding:
 
 
 def _status(facts: Facts, state: State) -> AuthorizationStatus:
-    """While a token works, the metadata that was last found outlasts a failed discovery."""
+    """The status in that state. If discovery failed but a token works, the old metadata stays."""
     last = facts.subject.server.status.authorization
     is_secret = facts.subject.target.secret_url
     if isinstance(facts.metadata, Discovered):

@@ -30,8 +30,10 @@ _LARGE_DECODED_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class Catalogue:
+    """The tools of one listing, exactly as the server defined them."""
+
     count: int
-    # Too large to be decoded beside others of its kind.
+    # Large catalogues are decoded one at a time, to bound memory.
     is_large: bool
     # Compressed, since every server's is kept until its next probe.
     packed: bytes
@@ -68,7 +70,7 @@ async def probe(
 
 
 class _MeteredOrigin(Origin):
-    """Counts across responses, since a listing's pages are all held until the last one."""
+    """Waits for a turn once the probe has read FREE_BYTES, counted over all its responses."""
 
     def __init__(
         self, network: Network, server: config.ServerConfig, turns: asyncio.Semaphore
@@ -107,6 +109,8 @@ class _MeteredOrigin(Origin):
 
 
 class _Meter(Allowance):
+    """Makes a response wait for the probe's turn before more of it is read."""
+
     __slots__ = ("_origin",)
 
     def __init__(self, origin: _MeteredOrigin) -> None:

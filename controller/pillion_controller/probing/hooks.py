@@ -14,12 +14,16 @@ from pillion_kube.resources.mcpserver import MCPServer
 
 
 class Emit(Protocol):
+    """Records Events about an MCPServer."""
+
     def __call__(self, server: MCPServer, reason: str, message: str, warning: bool = True) -> None:
         """Records an Event, without waiting for it."""
 
 
 @dataclass(frozen=True)
 class Context:
+    """The API client, the controller's settings, and ways to reach the loops."""
+
     kube: Kube
     event: Emit
     # Probes the server again soon.
@@ -37,7 +41,7 @@ class Context:
 
 
 class Authorizer(Protocol):
-    """Its calls may overlap, and are cancelled only when the controller stops leading."""
+    """OAuth, as the loops see it. Calls may overlap, and are cancelled only when leading ends."""
 
     async def maintain(self, server: MCPServer, target: config.ServerConfig) -> float | None:
         """Gets a new token if one is due. Returns the seconds until it should be called again."""
@@ -54,4 +58,4 @@ class Authorizer(Protocol):
         """The MCPServer is gone."""
 
     async def close(self) -> None:
-        """Finishes what must not be cut short."""
+        """Waits for the refreshes under way, whose tokens would otherwise be lost."""

@@ -42,15 +42,19 @@ _LOOPBACK = Failure(
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a probe found, with the tools if it listed them."""
+
     finding: Finding
     catalogue: Catalogue | None = None
 
 
 @dataclass
 class _Subject:
+    """One server that is being polled, and its latest outcome."""
+
     server: MCPServer
     target: config.ServerConfig
-    # Stands for everything that the result depends on.
+    # A value that changes whenever anything that the result depends on does.
     stamp: object
     outcome: Outcome | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
@@ -69,6 +73,8 @@ def pause(interval: float, failures: int) -> float | None:
 
 
 class Probes:
+    """The polling task of each server, and the limits that they share."""
+
     def __init__(
         self, context: Context, authorizer: Authorizer, concluded: Callable[[Key], None]
     ) -> None:
@@ -133,9 +139,9 @@ class Probes:
                     await subject.wake.wait()
 
     async def _visit(self, subject: _Subject) -> Outcome | None:
-        """None if the result was overtaken by a change."""
+        """Probes once. Returns None if the server's settings or token changed meanwhile."""
         target, stamp = subject.target, subject.stamp
-        # Only the probe is ever cut short: the authorizer may be in the middle of a refresh.
+        # A change cancels only this task, since the authorizer may be in the middle of a refresh.
         attempt = subject.attempt = asyncio.create_task(self._probe(target))
         try:
             await asyncio.wait([attempt])

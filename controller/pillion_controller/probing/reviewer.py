@@ -23,9 +23,11 @@ PENDING = Gauge(
 
 
 class Reviewer:
+    """Writes each pinned server's ConfigMap, and the Events and metric for what awaits approval."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        # To tell that someone has approved a tool, which `pillion approve` does unannounced.
+        # What was pending at each server's last review, to notice when someone approves it.
         self._waiting: dict[Key, dict[str, str | None]] = {}
 
     async def review(self, server: MCPServer, tools: list[Json]) -> Mapping[str, ToolStatus]:
@@ -57,7 +59,7 @@ class Reviewer:
             PENDING.remove("/".join(key))
 
     def close(self) -> None:
-        """A replica that no longer leads must not go on reporting what it last saw."""
+        """Removes every server's metric, which a replica that no longer leads must not report."""
         for key in list(self._waiting):
             self.forget(key)
 

@@ -11,6 +11,8 @@ from pillion_kube.resources.kinds import AGENT, Key
 
 
 class AgentStatuses:
+    """The loop that writes each Agent's status."""
+
     def __init__(self, cluster: Cluster, configs: Configs, events: Events) -> None:
         self._cluster, self._configs, self._events = cluster, configs, events
         self.loop = Loop("agents", self._reconcile)

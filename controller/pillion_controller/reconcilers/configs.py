@@ -69,6 +69,8 @@ class _Report:
 
 @dataclass(frozen=True)
 class _Reading:
+    """What one pass over a namespace's objects gave."""
+
     is_wanted: bool
     secret: Json | None
     rendering: namespaces.Rendering
@@ -76,6 +78,8 @@ class _Reading:
 
 
 class Configs:
+    """The loop that writes each namespace's config, and the report of its last render."""
+
     def __init__(self, cluster: Cluster, events: Events, nudges: Nudges) -> None:
         self._cluster, self._kube = cluster, cluster.kube
         self._events, self._nudges = events, nudges
@@ -111,7 +115,7 @@ class Configs:
             self.loop.add(key)
 
     def _member_changed(self, kind: Kind, key: Key, old: Json | None, new: Json | None) -> None:
-        # Once a namespace has been read, its other changes arrive through what was read.
+        # Only a creation or deletion matters here. Cluster.read already reports edits.
         if old and new:
             return
         if kind is not POD or len(self._cluster.mirrors[POD].names(key[0])) <= 1:

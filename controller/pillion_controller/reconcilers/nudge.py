@@ -17,11 +17,13 @@ PODS_PER_SECOND = 50
 _FIRST_DELAY = 0.2
 _SECOND_DELAY = 1.5
 _IN_FLIGHT = 10
-# They share the rate, so this only says how many namespaces may take turns.
+# All namespaces share PODS_PER_SECOND, so a high concurrency adds no load.
 _CONCURRENT_NAMESPACES = 500
 
 
 class Nudges:
+    """The revision that each namespace's pods are yet to be told of, and the rate limit."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._revisions: dict[str, str] = {}
@@ -33,10 +35,10 @@ class Nudges:
         self.loop.add(("", namespace))
 
     def resume(self, namespace: str, rendered: config.Config) -> None:
-        """Makes up for nudges that died with the previous leader."""
+        """Nudges the namespace if the previous leader may have stopped before it had done so."""
         seen = {pod["nudged"] for pod in self._cluster.mirrors[POD].all(namespace)}
-        # Most pods that were never nudged started with this config. They are worth a write only
-        # where being behind means calling with a dead token.
+        # Most pods that were never nudged started with this config. Nudge those only if the
+        # config has a token, since an old config would make them call with an expired one.
         if not any(server.bearer for server in rendered.servers):
             seen.discard(None)
         if seen - {rendered.revision}:
@@ -56,7 +58,7 @@ class Nudges:
 
     async def _round(self, namespace: str, value: str) -> None:
         pods = iter(list(self._cluster.mirrors[POD].names(namespace)))
-        # Through the status, which needs no right to change a pod's spec.
+        # Patch the status subresource, so that the controller needs no right to a pod's spec.
         patch = {"metadata": {"annotations": {CONFIG_REVISION_ANNOTATION: value}}}
 
         async def work() -> None:

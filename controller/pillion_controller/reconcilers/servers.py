@@ -36,6 +36,8 @@ _CONCURRENT_REFRESHES = 1000
 
 @dataclass(frozen=True)
 class _Resolution:
+    """An MCPServer's entry or why it has none, with what else was read for it."""
+
     shown_address: str | None
     result: config.ServerConfig | Failure
     has_pins: bool
@@ -43,6 +45,8 @@ class _Resolution:
 
 
 class Servers:
+    """The two loops over MCPServers: one writes status and Tools, the other renews tokens."""
+
     def __init__(
         self,
         cluster: Cluster,

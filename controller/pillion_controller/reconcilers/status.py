@@ -48,7 +48,7 @@ def of_server(
     login_api: str | None = None,
     pinned: bool | None = None,
 ) -> MCPServerStatus:
-    """With no finding yet, the old conditions stand, with the generation that they describe."""
+    """The next status. Without a finding, the conditions and their generation stay as they are."""
     claims: Claims = {}
     count, authorization = before.tool_count, before.authorization
     if finding:

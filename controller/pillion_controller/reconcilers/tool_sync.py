@@ -15,6 +15,8 @@ from pillion_kube.resources.tool import Tool, ToolStatus
 
 
 class ToolSync:
+    """Knows which Tools each server generated, and runs the loop for the others."""
+
     def __init__(self, cluster: Cluster, server_changed: Callable[[Key], None]) -> None:
         self._cluster, self._kube = cluster, cluster.kube
         self._mirror = cluster.mirrors[TOOL]

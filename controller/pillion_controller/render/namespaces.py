@@ -20,6 +20,8 @@ _Record = config.ServerConfig | config.Agent
 
 @dataclass(frozen=True)
 class Rendering:
+    """A namespace's resolved servers and Agents, with what their statuses must say."""
+
     servers: list[Entry]
     agents: list[agents.ResolvedAgent]
     import_problems: list[str]
@@ -31,7 +33,7 @@ class Rendering:
 
 
 def render(name: str, lookup: Lookup) -> Rendering:
-    """A broken object becomes a withheld entry, and never affects the others."""
+    """Resolves a namespace. A broken object becomes a withheld entry, and affects no other."""
     scope = Scope(lookup, name)
     bodies = sorted(lookup.all(AGENT, name), key=lambda body: body["metadata"]["name"])
     # Agents come first, since their Tools can bring more servers into scope.
@@ -51,7 +53,7 @@ def fit(whole: config.Config, limit: int = MAX_BYTES) -> tuple[config.Config, li
     records.sort(key=_size, reverse=True)
     kept: list[_Record | None] = list(records)
     stubs = [type(record)(record.name, withheld=_TOO_LARGE) for record in records]
-    # If even the stubs are too many, a missing entry serves nothing either.
+    # If stubs do not save enough, drop entries whole, which withholds them just the same.
     for replacements in (stubs, [None] * len(records)):
         for index, replacement in enumerate(replacements):
             saving = _size(kept[index]) - _size(replacement)

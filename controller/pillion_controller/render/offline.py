@@ -47,6 +47,8 @@ class Manifest(Protocol):
 
 @dataclass(frozen=True)
 class Rendered:
+    """The config that the files give, and what to warn their author of."""
+
     config: config.Config
     warnings: list[str]
 
@@ -70,6 +72,8 @@ class _Core(Resource, Lenient):
 
 
 class _Secret(_Core):
+    """A Secret, with `stringData` merged into `data` as the API server does."""
+
     type: str = ""
     data: dict[str, _Base64] = Field(default_factory=dict)
     string_data: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -82,21 +86,29 @@ class _Secret(_Core):
 
 
 class _ConfigMap(_Core):
+    """A ConfigMap's values."""
+
     data: dict[str, str] = Field(default_factory=dict)
     binary_data: dict[str, _Base64] = Field(default_factory=dict)
 
 
 class _Port(Lenient):
+    """One port of a Service."""
+
     name: str = ""
     port: int = Field(ge=1, le=65535)
     app_protocol: str = ""
 
 
 class _ServiceSpec(Lenient):
+    """The ports of a Service."""
+
     ports: tuple[_Port, ...] = ()
 
 
 class _Service(_Core):
+    """A Service, for a `serviceRef` to resolve against."""
+
     spec: _ServiceSpec = _ServiceSpec()
 
 
@@ -140,7 +152,7 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
                 warnings.append(f"{label}: {name} is not in the files, so it is left out")
             else:
                 (warnings if reason in _WARNINGS else errors).append(f"{label}: {message}")
-    # An object that seems to be missing may be one whose own name is at fault.
+    # List the broken objects too: one that seems to be missing may just have an invalid name.
     _refuse(errors and [*errors, *files.broken.values()])
 
     rendered = rendering.config()

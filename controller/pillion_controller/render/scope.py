@@ -26,6 +26,8 @@ MAX_IMPORTS = 500
 
 @dataclass(frozen=True)
 class Entry:
+    """One server as a namespace sees it."""
+
     key: Key
     server: config.ServerConfig
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -35,6 +37,8 @@ class Entry:
 
 
 class NotShared(Unresolved):
+    """Another namespace's server cannot be used. The message is the same if it does not exist."""
+
     def __init__(self, key: Key, user: str) -> None:
         super().__init__(
             f"MCPServer {'/'.join(key)} does not exist or is not shared; "

@@ -37,6 +37,8 @@ _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 @dataclass
 class Plan:
+    """The writes that would make a server's Tools match its listing."""
+
     create: list[Json] = field(default_factory=list)
     # Each is a Tool's outline and what it should be.
     update: list[tuple[Json, Json]] = field(default_factory=list)
@@ -53,7 +55,7 @@ class Plan:
 
 
 def outline(tool: Json) -> Json:
-    """A Tool without its text and schema, which a digest stands for. Clusters have many Tools."""
+    """A Tool with a digest in place of its text and schema, to keep the mirror of Tools small."""
     metadata, spec = tool["metadata"], tool.get("spec") or {}
     kept = {name: metadata.get(name) for name in ("name", "namespace", "resourceVersion")}
     if metadata.get("deletionTimestamp"):
@@ -135,7 +137,7 @@ def names(server: str, tools: Collection[str], taken: Container[str]) -> dict[st
     chosen = {}
     for tool, name in plain.items():
         is_valid = len(name) <= _MAX_NAME and re.fullmatch(NAME_PATTERN, name)
-        # Among `a-b` and `a_b`, the one that is spelt like the name has it.
+        # If `a-b` and `a_b` both want the name, `a-b` gets it, as it needed no change.
         is_own = claims[name] == 1 or name == f"{server}-{tool}"
         if is_valid and is_own and name not in taken:
             chosen[tool] = name
@@ -150,7 +152,7 @@ def names(server: str, tools: Collection[str], taken: Container[str]) -> dict[st
 
 
 def _storable(tool: Json) -> Json:
-    """Without the half characters and infinite numbers that the API server would change."""
+    """The tool without lone surrogates and infinite numbers, which the API server would change."""
     text = json.dumps(tool, ensure_ascii=False).encode(errors="replace")
     storable: Json = json.loads(text, parse_constant=lambda _: None)
     return storable

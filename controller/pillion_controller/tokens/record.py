@@ -14,6 +14,8 @@ KEY_SUFFIX = ".pillion"
 
 
 class _Stored(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """A part of the record. Its repr shows no field, since a repr ends up in tracebacks."""
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
 
@@ -81,6 +83,8 @@ class Login(_Stored, frozen=True):
 
 
 class Record(_Stored, frozen=True):
+    """The whole stored value."""
+
     version: int
     grant: Grant | None = None
     client: Client | None = None

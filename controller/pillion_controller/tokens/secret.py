@@ -40,6 +40,8 @@ def login_command(server: MCPServer) -> str:
 
 
 class TokenSecret:
+    """One version of a token Secret, read under an MCPServer's key names."""
+
     def __init__(self, keys: TokenSecretRef, namespace: str, body: Json | None) -> None:
         self.keys = keys
         self.name = keys.name
@@ -109,7 +111,7 @@ class TokenSecret:
 
     @property
     def clash(self) -> str | None:
-        """Each access token key has its own record, so two must not share a refresh token."""
+        """A message if another login in this Secret holds the same refresh token."""
         for key in self.body.get("data") or {}:
             if self.refresh and key.endswith(record.KEY_SUFFIX) and key != self.record_key:
                 other = record.loads(self._text(key).encode())
@@ -131,7 +133,7 @@ class TokenSecret:
         grant = self.grant
         if grant is None or grant.address == fingerprint(address):
             return None
-        # A machine's `resource` comes from the spec, so it shows nothing about an address.
+        # With client credentials `resource` comes from the spec, so it cannot vouch for an address.
         if grant.resource and not grant.minted_by and urls.covers(grant.resource, address):
             return None
         return f'the tokens in Secret "{self.name}" are bound to another address'

@@ -44,6 +44,8 @@ class RecordError(PillionError):
 
 @dataclass(frozen=True)
 class Record:
+    """One server's approved and pending definitions."""
+
     # Tool name to digest. A tool that the server no longer lists stays.
     approved: dict[str, str]
     # What the server lists now and nobody approved. None: it has no digest.
@@ -53,10 +55,14 @@ class Record:
 
 
 class _Versioned(msgspec.Struct):
+    """The one field of pins.json that every version has."""
+
     version: int
 
 
 class _Pins(msgspec.Struct):
+    """pins.json, version 1."""
+
     approved: dict[str, str]
     pending: dict[str, str | None] = {}
 

@@ -12,6 +12,8 @@ from pillion_kube.resources.values import Header, HeaderValue, KeySource
 
 
 class AgentTool(Model):
+    """One Tool that the Agent may use."""
+
     type: Literal["mcp", "custom", "http", "agent", "team", "builtin", "built-in"]
     """The Tool's type, or custom for whichever it has. Pillion serves only mcp."""
     name: Word
@@ -27,6 +29,8 @@ class AgentTool(Model):
 
 
 class Requirement(Model):
+    """One condition on a label."""
+
     key: Annotated[str, Field(min_length=1, max_length=317)]
     """The label."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
@@ -43,6 +47,8 @@ class Requirement(Model):
 
 
 class LabelSelector(Model):
+    """A Kubernetes label selector."""
+
     match_labels: dict[str, str] = Field(default_factory=dict)
     """Labels that must all be there."""
     match_expressions: Annotated[tuple[Requirement, ...], Field(max_length=64)] = ()
@@ -58,6 +64,8 @@ class LabelSelector(Model):
 
 
 class OverrideSource(KeySource):
+    """Where an override's value is kept."""
+
     one_of = (*KeySource.one_of, "query_parameter_ref")
 
     query_parameter_ref: dict[str, Any] | None = None
@@ -65,16 +73,22 @@ class OverrideSource(KeySource):
 
 
 class OverrideValue(HeaderValue):
+    """An override's value, or where to find it."""
+
     value_from: OverrideSource | None = None
     """Where to find the whole value, in the Agent's namespace."""
 
 
 class OverrideHeader(Header):
+    """One header of an override."""
+
     value: OverrideValue
     """The header's value."""
 
 
 class Override(Model):
+    """Headers for the servers that a selector matches."""
+
     resource_type: Literal["model", "mcpserver"]
     """What the headers are for. Pillion acts only on mcpserver."""
     headers: Annotated[tuple[OverrideHeader, ...], Field(max_length=64)] = ()
@@ -85,6 +99,8 @@ class Override(Model):
 
 
 class InlineServer(Model):
+    """A server that is given by URL, with no MCPServer."""
+
     name: Word
     """The prefix of its tools."""
     url: Url
@@ -92,6 +108,8 @@ class InlineServer(Model):
 
 
 class AgentSpec(Model):
+    """What a user writes for an Agent."""
+
     prompt: str = ""
     """The system prompt, which the sidecar serves at /agent."""
     description: str = ""
@@ -113,6 +131,8 @@ class AgentSpec(Model):
 
 
 class AgentStatus(Lenient):
+    """What the controller reports of an Agent."""
+
     ignored_fields: tuple[str, ...] = ()
     """The fields of the spec that Pillion does not act on."""
     conditions: Conditions = ()

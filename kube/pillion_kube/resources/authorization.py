@@ -14,11 +14,13 @@ Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256
 
 
 def scope_words(scopes: Scopes) -> tuple[str, ...]:
-    """The provider judges them. To drop an odd one could leave none, which asks for its default."""
+    """Each scope once, odd ones too: dropping them all would ask for the provider's defaults."""
     return tuple(dict.fromkeys(" ".join(scopes).split()))
 
 
 class TokenSecretRef(Model):
+    """A token Secret, and the names of its keys."""
+
     name: Name
     """The Secret's name. It is in the same namespace, and a login creates it if it is missing."""
     access_token_key: DataKey = "access_token"
@@ -34,7 +36,7 @@ class TokenSecretRef(Model):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        # Whatever lies under the access token's key goes to sidecars, and on to the server.
+        # A shared key would send the refresh token or client secret to sidecars and the server.
         keys = self.model_dump(exclude={"name"}).values()
         if len(set(keys)) < len(keys):
             raise ValueError("its five keys must differ")
@@ -42,11 +44,15 @@ class TokenSecretRef(Model):
 
 
 class PrivateKeyRef(KeyRef):
+    """Where a signing key is kept."""
+
     key: DataKey = "private.pem"
     """The key that holds the private key, in PEM."""
 
 
 class PrivateKeyJWT(Model):
+    """How a client's assertion is signed."""
+
     secret_key_ref: PrivateKeyRef
     """The Secret with the signing key."""
     algorithm: Algorithm = "ES256"
@@ -56,11 +62,15 @@ class PrivateKeyJWT(Model):
 
 
 class ClientAuthentication(Model):
+    """How a machine client proves itself."""
+
     private_key_jwt: PrivateKeyJWT | None = Field(default=None, alias="privateKeyJWT")
     """Authenticate with a signed assertion (RFC 7523)."""
 
 
 class ClientCredentials(Model):
+    """The settings of the client credentials grant."""
+
     client_id: str = Field(alias="clientID", min_length=1, max_length=2048)
     """The OAuth client's ID."""
     scopes: Scopes = ()
@@ -74,6 +84,8 @@ class ClientCredentials(Model):
 
 
 class Authorization(Model):
+    """Ark's OAuth settings."""
+
     token_secret_ref: TokenSecretRef | None = None
     """The Secret that holds the OAuth tokens."""
     client_credentials: ClientCredentials | None = None
@@ -81,6 +93,8 @@ class Authorization(Model):
 
 
 class OAuth(Model):
+    """Pillion's own OAuth settings."""
+
     issuer: Url | None = None
     """The issuer to accept, where the metadata's differs from the advertised one."""
     scopes: Scopes | None = None
@@ -94,6 +108,8 @@ class OAuth(Model):
 
 
 class AuthorizationStatus(Lenient):
+    """The state of a server's login, and its discovered metadata."""
+
     state: Literal["Required", "DiscoveryFailed", "Authorized"] | None = None
     """Whether a login is needed, cannot be started, or is in force."""
     resource: str | None = None

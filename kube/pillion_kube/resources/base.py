@@ -19,7 +19,7 @@ _URL_PATTERN = r"^https?://\S+$"
 
 Name = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
 NamespaceName = Annotated[str, Field(max_length=63, pattern=NAMESPACE_PATTERN)]
-# Where Ark reads an empty namespace as the object's own.
+# Ark reads an empty namespace as the object's own, so this type allows one.
 OptionalNamespace = Annotated[str, Field(max_length=63, pattern=_OPTIONAL_NAMESPACE_PATTERN)]
 Word = Annotated[str, Field(min_length=1, max_length=256)]
 Url = Annotated[str, Field(max_length=4096, pattern=_URL_PATTERN)]
@@ -32,7 +32,7 @@ class InvalidError(PillionError):
 
 
 class Model(BaseModel):
-    """Unknown fields are refused, since one may be a restriction that this release would miss.
+    """A part of a spec. It refuses unknown fields, which may be restrictions of a later release.
 
     So a field added later must not have a default in the CRD: during an upgrade, the API server
     would show it to the old controller on every object.
@@ -82,12 +82,14 @@ class Model(BaseModel):
 
 
 class Lenient(Model):
-    """For what others write too, or a later release did: unknown fields are ignored."""
+    """A model that ignores unknown fields, for data that other programs or releases write too."""
 
     model_config = ConfigDict(extra="ignore")
 
 
 class Metadata(Lenient):
+    """The part of an object's metadata that Pillion reads."""
+
     name: Name
     namespace: NamespaceName = "default"
     uid: str = ""
@@ -98,6 +100,8 @@ class Metadata(Lenient):
 
 
 class Resource(Model):
+    """A whole object. `parse` reads one, or says which fields are wrong."""
+
     api_version: str = ""
     kind: str = ""
     metadata: Metadata

@@ -17,6 +17,8 @@ _MAX_MESSAGE = 2000
 
 
 class Condition(Lenient):
+    """One fact about the object, in Kubernetes' usual form."""
+
     type: str
     """What the condition is about."""
     status: Truth

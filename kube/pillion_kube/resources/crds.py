@@ -61,8 +61,8 @@ def definition(kind: Kind) -> Json:
         "name": VERSION,
         "served": True,
         "storage": True,
-        # A Tool has none, so that it is created with its state in one write and is never seen
-        # without it. No decision rests on a Tool's status.
+        # A Tool has no status subresource, so that one write creates it together with its
+        # state. No decision rests on a Tool's status.
         **({} if kind is TOOL else {"subresources": {"status": {}}}),
         "additionalPrinterColumns": _COLUMNS[kind],
         "schema": {"openAPIV3Schema": {name: value for name, value in schema.items() if value}},
@@ -125,6 +125,8 @@ def manifest(kind: Kind) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a repeated value in full, with no YAML anchor."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

@@ -10,6 +10,8 @@ Key = tuple[str, str]
 
 
 class Kind(NamedTuple):
+    """The names by which the API server knows a kind."""
+
     name: str
     plural: str
     api_version: str = "v1"

@@ -14,6 +14,8 @@ class Unresolved(PillionError):
 
 
 class Lookup(Protocol):
+    """A view of objects that does no I/O."""
+
     def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         """The object as the API server would give it, or None."""
 

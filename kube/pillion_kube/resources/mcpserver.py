@@ -17,12 +17,16 @@ Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class Retry(Model):
+    """The retry settings."""
+
     policy: RetryPolicy = "auto"
     """auto does not retry 500, 502 or 504 for a tool that declares itself an unsafe write.
     always retries those too. conservative retries only failed connections, 429 and 503."""
 
 
 class Overrides(Model):
+    """The rules for per-run headers."""
+
     allow: HeaderNames = ("Authorization",)
     """The headers that a run may set. "*" allows any."""
     require: HeaderNames = ()
@@ -33,11 +37,15 @@ class Overrides(Model):
 
 
 class Tls(Model):
+    """The TLS settings."""
+
     ca: KeySource | None = None
     """The PEM certificates of a private CA."""
 
 
 class ToolPolicy(Model):
+    """The rules for which tools are served."""
+
     allow: Globs | None = None
     """Globs on tool names, with or without `server__`. Absent allows all, and empty allows none."""
     deny: Globs = ()
@@ -49,6 +57,8 @@ class ToolPolicy(Model):
 
 
 class Limits(Model):
+    """The limits on each pod's calls."""
+
     max_concurrent_calls: Count | None = None
     """How many calls a pod may have in flight. Others wait."""
     calls_per_minute: Count | None = None
@@ -56,6 +66,8 @@ class Limits(Model):
 
 
 class Extensions(Model):
+    """`spec.pillion`: the settings that Ark does not have."""
+
     retry: Retry = Retry()
     """Which failed calls are tried again."""
     sessions: Sessions | None = None
@@ -76,6 +88,8 @@ class Extensions(Model):
 
 
 class MCPServerSpec(Model):
+    """What a user writes for an MCPServer."""
+
     address: Address
     """Where the server is."""
     transport: Literal["http", "sse"] = "http"
@@ -97,6 +111,8 @@ class MCPServerSpec(Model):
 
 
 class ExtensionStatus(Lenient):
+    """`status.pillion`: the fields that Ark does not have."""
+
     login_api: str | None = Field(default=None, alias="loginAPI")
     """Where `pillion auth` finds the login API: a path on the API server, or a loopback URL."""
     pinned: bool | None = None
@@ -104,6 +120,8 @@ class ExtensionStatus(Lenient):
 
 
 class MCPServerStatus(Lenient):
+    """What the controller reports of an MCPServer."""
+
     resolved_address: str | None = None
     """The server's URL, unless it comes from a Secret."""
     tool_count: int | None = None

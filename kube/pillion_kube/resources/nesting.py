@@ -20,7 +20,7 @@ _decode = msgspec.json.Decoder(Json).decode
 
 
 def count_values(text: bytes) -> int:
-    """At least as many as the JSON holds. Punctuation in strings counts, which spares a parse."""
+    """An upper bound on the JSON's values. It counts punctuation in strings too, to be quick."""
     return sum(map(text.count, (b",", b"[", b"{")))
 
 

@@ -12,6 +12,8 @@ _NEEDS_MCP = "a Tool of type mcp needs the field mcp"
 
 
 class ServerRef(Model):
+    """A reference to an MCPServer."""
+
     name: Name
     """The MCPServer's name."""
     namespace: OptionalNamespace = ""
@@ -19,6 +21,8 @@ class ServerRef(Model):
 
 
 class McpBinding(Model):
+    """A server, and one of its tools."""
+
     mcp_server_ref: ServerRef
     """The server that has the tool."""
     tool_name: Annotated[str, Field(min_length=1, max_length=MAX_TOOL_NAME)]
@@ -26,6 +30,8 @@ class McpBinding(Model):
 
 
 class ToolAnnotations(Model):
+    """MCP's hints about a tool."""
+
     title: str | None = None
     """A name for people."""
     read_only_hint: bool | None = None
@@ -39,6 +45,8 @@ class ToolAnnotations(Model):
 
 
 class ToolSpec(Model):
+    """What a user, or the controller, writes for a Tool."""
+
     type: Literal["mcp", "http", "agent", "team", "builtin"]
     """Pillion serves only mcp. It accepts Ark's other types and reports them as Unsupported."""
     description: str = ""
@@ -68,6 +76,8 @@ class ToolSpec(Model):
 
 
 class ToolStatus(Lenient):
+    """What the controller reports of a Tool."""
+
     state: str = ""
     """Ready, or one word for why the tool cannot be used."""
     message: str = ""

@@ -21,6 +21,8 @@ Port = Annotated[str, PlainValidator(_port), WithJsonSchema({"x-kubernetes-int-o
 
 
 class KeyRef(Model):
+    """One key of a Secret or a ConfigMap."""
+
     name: Name
     """The object's name. It is in the same namespace."""
     key: DataKey
@@ -30,6 +32,8 @@ class KeyRef(Model):
 
 
 class ServiceRef(Model):
+    """A port and a path of a Service."""
+
     name: Name
     """The Service's name."""
     namespace: OptionalNamespace = ""
@@ -41,6 +45,8 @@ class ServiceRef(Model):
 
 
 class KeySource(Model):
+    """A Secret's or a ConfigMap's key."""
+
     one_of: ClassVar[tuple[str, ...]] = ("secret_key_ref", "config_map_key_ref")
 
     secret_key_ref: KeyRef | None = None
@@ -50,6 +56,8 @@ class KeySource(Model):
 
 
 class AddressSource(KeySource):
+    """Where an address is kept."""
+
     one_of = (*KeySource.one_of, "service_ref")
 
     service_ref: ServiceRef | None = None
@@ -57,6 +65,8 @@ class AddressSource(KeySource):
 
 
 class Address(Model):
+    """A server's URL, or where to find it."""
+
     one_of = ("value", "value_from")
 
     value: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
@@ -66,6 +76,8 @@ class Address(Model):
 
 
 class HeaderValue(Model):
+    """A header's value, or where to find it."""
+
     one_of = ("value", "value_from")
 
     value: Annotated[str, Field(max_length=headers.MAX_VALUE_LENGTH)] | None = None
@@ -75,6 +87,8 @@ class HeaderValue(Model):
 
 
 class Header(Model):
+    """One HTTP header."""
+
     name: HeaderName
     """The header's name."""
     value: HeaderValue

@@ -45,8 +45,8 @@ spec:
           metadata:
             type: object
           spec:
-            type: object
             description: What the agent may use.
+            type: object
             properties:
               prompt:
                 description: The system prompt, which the sidecar serves at /agent.
@@ -57,6 +57,7 @@ spec:
               tools:
                 description: The Tools that a pod bound to this Agent may use.
                 items:
+                  description: One Tool that the Agent may use.
                   required:
                   - type
                   - name
@@ -141,6 +142,7 @@ spec:
               overrides:
                 description: Headers for this Agent's calls. Later entries win.
                 items:
+                  description: Headers for the servers that a selector matches.
                   required:
                   - resourceType
                   type: object
@@ -154,6 +156,7 @@ spec:
                     headers:
                       description: They replace the server's own headers and OAuth token.
                       items:
+                        description: One header of an override.
                         required:
                         - name
                         - value
@@ -165,31 +168,31 @@ spec:
                             pattern: ^[!#$%&'*+.^_`|~0-9A-Za-z-]+$
                             type: string
                           value:
+                            description: The header's value.
                             type: object
                             x-kubernetes-validations:
                             - message: 'set exactly one of: value, valueFrom'
                               rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) ==
                                 1'
-                            description: The header's value.
                             properties:
                               value:
                                 maxLength: 16384
                                 type: string
                                 description: The value itself.
                               valueFrom:
+                                description: Where to find the whole value, in the Agent's namespace.
                                 type: object
                                 x-kubernetes-validations:
                                 - message: 'set exactly one of: secretKeyRef, configMapKeyRef, queryParameterRef'
                                   rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef)
                                     ? 1 : 0) + (has(self.queryParameterRef) ? 1 : 0) == 1'
-                                description: Where to find the whole value, in the Agent's namespace.
                                 properties:
                                   secretKeyRef:
+                                    description: A key of a Secret.
                                     required:
                                     - name
                                     - key
                                     type: object
-                                    description: A key of a Secret.
                                     properties:
                                       name:
                                         description: The object's name. It is in the same namespace.
@@ -207,11 +210,11 @@ spec:
                                         description: If true, a missing object or key leaves the value
                                           out and is no error.
                                   configMapKeyRef:
+                                    description: A key of a ConfigMap.
                                     required:
                                     - name
                                     - key
                                     type: object
-                                    description: A key of a ConfigMap.
                                     properties:
                                       name:
                                         description: The object's name. It is in the same namespace.
@@ -236,10 +239,10 @@ spec:
                       maxItems: 64
                       type: array
                     labelSelector:
-                      type: object
                       description: 'Which of the namespace''s MCPServers, own or imported, get them.
                         Default: all. If it selects none of the Agent''s, those with a shared credential
                         are withheld.'
+                      type: object
                       properties:
                         matchLabels:
                           description: Labels that must all be there.
@@ -249,6 +252,7 @@ spec:
                         matchExpressions:
                           description: Requirements that must all hold.
                           items:
+                            description: One condition on a label.
                             required:
                             - key
                             - operator
@@ -281,6 +285,7 @@ spec:
                 description: More servers, by URL. The Agent gets all of their tools, and they get
                   no headers.
                 items:
+                  description: A server that is given by URL, with no MCPServer.
                   required:
                   - name
                   - url
@@ -318,8 +323,8 @@ spec:
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
           status:
-            type: object
             description: Whether all of that was found.
+            type: object
             properties:
               ignoredFields:
                 description: The fields of the spec that Pillion does not act on.
@@ -329,6 +334,7 @@ spec:
               conditions:
                 description: Available, and Rendered when the namespace's config has a problem.
                 items:
+                  description: One fact about the object, in Kubernetes' usual form.
                   required:
                   - type
                   - status

@@ -61,17 +61,17 @@ spec:
           metadata:
             type: object
           spec:
+            description: Where the server is and how to call it.
             required:
             - address
             type: object
-            description: Where the server is and how to call it.
             properties:
               address:
+                description: Where the server is.
                 type: object
                 x-kubernetes-validations:
                 - message: 'set exactly one of: value, valueFrom'
                   rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1'
-                description: Where the server is.
                 properties:
                   value:
                     maxLength: 4096
@@ -79,19 +79,19 @@ spec:
                     type: string
                     description: The server's full http:// or https:// URL.
                   valueFrom:
+                    description: Where to find the URL.
                     type: object
                     x-kubernetes-validations:
                     - message: 'set exactly one of: secretKeyRef, configMapKeyRef, serviceRef'
                       rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0)
                         + (has(self.serviceRef) ? 1 : 0) == 1'
-                    description: Where to find the URL.
                     properties:
                       secretKeyRef:
+                        description: A key of a Secret.
                         required:
                         - name
                         - key
                         type: object
-                        description: A key of a Secret.
                         properties:
                           name:
                             description: The object's name. It is in the same namespace.
@@ -108,11 +108,11 @@ spec:
                             description: If true, a missing object or key leaves the value out and
                               is no error.
                       configMapKeyRef:
+                        description: A key of a ConfigMap.
                         required:
                         - name
                         - key
                         type: object
-                        description: A key of a ConfigMap.
                         properties:
                           name:
                             description: The object's name. It is in the same namespace.
@@ -129,11 +129,11 @@ spec:
                             description: If true, a missing object or key leaves the value out and
                               is no error.
                       serviceRef:
+                        description: A Service, as http://NAME.NAMESPACE.svc:PORT/PATH, or https if
+                          its port says so.
                         required:
                         - name
                         type: object
-                        description: A Service, as http://NAME.NAMESPACE.svc:PORT/PATH, or https if
-                          its port says so.
                         properties:
                           name:
                             description: The Service's name.
@@ -193,6 +193,7 @@ spec:
               headers:
                 description: Headers for every request to the server. Agents never see them.
                 items:
+                  description: One HTTP header.
                   required:
                   - name
                   - value
@@ -204,30 +205,30 @@ spec:
                       pattern: ^[!#$%&'*+.^_`|~0-9A-Za-z-]+$
                       type: string
                     value:
+                      description: The header's value.
                       type: object
                       x-kubernetes-validations:
                       - message: 'set exactly one of: value, valueFrom'
                         rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1'
-                      description: The header's value.
                       properties:
                         value:
                           maxLength: 16384
                           type: string
                           description: The value itself.
                         valueFrom:
+                          description: Where to find the whole value, including any "Bearer " in front.
                           type: object
                           x-kubernetes-validations:
                           - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
                             rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ?
                               1 : 0) == 1'
-                          description: Where to find the whole value, including any "Bearer " in front.
                           properties:
                             secretKeyRef:
+                              description: A key of a Secret.
                               required:
                               - name
                               - key
                               type: object
-                              description: A key of a Secret.
                               properties:
                                 name:
                                   description: The object's name. It is in the same namespace.
@@ -245,11 +246,11 @@ spec:
                                   description: If true, a missing object or key leaves the value out
                                     and is no error.
                             configMapKeyRef:
+                              description: A key of a ConfigMap.
                               required:
                               - name
                               - key
                               type: object
-                              description: A key of a ConfigMap.
                               properties:
                                 name:
                                   description: The object's name. It is in the same namespace.
@@ -269,14 +270,14 @@ spec:
                 maxItems: 64
                 type: array
               authorization:
-                type: object
                 description: OAuth. The access token replaces an Authorization in headers.
+                type: object
                 properties:
                   tokenSecretRef:
+                    description: The Secret that holds the OAuth tokens.
                     required:
                     - name
                     type: object
-                    description: The Secret that holds the OAuth tokens.
                     properties:
                       name:
                         description: The Secret's name. It is in the same namespace, and a login creates
@@ -315,10 +316,10 @@ spec:
                         type: string
                         default: client_secret
                   clientCredentials:
+                    description: Get tokens as a machine, with no login.
                     required:
                     - clientID
                     type: object
-                    description: Get tokens as a machine, with no login.
                     properties:
                       clientID:
                         description: The OAuth client's ID.
@@ -344,20 +345,20 @@ spec:
                         type: string
                         description: 'Where to get tokens. Default: the discovered endpoint.'
                       clientAuthentication:
-                        type: object
                         description: 'How the client proves itself. Default: with spec.pillion.oauth.clientSecretRef.'
+                        type: object
                         properties:
                           privateKeyJWT:
+                            description: Authenticate with a signed assertion (RFC 7523).
                             required:
                             - secretKeyRef
                             type: object
-                            description: Authenticate with a signed assertion (RFC 7523).
                             properties:
                               secretKeyRef:
+                                description: The Secret with the signing key.
                                 required:
                                 - name
                                 type: object
-                                description: The Secret with the signing key.
                                 properties:
                                   name:
                                     description: The object's name. It is in the same namespace.
@@ -393,12 +394,12 @@ spec:
                                 type: string
                                 description: The assertion's kid header.
               pillion:
-                type: object
                 description: Pillion's own settings, all optional.
+                type: object
                 properties:
                   retry:
-                    type: object
                     description: Which failed calls are tried again.
+                    type: object
                     properties:
                       policy:
                         description: auto does not retry 500, 502 or 504 for a tool that declares
@@ -419,8 +420,8 @@ spec:
                       with the server. shared declares that the server keeps no state, so that they
                       can all use one.
                   overrides:
-                    type: object
                     description: Which headers a single run may or must set.
+                    type: object
                     properties:
                       allow:
                         description: The headers that a run may set. "*" allows any.
@@ -448,23 +449,23 @@ spec:
                         maxItems: 64
                         type: array
                   tls:
-                    type: object
                     description: How the server's certificate is verified.
+                    type: object
                     properties:
                       ca:
+                        description: The PEM certificates of a private CA.
                         type: object
                         x-kubernetes-validations:
                         - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
                           rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1
                             : 0) == 1'
-                        description: The PEM certificates of a private CA.
                         properties:
                           secretKeyRef:
+                            description: A key of a Secret.
                             required:
                             - name
                             - key
                             type: object
-                            description: A key of a Secret.
                             properties:
                               name:
                                 description: The object's name. It is in the same namespace.
@@ -482,11 +483,11 @@ spec:
                                 description: If true, a missing object or key leaves the value out
                                   and is no error.
                           configMapKeyRef:
+                            description: A key of a ConfigMap.
                             required:
                             - name
                             - key
                             type: object
-                            description: A key of a ConfigMap.
                             properties:
                               name:
                                 description: The object's name. It is in the same namespace.
@@ -512,8 +513,8 @@ spec:
                     maxItems: 5000
                     type: array
                   oauth:
-                    type: object
                     description: Settings for OAuth providers that need them.
+                    type: object
                     properties:
                       issuer:
                         maxLength: 4096
@@ -541,11 +542,11 @@ spec:
                         description: The URL of a client ID metadata document, to use as the client's
                           ID.
                       clientSecretRef:
+                        description: The key of a Secret that holds the client's secret.
                         required:
                         - name
                         - key
                         type: object
-                        description: The key of a Secret that holds the client's secret.
                         properties:
                           name:
                             description: The object's name. It is in the same namespace.
@@ -562,8 +563,8 @@ spec:
                             description: If true, a missing object or key leaves the value out and
                               is no error.
                   tools:
-                    type: object
                     description: Which of the server's tools pods may use.
+                    type: object
                     properties:
                       allow:
                         items:
@@ -590,8 +591,8 @@ spec:
                           until it is approved.
                         type: boolean
                   limits:
-                    type: object
                     description: How hard each pod may use the server.
+                    type: object
                     properties:
                       maxConcurrentCalls:
                         maximum: 1000000
@@ -604,8 +605,8 @@ spec:
                         type: integer
                         description: How many calls a pod may make in a minute. Others are refused.
           status:
-            type: object
             description: What the controller last saw.
+            type: object
             properties:
               resolvedAddress:
                 type: string
@@ -614,8 +615,8 @@ spec:
                 type: integer
                 description: How many tools the last successful listing had.
               authorization:
-                type: object
                 description: What is known of the server's OAuth.
+                type: object
                 properties:
                   state:
                     enum:
@@ -677,6 +678,7 @@ spec:
                 description: Available and Discovering. PatternsMatched and Rendered appear only with
                   a problem.
                 items:
+                  description: One fact about the object, in Kubernetes' usual form.
                   required:
                   - type
                   - status
@@ -710,8 +712,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               pillion:
-                type: object
                 description: Pillion's own fields.
+                type: object
                 properties:
                   loginAPI:
                     type: string

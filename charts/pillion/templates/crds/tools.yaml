@@ -51,10 +51,10 @@ spec:
           metadata:
             type: object
           spec:
+            description: Which tool this is.
             required:
             - type
             type: object
-            description: Which tool this is.
             x-kubernetes-validations:
             - message: a Tool of type mcp needs the field mcp
               rule: self.type != 'mcp' || has(self.mcp)
@@ -77,8 +77,8 @@ spec:
                 description: The JSON Schema of its arguments. Agents get the server's own schema.
                 x-kubernetes-preserve-unknown-fields: true
               annotations:
-                type: object
                 description: The server's hints about the tool.
+                type: object
                 properties:
                   title:
                     type: string
@@ -96,17 +96,17 @@ spec:
                     type: boolean
                     description: The tool deals with things outside its server.
               mcp:
+                description: Which tool of which MCPServer this is.
                 required:
                 - mcpServerRef
                 - toolName
                 type: object
-                description: Which tool of which MCPServer this is.
                 properties:
                   mcpServerRef:
+                    description: The server that has the tool.
                     required:
                     - name
                     type: object
-                    description: The server that has the tool.
                     properties:
                       name:
                         description: The MCPServer's name.
@@ -183,8 +183,8 @@ spec:
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
           status:
-            type: object
             description: Whether it can be used.
+            type: object
             properties:
               state:
                 description: Ready, or one word for why the tool cannot be used.

@@ -36,6 +36,8 @@ UNKNOWN = "this login is unknown, has expired, or was finished already"
 
 
 class Started(BaseModel):
+    """The answer to `start`: where to send the browser, and the ID to poll with."""
+
     auth_id: str
     authorization_url: str
     flow_expires_at: str
@@ -62,7 +64,7 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     state = f"{_encode(subject.server.key)}.{pending.state}"
     auth_id, expires_at = secrets.token_urlsafe(32), time.time() + FLOW_SECONDS
     if client.kind == "pre_registered":
-        # Its secret stays where the user keeps it.
+        # Do not copy a user's client secret into the record. It is read again at the callback.
         client = client.model_copy(update={"client_secret": None})
     kept = {"url": "", "state": state, "client": client.model_copy(update={"extra": {}})}
     login = Login(
@@ -81,7 +83,7 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
 def _with_login(secret: TokenSecret, login: Login) -> TokenSecret:
     if secret.is_readable:
         return secret.edit(login=login)
-    # Without their record, the old tokens would pass for new ones that may go anywhere.
+    # The unreadable record is replaced, so drop its tokens, which would lose their address.
     keys = secret.keys
     return secret.edit({keys.access_token_key: None, keys.refresh_token_key: None}, login=login)
 
@@ -91,13 +93,13 @@ def _scopes(
 ) -> tuple[str, ...]:
     grant = secret.grant if secret.bearer(subject.address) else None
     if asked:
-        # Asking for one more scope must not cost the others.
+        # Keep the scopes that were granted before, or the new token would lack them.
         scopes = challenge.scopes([*(grant.scopes if grant else ()), *asked])
     elif subject.options.scopes is not None:
         return scope_words(subject.options.scopes)
     else:
         scopes = found.scopes
-    # Alone, it would replace the provider's default scopes.
+    # Add offline_access only beside other scopes. Alone, it would replace the provider's defaults.
     if scopes and "offline_access" in found.provider.scopes_supported:
         return challenge.scopes([*scopes, "offline_access"])
     return scopes
@@ -170,7 +172,7 @@ def _encode(key: Key) -> str:
 
 
 async def finish(subject: Subject, state: str, query: Sequence[tuple[str, str]]) -> None:
-    """Redeems the provider's answer. Of all callbacks with one state, only the first gets to."""
+    """Redeems the provider's answer. Later callbacks with the same state are refused."""
     login = await _take(subject, state)
     try:
         if login.address != fingerprint(subject.address) or subject.machine:

@@ -12,6 +12,8 @@ from pillion_kube.resources.kinds import MCP_SERVER
 
 
 class LoggedOut(BaseModel):
+    """The answer to `logout`."""
+
     noop: bool = True
     deleted: bool = False
     cleared_keys: list[str] = []

@@ -12,6 +12,8 @@ from pillion_kube.resources.mcpserver import MCPServer
 
 
 class Progress(BaseModel):
+    """The answer to `status`."""
+
     state: Literal["pending", "authorized", "failed", "expired"]
     message: str
     controller_state: str | None = None
@@ -23,7 +25,7 @@ class Progress(BaseModel):
 def progress(server: MCPServer, secret: TokenSecret, auth_id: str) -> Progress:
     login = secret.record.login
     if login is None or (login.id, login.server_uid) != (fingerprint(auth_id), server.metadata.uid):
-        # Whoever lacks the ID learns nothing of the server.
+        # A caller without the login's ID is told nothing about the server.
         return Progress(state="expired", message="the login is unknown, or a newer one replaced it")
     status = server.status.authorization
     seen = Progress(

@@ -29,6 +29,8 @@ _Handler = Callable[[Context, MCPServer, Request], Awaitable[BaseModel]]
 
 
 class StartRequest(BaseModel):
+    """The body of `start`."""
+
     force: bool = False
     scopes: Annotated[list[str], Field(max_length=challenge.MAX_SCOPES)] | None = None
     # Where the caller listens for the callback, to relay it. A public callback URL comes first.
@@ -36,6 +38,8 @@ class StartRequest(BaseModel):
 
 
 class LogoutRequest(BaseModel):
+    """The body of `logout`."""
+
     keep_client: bool = False
     delete_secret: bool = False
 
