@@ -4,10 +4,12 @@ import contextlib
 import pytest
 
 from pillion_core import server_list
-from pillion_runtime.agent import queue, settings
+from pillion_runtime.agent import settings
+from pillion_runtime.agent.queue import client
+from pillion_runtime.agent.queue.streams import RedisSource
+from pillion_runtime.agent.queue.worker import Worker
 from pillion_runtime.agent.solver import Solver
 from pillion_runtime.agent.task import Task
-from pillion_runtime.agent.worker import Worker
 from tests.agent.model import ScriptedModel
 from tests.agent.redis_server import RedisServer
 from tests.agent.tool_server import ToolServer
@@ -71,7 +73,7 @@ async def new_agent(model):
 @pytest.fixture
 async def new_worker(new_agent, store):
     """Starts a whole worker in this process. It takes the arguments of `new_agent`."""
-    async with contextlib.aclosing(queue.connect(store.url)) as client:
+    async with contextlib.aclosing(client.connect(store.url)) as connection:
         workers = []
 
         def start(*arguments, **variables):
@@ -82,8 +84,7 @@ async def new_worker(new_agent, store):
             }
             agent = new_agent(*arguments, **given | variables)
             own = settings.for_worker(agent.variables)[1]
-            tasks = queue.Queue(client, own.stream, own.consumer, own.lease)
-            worker = Worker(tasks, agent.solver, own)
+            worker = Worker(RedisSource(connection, own), agent.solver, own)
             worker.warnings = agent.warnings
             worker.finished = asyncio.create_task(worker.run())
             workers.append(worker)

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pillion_core.mcp import wire
-from pillion_runtime.agent import results, settings, task
+from pillion_runtime.agent import settings, task
 from pillion_runtime.agent.errors import PermanentError
+from pillion_runtime.agent.models import results
 
 VARIABLES = {
     "AGENT_MODEL": "m",

@@ -7,8 +7,8 @@ import pytest
 import redis
 from cryptography import x509
 
-from pillion_runtime.agent import queue
 from pillion_runtime.agent.errors import TaskError
+from pillion_runtime.agent.queue.client import connect
 from tests.agent.model import ScriptedModel
 from tests.agent.redis_server import RedisServer
 from tests.support.kube.certificates import Authority
@@ -60,8 +60,8 @@ async def test_redis(files, tmp_path):
     )
     url = f"rediss://127.0.0.1:{port}"
     with RedisServer(tmp_path, options=options):
-        async with contextlib.aclosing(queue.connect(url)) as client:
+        async with contextlib.aclosing(connect(url)) as client:
             with pytest.raises(redis.ConnectionError, match="CERTIFICATE_VERIFY_FAILED"):
                 await client.ping()
-        async with contextlib.aclosing(queue.connect(f"{url}?ssl_ca_certs={ca}")) as client:
+        async with contextlib.aclosing(connect(f"{url}?ssl_ca_certs={ca}")) as client:
             assert await client.ping()

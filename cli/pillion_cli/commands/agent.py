@@ -55,7 +55,7 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
     else:
         agent = settings.for_one_task(os.environ)
         one = task.parse(_fields(prompt, None))
-        # The steps say what went wrong, more plainly than the libraries do.
+        # The steps already report each failure, so the libraries' warnings are left out.
         log.configure("error")
         from pillion_runtime.agent.main import answer_once
 
@@ -87,7 +87,8 @@ def submit(
     output: str,
 ) -> None:
     """Queue TEXT as a task, and print its id. With - as TEXT, read it from stdin."""
-    from pillion_runtime.agent import queue, settings, submission
+    from pillion_runtime.agent import settings
+    from pillion_runtime.agent.queue import submission
 
     if timeout is not None and not timeout > 0:
         raise click.BadParameter("must be a positive number of seconds", param_hint="--timeout")
@@ -97,22 +98,19 @@ def submit(
     fields = _fields(text, overrides)
 
     async def run() -> None:
-        client = queue.connect(url)
-        try:
-            queued = await submission.submit(client, name, fields)
-            if not (wait or timeout):
-                click.echo(json.dumps({"task_id": queued.id}) if output == "json" else queued.id)
-                return
-            _step(f"queued {queued.id}")
-            _print(await asyncio.wait_for(queued.answer(), timeout), output, task_id=queued.id)
-        except TimeoutError:
-            raise PillionError(
-                f'no result after {timeout:g} s; the task stays queued. Is a worker on "{name}"?'
-            ) from None
-        finally:
-            await client.aclose()
+        async with submission.submit(url, name, fields) as (id, answer):
+            if wait or timeout:
+                _step(f"queued {id}")
+                _print(await asyncio.wait_for(answer(), timeout), output, task_id=id)
+            else:
+                click.echo(json.dumps({"task_id": id}) if output == "json" else id)
 
-    asyncio.run(run())
+    try:
+        asyncio.run(run())
+    except TimeoutError:
+        raise PillionError(
+            f'no result after {timeout:g} s; the task stays queued. Is a worker on "{name}"?'
+        ) from None
 
 
 def _fields(text: str, overrides: BinaryIO | None) -> dict[bytes, bytes]:
@@ -123,7 +121,7 @@ def _fields(text: str, overrides: BinaryIO | None) -> dict[bytes, bytes]:
         return {b"prompt": prompt}
     given = overrides.read(MAX_OVERRIDES_BYTES + 1)
     if not given.strip():
-        # Most likely the command that was to write it failed.
+        # The command that was to write the file probably failed. Do not use the shared credential.
         raise PillionError("the overrides file is empty; leave out --overrides to use none")
     return {b"prompt": prompt, b"overrides": given}
 

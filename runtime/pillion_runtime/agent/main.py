@@ -5,21 +5,22 @@ import contextlib
 import signal
 
 from pillion_core import log
-from pillion_runtime.agent import health, queue
+from pillion_runtime.agent import health
 from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
+from pillion_runtime.agent.queue import client
+from pillion_runtime.agent.queue.streams import RedisSource
+from pillion_runtime.agent.queue.worker import Worker
 from pillion_runtime.agent.settings import AgentSettings, WorkerSettings
 from pillion_runtime.agent.solver import Solver
 from pillion_runtime.agent.task import Answer, Report, Task
-from pillion_runtime.agent.worker import Worker
 
 
 async def work(agent: AgentSettings, settings: WorkerSettings) -> None:
     async with (
-        contextlib.aclosing(queue.connect(settings.queue_url)) as client,
+        contextlib.aclosing(client.connect(settings.queue_url)) as connection,
         contextlib.aclosing(Solver(agent, log.warning)) as solver,
     ):
-        tasks = queue.Queue(client, settings.stream, settings.consumer, settings.lease)
-        worker = Worker(tasks, solver, settings)
+        worker = Worker(RedisSource(connection, settings), solver, settings)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, worker.stop)
         async with health.serve(settings.health_host, settings.health_port, worker.why_unready):

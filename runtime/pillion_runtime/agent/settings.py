@@ -1,6 +1,6 @@
 """The agent's variables. An empty one counts as unset, and no message quotes a URL or a key."""
 
-import math
+import contextlib
 import re
 import socket
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from pillion_core.text import visible
 PROVIDERS = ("anthropic", "openai")
 DEFAULT_STREAM = "agent-tasks"
 DAY = 24 * 60 * 60
-# How Python keeps the bytes of a variable that are not text.
+# Python stores a variable's bytes that are not UTF-8 as these surrogates.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -24,6 +24,8 @@ class SettingsError(PillionError):
 
 @dataclass(frozen=True, repr=False)
 class ModelSettings:
+    """Which model to ask, where, and with which key."""
+
     provider: str
     name: str
     base_url: str | None
@@ -34,6 +36,8 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class AgentSettings:
+    """How to run one task."""
+
     model: ModelSettings
     # None means the prompt of the Agent that the sidecar is bound to.
     system_prompt: str | None
@@ -47,6 +51,8 @@ class AgentSettings:
 
 @dataclass(frozen=True)
 class WorkerSettings:
+    """How to take tasks from the queue."""
+
     queue_url: str = field(repr=False)
     stream: str
     consumer: str
@@ -88,22 +94,10 @@ class _Variables:
         return value
 
     def seconds(self, name: str, default: float, least: float) -> float:
-        try:
-            value = float(self.text(name) or default)
-        except ValueError:
-            value = math.nan
-        if not least <= value <= DAY:
-            self._refuse(name, f"a number of seconds from {least:g} to {DAY}")
-        return value
+        return self._number(name, float, "a number of seconds", default, least, DAY)
 
     def count(self, name: str, default: int, least: int, most: int) -> int:
-        try:
-            value = int(self.text(name) or default)
-        except ValueError:
-            value = least - 1
-        if not least <= value <= most:
-            self._refuse(name, f"a whole number from {least} to {most}")
-        return value
+        return int(self._number(name, int, "a whole number", default, least, most))
 
     def url(self, name: str) -> str | None:
         value = self.text(name)
@@ -120,6 +114,15 @@ class _Variables:
     def check(self) -> None:
         if self.problems:
             raise SettingsError("; ".join(dict.fromkeys(self.problems)))
+
+    def _number(
+        self, name: str, kind: type[float], what: str, default: float, least: float, most: int
+    ) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (value := kind(self.text(name) or default)) <= most:
+                return value
+        self._refuse(name, f"{what} from {least:g} to {most}")
+        return default
 
     def _refuse(self, name: str, expected: str) -> None:
         shown = visible(self.text(name) or "", limit=40)

@@ -8,13 +8,14 @@ from functools import partial
 from pillion_core import background
 from pillion_core.client.http.network import Network
 from pillion_runtime.agent import models
-from pillion_runtime.agent.direct import DirectToolbox
 from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
 from pillion_runtime.agent.loop import Run
+from pillion_runtime.agent.models.base import Conversation
 from pillion_runtime.agent.settings import AgentSettings
-from pillion_runtime.agent.sidecar import SidecarToolbox
 from pillion_runtime.agent.task import Announce, Report, Task
-from pillion_runtime.agent.toolbox import BoundTool, Listing, Toolbox, Warn
+from pillion_runtime.agent.tools.direct import DirectToolbox
+from pillion_runtime.agent.tools.sidecar import SidecarToolbox
+from pillion_runtime.agent.tools.toolbox import Listing, Tool, Toolbox, Warn
 
 _RECONNECT_SECONDS = 0.5
 # For the last sessions to end before the process does.
@@ -56,13 +57,13 @@ class Solver:
     ) -> AsyncIterator[Run]:
         """A run of the task. Its sessions end with the block."""
         try:
-            system_prompt = await self._system_prompt()
+            conversation = Conversation(await self._system_prompt(), task.prompt)
         except TaskError as error:
             self.connected = False
             raise ToolsUnavailableError(str(error)) from None
-        with self._tools.for_task(task.overrides) as listing:
+        with self._tools.for_task(task) as listing:
             listing = partial(self._list, listing)
-            yield Run(task, system_prompt, self._model, listing, self._settings, report, announce)
+            yield Run(task, conversation, self._model, listing, self._settings, report, announce)
 
     async def aclose(self) -> None:
         async with self._network:
@@ -70,7 +71,7 @@ class Solver:
             await background.settle(_GOODBYE_SECONDS)
         await self._model.close()
 
-    async def _list(self, listing: Listing) -> dict[str, BoundTool]:
+    async def _list(self, listing: Listing) -> dict[str, Tool]:
         try:
             return await listing()
         except ToolsUnavailableError:

@@ -21,49 +21,53 @@ Report = Callable[[str], None]
 # has returned.
 Announce = Callable[[Sequence[str]], Awaitable[None]]
 
-# Other headers, such as a tenant's name, may well be the very thing that a tool is asked about.
+# Only these are redacted. Another header's value, such as a tenant's name, may belong in an answer.
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 8
 
 
 @dataclass(frozen=True)
 class Task:
+    """A prompt, and the headers that its tool calls use."""
+
     prompt: str
     overrides: Overrides = field(default_factory=dict, repr=False)
 
     def redact(self, text: str) -> str:
-        return redact(self.overrides, text)
-
-
-def redact(overrides: Overrides, text: str) -> str:
-    """Removes a task's credentials, which a server may echo and a model then repeat."""
-    for given in overrides.values():
-        for name, value in given.items():
-            if _CREDENTIAL_HEADER.search(name):
-                for secret in (value, value.rpartition(" ")[2]):
-                    if len(secret) >= _SHORTEST_CREDENTIAL:
-                        text = text.replace(secret, "[redacted]")
-    return text
+        """Removes the task's credentials, which a server may echo and a model then repeat."""
+        for name, value in (pair for given in self.overrides.values() for pair in given.items()):
+            for secret in (value, value.rpartition(" ")[2]):
+                if _CREDENTIAL_HEADER.search(name) and len(secret) >= _SHORTEST_CREDENTIAL:
+                    text = text.replace(secret, "[redacted]")
+        return text
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The model's last reply, and the tokens of the whole conversation."""
+
     text: str
     input_tokens: int
     output_tokens: int
 
 
 class _Value(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    """A header's value in Ark's shape. `valueFrom` is read only to refuse it."""
+
     value: str | int | None = None
     value_from: object = None
 
 
 class _Header(msgspec.Struct, forbid_unknown_fields=True):
+    """One header of an override."""
+
     name: str
     value: _Value | str | int
 
 
 class _Override(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    """One item of the field `overrides`."""
+
     headers: list[_Header]
     server: str = ""
     resource_type: str = "mcpserver"
@@ -71,7 +75,7 @@ class _Override(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
 
 
 def parse(fields: Mapping[bytes, bytes]) -> Task:
-    """Reads an entry. Unknown fields are the producer's own."""
+    """Reads an entry. Unknown fields are ignored, because a producer may add its own."""
     if b"override" in fields:
         # Ignoring it would run the task with the shared credential.
         raise PermanentError('the field "override" must be named "overrides"')

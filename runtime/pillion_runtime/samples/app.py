@@ -1,4 +1,4 @@
-"""The sample over HTTP, with the two habits of real servers that Pillion deals with."""
+"""The sample over HTTP, which can demand an API key and fail now and then, as real servers do."""
 
 import hmac
 from collections.abc import Callable
@@ -32,6 +32,8 @@ def build(
 
 
 class _KeyRequired:
+    """Answers 401 unless the request has the key."""
+
     def __init__(self, app: ASGIApp, key: Callable[[], str]) -> None:
         self._app, self._key = app, key
 

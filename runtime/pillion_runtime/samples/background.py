@@ -1,4 +1,4 @@
-"""A sample server inside this process, which starts much sooner than another Python."""
+"""A sample server inside this process, because a thread starts much sooner than a process."""
 
 import contextlib
 import socket

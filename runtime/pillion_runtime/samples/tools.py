@@ -20,6 +20,8 @@ Text = Annotated[str, Field(max_length=10_000)]
 
 
 class Sample(MCPServer[None]):
+    """The server. It announces a new tool list when its description file changes."""
+
     def __init__(self, name: str, description_file: Path | None = None) -> None:
         self._bus = InMemorySubscriptionBus()
         super().__init__(

@@ -1,4 +1,6 @@
-"""The providers, each behind `base.Model`."""
+"""The providers, each a module with a class `Provider` that is a `base.Model`."""
+
+import importlib
 
 import httpx2
 
@@ -7,21 +9,13 @@ from pillion_runtime.agent.settings import ModelSettings, SettingsError
 
 
 def create(settings: ModelSettings, timeout: float) -> Model:
+    # Each SDK costs start time and memory, so only the one in use is imported.
+    provider = importlib.import_module(f"{__name__}.{settings.provider}")
     try:
-        return _create(settings, timeout)
+        model: Model = provider.Provider(settings, timeout)
     except OSError as error:
         raise SettingsError(f"cannot use SSL_CERT_FILE or SSL_CERT_DIR: {error}") from None
     except (ValueError, httpx2.InvalidURL):
-        # Its text quotes the URL, with any password.
+        # The error's own text is left out, because it quotes the URL with any password.
         raise SettingsError("HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY is not valid") from None
-
-
-def _create(settings: ModelSettings, timeout: float) -> Model:
-    # Each SDK costs start time and memory, so only the one in use is imported.
-    if settings.provider == "openai":
-        from pillion_runtime.agent.models.openai import OpenAIModel
-
-        return OpenAIModel(settings, timeout)
-    from pillion_runtime.agent.models.anthropic import AnthropicModel
-
-    return AnthropicModel(settings, timeout)
+    return model

@@ -1,17 +1,19 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import anthropic
 
 from pillion_runtime.agent.models import base
 from pillion_runtime.agent.models.base import Conversation, Reply, ToolCall, ToolSpec
-from pillion_runtime.agent.results import ToolResult
+from pillion_runtime.agent.models.results import ToolResult
 from pillion_runtime.agent.settings import ModelSettings
 
 
-class AnthropicModel:
+class Provider:
+    """A `Model` on Anthropic's SDK."""
+
     def __init__(self, settings: ModelSettings, timeout: float) -> None:
         self._settings = settings
         token = None if settings.api_key else settings.auth_token
@@ -25,10 +27,10 @@ class AnthropicModel:
         # The SDK imports this on first use, which would stall the leases of a busy worker.
         self._messages = self._client.messages
 
-    async def reply(self, conversation: Conversation, tools: Sequence[ToolSpec]) -> Reply:
+    async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
         definitions: list[Any] = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-            for tool in tools
+            {"name": name, "description": tool.description, "input_schema": tool.schema}
+            for name, tool in tools.items()
         ]
         try:
             message = await self._messages.create(

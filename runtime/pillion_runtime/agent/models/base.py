@@ -1,7 +1,7 @@
 """A conversation in terms that belong to no provider."""
 
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import httpx2
 from pillion_core.client.http import tls
 from pillion_core.text import visible
 from pillion_runtime.agent.errors import RequestRefusedError, TaskError
-from pillion_runtime.agent.results import ToolResult
+from pillion_runtime.agent.models.results import ToolResult
 from pillion_runtime.agent.settings import ModelSettings
 
 # The SDKs insist on a key. Servers that need none ignore it.
@@ -19,13 +19,16 @@ NO_KEY = "unused"
 
 @dataclass(frozen=True)
 class ToolSpec:
-    name: str
+    """What a model is told about a tool."""
+
     description: str
     schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call that a model asks for."""
+
     id: str
     name: str
     # None when the model wrote something other than a JSON object.
@@ -34,32 +37,39 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Reply:
+    """One message from a model."""
+
     text: str
     calls: list[ToolCall]
     # Why the reply ended, in the provider's own word.
     stop: str | None
     input_tokens: int
     output_tokens: int
-    # What the provider wants back on the next turn, signed reasoning included.
+    # The message in the provider's format, with any signed reasoning, to send back on later turns.
     message: Any
 
 
 @dataclass
 class Turn:
+    """A reply, and one result for each of its calls."""
+
     reply: Reply
-    # One for each of the reply's calls.
     results: list[ToolResult]
 
 
 @dataclass
 class Conversation:
+    """All that a model is sent, apart from the tools."""
+
     system_prompt: str
     prompt: str
     turns: list[Turn] = field(default_factory=list)
 
 
 class Model(Protocol):
-    async def reply(self, conversation: Conversation, tools: Sequence[ToolSpec]) -> Reply: ...
+    """A provider's API. A failure is a `TaskError`."""
+
+    async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply: ...
 
     async def close(self) -> None: ...
 

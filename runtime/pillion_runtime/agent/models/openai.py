@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -16,7 +16,9 @@ from pillion_runtime.agent.settings import ModelSettings
 _NEW_LIMIT, _OLD_LIMIT = "max_completion_tokens", "max_tokens"
 
 
-class OpenAIModel:
+class Provider:
+    """A `Model` on OpenAI's SDK."""
+
     def __init__(self, settings: ModelSettings, timeout: float) -> None:
         self._settings = settings
         self._client = openai.AsyncOpenAI(
@@ -27,16 +29,16 @@ class OpenAIModel:
         )
         # The SDK imports this on first use, which would stall the leases of a busy worker.
         self._completions = self._client.chat.completions
-        # Ollama silently ignores the new name. A server that needs it says so, and then gets it.
+        # Ollama ignores the new name, so other servers get the old one until they refuse it.
         self._limit_name = _OLD_LIMIT if settings.base_url else _NEW_LIMIT
 
-    async def reply(self, conversation: Conversation, tools: Sequence[ToolSpec]) -> Reply:
+    async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
         limit: dict[str, Any] = {self._limit_name: self._settings.max_tokens}
         try:
             completion = await self._completions.create(
                 model=self._settings.name,
                 messages=_messages(conversation),
-                tools=[_definition(tool) for tool in tools] or openai.omit,
+                tools=[_definition(*item) for item in tools.items()] or openai.omit,
                 **limit,
             )
             return _read(completion)
@@ -55,10 +57,10 @@ class OpenAIModel:
         await self._client.close()
 
 
-def _definition(tool: ToolSpec) -> Any:
+def _definition(name: str, tool: ToolSpec) -> Any:
     # MCP lets a tool with no arguments leave out `properties`, and this API does not.
     parameters = {"properties": {}, **tool.schema}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    function = {"name": name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -10,8 +9,8 @@ from typing import TypeVar
 
 from pillion_core import log
 from pillion_runtime.agent import metrics
-from pillion_runtime.agent.attempts import Attempts, Solver
-from pillion_runtime.agent.queue import LONGEST_BLOCK, Delivery, Outcome, Queue, QueueError
+from pillion_runtime.agent.queue.attempts import Attempts, Solver
+from pillion_runtime.agent.queue.source import Delivery, Outcome, QueueError, TaskSource
 from pillion_runtime.agent.settings import WorkerSettings
 
 # For handing tasks back and writing answers once the drain is over.
@@ -21,27 +20,28 @@ _T = TypeVar("_T")
 
 
 class Worker:
-    def __init__(self, queue: Queue, solver: Solver, settings: WorkerSettings) -> None:
-        self._queue = queue
+    """Runs up to `concurrency` tasks at a time, until it is stopped and has drained."""
+
+    def __init__(self, source: TaskSource, solver: Solver, settings: WorkerSettings) -> None:
+        self._source = source
         self._solver = solver
         self._settings = settings
-        self._tick = min(LONGEST_BLOCK, settings.lease / 5)
-        # A task is held until its outcome is in Redis, and solving only while the model has it.
+        self._tick = min(1.0, settings.lease / 5)
+        # A task is held until its outcome is recorded. It is solving only while its attempts run.
         self._held: dict[Delivery, asyncio.Task[None]] = {}
         self._solving: dict[Delivery, asyncio.Task[Outcome]] = {}
         self._room = asyncio.Event()
         self._stopping = asyncio.Event()
         self._hurrying = asyncio.Event()
-        self._joined = False
-        self._queue_problem: str | None = None
-        self._reclaim_at = 0.0
+        # Why the source cannot be used, or None once it has answered.
+        self._problem: str | None = "it has not answered yet"
 
     def why_unready(self) -> str | None:
         if self._stopping.is_set():
             return "draining"
         if not self._solver.connected:
             return "waiting for the tools"
-        return None if self._joined else "waiting for Redis"
+        return "waiting for Redis" if self._problem else None
 
     def stop(self) -> None:
         """Starts the drain. A second call ends it."""
@@ -71,56 +71,24 @@ class Worker:
                 self._room.clear()
                 await self._room.wait()
             else:
-                try:
-                    for delivery in await self._next(room):
-                        self._held[delivery] = asyncio.create_task(self._hold(delivery))
-                except QueueError as error:
-                    await self._wait_out(error)
-
-    async def _next(self, room: int) -> list[Delivery]:
-        await self._join()
-        if time.monotonic() >= self._reclaim_at:
-            if overdue := await self._queue.reclaim(room):
-                return overdue
-            self._reclaim_at = time.monotonic() + self._tick / 2
-        return await self._queue.take(room, self._tick)
-
-    async def _join(self) -> None:
-        if not self._joined:
-            # A Redis that restarted without its data has no group.
-            await self._queue.join()
-            self._joined = True
-            log.info("taking tasks", stream=self._settings.stream, worker=self._settings.consumer)
-
-    async def _wait_out(self, error: QueueError) -> None:
-        metrics.QUEUE_ERRORS.inc()
-        if self._joined or str(error) != self._queue_problem:
-            log.warning("the queue is unavailable", error=str(error))
-        self._joined, self._queue_problem = False, str(error)
-        # Nobody could renew during an outage. Live workers get a lease's time to do so.
-        self._reclaim_at = time.monotonic() + self._settings.lease
-        await asyncio.sleep(self._tick)
+                for delivery in await self._ask(partial(self._source.take, room)) or ():
+                    self._held[delivery] = asyncio.create_task(self._hold(delivery))
 
     async def _renew_leases(self) -> None:
         while True:
             await asyncio.sleep(self._tick)
-            if not self._held:
-                continue
-            try:
-                for delivery in await self._queue.renew(list(self._held)):
-                    if solving := self._solving.get(delivery):
+            if self._held:
+                for lost in await self._ask(partial(self._source.renew, list(self._held))) or ():
+                    if solving := self._solving.get(lost):
                         solving.cancel()
-                await self._join()
-            except QueueError as error:
-                await self._wait_out(error)
 
     async def _hold(self, delivery: Delivery) -> None:
-        record = partial(self._persist, self._queue.record, delivery)
+        record = partial(self._persist, self._source.record, delivery)
         attempts = Attempts(delivery, self._solver, self._settings, record)
         try:
             with metrics.RUNNING.track_inprogress():
                 outcome = await self._solve(delivery, attempts) or attempts.interrupted()
-                if not await self._persist(self._queue.settle, delivery, outcome):
+                if not await self._persist(self._source.settle, delivery, outcome):
                     outcome = replace(outcome, kind="superseded", error=None)
             attempts.account(outcome)
         finally:
@@ -138,23 +106,32 @@ class Worker:
             del self._solving[delivery]
         return None if solving.cancelled() else solving.result()
 
-    async def _persist(
-        self, write: Callable[[Delivery, _T], Awaitable[bool]], delivery: Delivery, value: _T
-    ) -> bool:
-        while True:
-            try:
-                return await write(delivery, value)
-            except QueueError as error:
-                if "NOGROUP" in str(error):
-                    # Redis lost its data, and the task with it.
-                    return False
-                await self._wait_out(error)
+    async def _persist(self, write: Callable[..., Awaitable[bool]], *arguments: object) -> bool:
+        while (done := await self._ask(partial(write, *arguments))) is None:
+            pass
+        return done
+
+    async def _ask(self, request: Callable[[], Awaitable[_T]]) -> _T | None:
+        """The source's answer. After a failure it pauses, and returns None."""
+        try:
+            answer = await request()
+        except QueueError as error:
+            metrics.QUEUE_ERRORS.inc()
+            if str(error) != self._problem:
+                log.warning("the queue is unavailable", error=str(error))
+            self._problem = str(error)
+            await asyncio.sleep(self._tick)
+            return None
+        if self._problem:
+            log.info("taking tasks", stream=self._settings.stream, worker=self._settings.consumer)
+        self._problem = None
+        return answer
 
     async def _drain(self, taking: asyncio.Task[None]) -> None:
         log.info("draining", tasks=len(self._held))
 
         async def idle() -> None:
-            # A read that was cut short would strand what Redis had already handed over.
+            # Cancelling a read would strand the tasks that the source has already leased to us.
             await asyncio.wait([taking])
             if self._held:
                 await asyncio.wait(self._held.values())

@@ -7,11 +7,14 @@ import json
 import pytest
 
 from pillion_core.errors import PillionError
-from pillion_runtime.agent import queue, settings, submission
+from pillion_runtime.agent import settings
 from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
-from pillion_runtime.agent.queue import Outcome
+from pillion_runtime.agent.queue import submission
+from pillion_runtime.agent.queue.client import connect
+from pillion_runtime.agent.queue.source import Outcome
+from pillion_runtime.agent.queue.streams import GROUP, RedisSource
+from pillion_runtime.agent.queue.worker import Worker
 from pillion_runtime.agent.task import Answer
-from pillion_runtime.agent.worker import Worker
 from tests.support.waiting import eventually
 
 ANSWER = Answer("done", 2, 1)
@@ -47,9 +50,22 @@ class Solver:
         return ANSWER
 
 
+def worker_settings(store, name, **variables):
+    given = {
+        "AGENT_MODEL": "m",
+        "AGENT_SYSTEM_PROMPT": "p",
+        "ANTHROPIC_API_KEY": "unused",
+        "TASK_QUEUE_URL": store.url,
+        "POD_NAME": name,
+        "AGENT_LEASE_SECONDS": "1",
+        "AGENT_RETRY_DELAY_SECONDS": "0",
+    }
+    return settings.for_worker(given | variables)[1]
+
+
 @pytest.fixture
 async def client(store):
-    client = queue.connect(store.url)
+    client = connect(store.url)
     yield client
     await client.aclose()
 
@@ -59,17 +75,8 @@ async def start(store, client):
     workers = []
 
     def start(solver, **variables):
-        given = {
-            "AGENT_MODEL": "m",
-            "AGENT_SYSTEM_PROMPT": "p",
-            "ANTHROPIC_API_KEY": "unused",
-            "TASK_QUEUE_URL": store.url,
-            "POD_NAME": f"worker-{len(workers)}",
-            "AGENT_LEASE_SECONDS": "1",
-            "AGENT_RETRY_DELAY_SECONDS": "0",
-        }
-        own = settings.for_worker(given | variables)[1]
-        worker = Worker(queue.Queue(client, own.stream, own.consumer, own.lease), solver, own)
+        own = worker_settings(store, f"worker-{len(workers)}", **variables)
+        worker = Worker(RedisSource(client, own), solver, own)
         worker.finished = asyncio.create_task(worker.run())
         workers.append(worker)
         return worker
@@ -81,12 +88,11 @@ async def start(store, client):
     await asyncio.gather(*(worker.finished for worker in workers))
 
 
-async def take_and_die(store, client, lease=1):
+async def take_and_die(store, client):
     """A worker that takes the next task, and whose lease has since run out."""
-    dead = queue.Queue(client, "agent-tasks", "gone", lease)
-    await dead.join()
-    (delivery,) = await dead.take(1, 0)
-    store.client.xclaim("agent-tasks", queue.GROUP, "gone", 0, [delivery.id], 10**6, justid=True)
+    dead = RedisSource(client, worker_settings(store, "gone"))
+    (delivery,) = await dead.take(1)
+    store.client.xclaim("agent-tasks", GROUP, "gone", 0, [delivery.id], 10**6, justid=True)
     return dead, delivery
 
 
@@ -110,7 +116,7 @@ async def test_replicas_share_their_own_stream_and_take_only_what_they_can_run(s
         start(solver, TASK_QUEUE_STREAM="mine", AGENT_MAX_CONCURRENT_TASKS="2")
 
     await eventually(lambda: [solver.running for solver in solvers] == [2, 2])
-    assert store.client.xpending("mine", queue.GROUP)["pending"] == 4
+    assert store.client.xpending("mine", GROUP)["pending"] == 4
 
     solvers[0].gate.set()
     await eventually(lambda: len(store.entries("mine-results")) == 3)
@@ -217,19 +223,19 @@ async def test_what_a_drain_cannot_finish_is_handed_back_at_no_cost(store, start
     assert successor.why_unready() is None
 
 
-async def test_workers_and_a_waiting_producer_ride_out_a_restart(store, client, start):
+async def test_workers_and_a_waiting_producer_ride_out_a_restart(store, start):
     solver = Solver(held=True)
     worker = start(solver)
-    queued = await submission.submit(client, "agent-tasks", {b"prompt": b"x"})
-    waiting = asyncio.create_task(queued.answer())
-    await eventually(lambda: solver.running)
+    async with submission.submit(store.url, "agent-tasks", {b"prompt": b"x"}) as (_, answer):
+        waiting = asyncio.create_task(answer())
+        await eventually(lambda: solver.running)
 
-    store.kill()
-    solver.gate.set()
-    await eventually(lambda: worker.why_unready() == "waiting for Redis")
-    store.start()
+        store.kill()
+        solver.gate.set()
+        await eventually(lambda: worker.why_unready() == "waiting for Redis")
+        store.start()
 
-    assert await waiting == ANSWER
+        assert await waiting == ANSWER
     store.add("after")
     await eventually(lambda: len(store.results()) == 2)
     assert [task.prompt for task in solver.started] == ["x", "after"]
@@ -263,7 +269,7 @@ async def test_a_task_that_could_not_start_keeps_its_attempts(store, start):
 
 async def test_options_in_the_url_cannot_change_how_replies_are_read(store):
     id = store.add("x")
-    client = queue.connect(f"{store.url}?decode_responses=True&protocol=3")
+    client = connect(f"{store.url}?decode_responses=True&protocol=3")
     _, delivery = await take_and_die(store, client)
     await client.aclose()
     assert (delivery.id, delivery.fields) == (id, {b"prompt": b"x"})
@@ -275,7 +281,7 @@ async def test_options_in_the_url_cannot_change_how_replies_are_read(store):
 )
 def test_an_address_that_would_be_misread_is_refused(url):
     with pytest.raises(PillionError, match="TASK_QUEUE_URL must be"):
-        queue.connect(url)
+        connect(url)
 
 
 async def test_entries_that_were_left_with_no_record_of_calls_are_run(store, start):
@@ -301,7 +307,7 @@ async def test_a_new_consumer_group_does_not_start_a_task_over_after_a_write(sto
     store.add("x")
     gone, delivery = await take_and_die(store, client)
     await gone.record(delivery, ["s__drop {}"])
-    store.client.xgroup_destroy("agent-tasks", queue.GROUP)
+    store.client.xgroup_destroy("agent-tasks", GROUP)
     solver = Solver()
     start(solver)
     (dead,) = await eventually(store.dead)

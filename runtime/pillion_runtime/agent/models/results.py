@@ -22,13 +22,16 @@ MAX_NOTE_LENGTH = 1000
 
 @dataclass(frozen=True)
 class Image:
+    """A picture for a model, as base64."""
+
     media_type: str
     data: str
 
 
 @dataclass(frozen=True)
 class ToolResult:
-    # Never blank, which Anthropic refuses.
+    """A result as a model gets it. The text is never blank, which Anthropic refuses."""
+
     text: str
     images: tuple[Image, ...] = ()
     is_error: bool = False

@@ -22,9 +22,9 @@ from pillion_core.mcp import param_headers, wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import ConnectFailed, EraInDoubt, ServerError, SessionLost
 from pillion_core.text import visible
-from pillion_runtime.agent import results
-from pillion_runtime.agent.results import CallResult
-from pillion_runtime.agent.toolbox import BoundTool, Tool
+from pillion_runtime.agent.models import results
+from pillion_runtime.agent.models.results import CallResult
+from pillion_runtime.agent.tools.toolbox import Tool
 
 CONNECT_SECONDS = 10.0
 _MAX_ROUNDS = 10
@@ -71,16 +71,15 @@ class Session:
         self._has_lost_state = False
         self._has_refused_call = False
 
-    async def tools(self) -> list[BoundTool]:
-        """Raises `ServerError` or `RpcError`."""
+    async def tools(self) -> dict[str, Tool]:
+        """The tools by the server's own names. Raises `ServerError` or `RpcError`."""
         # The calls of one reply are all refused. A listing comes before the next model call, which
         # reads those refusals.
         if self._has_refused_call:
             self._has_lost_state = self._has_refused_call = False
         # A listing is safe to repeat, and an open connection can have gone stale in many ways.
         listed = await self._send(self._list, ServerError if self._connection else SessionLost)
-        tools = [Tool.read(name, fields) for name, fields in listed.items()]
-        return [BoundTool(tool, partial(self._call, tool)) for tool in tools]
+        return {name: self._tool(name, fields) for name, fields in listed.items()}
 
     def close(self) -> None:
         """Ends the session in the background, so that a slow server delays no answer."""
@@ -97,11 +96,21 @@ class Session:
         items = wire.read(page, "tools", list[Fields]) or []
         return {wire.read(item, "name", str) or "": item for item in items}
 
-    async def _call(self, tool: Tool, arguments: dict[str, Any]) -> CallResult:
+    def _tool(self, name: str, fields: Fields) -> Tool:
+        hints = wire.read(fields, "annotations", Fields) or {}
+        is_read_only = bool(wire.read(hints, "readOnlyHint", bool))
+        tool: Tool = Tool(
+            wire.read(fields, "description", str) or "",
+            {"type": "object", **wire.plain(wire.read(fields, "inputSchema", Fields) or {})},
+            is_read_only,
+            not (is_read_only or wire.read(hints, "idempotentHint", bool)),
+            lambda arguments: self._call(tool, {"name": name, "arguments": arguments}),
+        )
+        return tool
+
+    async def _call(self, tool: Tool, params: dict[str, Any]) -> CallResult:
         try:
-            result = results.read(
-                await self._send_patiently(partial(self._call_on, tool, arguments))
-            )
+            result = results.read(await self._send_patiently(partial(self._call_on, tool, params)))
         except _StateLost:
             self._has_refused_call = True
             return results.failure(
@@ -111,12 +120,10 @@ class Session:
             result = results.failure(f"The call failed: {visible(str(error), limit=2000)}")
         return result.with_note(_STATE_LOST) if self._has_lost_state else result
 
-    async def _call_on(
-        self, tool: Tool, arguments: dict[str, Any], connection: Connection
-    ) -> Fields:
+    async def _call_on(self, tool: Tool, params: dict[str, Any], connection: Connection) -> Fields:
         if self._has_lost_state and not tool.is_read_only:
             raise _StateLost
-        request = Request("tools/call", {"name": tool.name, "arguments": arguments}, self._meta)
+        request = Request("tools/call", params, self._meta)
         if connection.is_modern:
             return await _call_stateless(connection, request, tool)
         may_have_run = not tool.is_read_only

@@ -14,7 +14,7 @@ from typing import Protocol
 from pillion_core import log
 from pillion_runtime.agent import metrics, task
 from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
-from pillion_runtime.agent.queue import Delivery, Outcome
+from pillion_runtime.agent.queue.source import Delivery, Outcome
 from pillion_runtime.agent.settings import WorkerSettings
 from pillion_runtime.agent.task import Announce, Answer, Report, Task
 
@@ -36,8 +36,7 @@ class Run(Protocol):
 class Solver(Protocol):
     """What a worker needs of the model and the tools."""
 
-    @property
-    def connected(self) -> bool: ...
+    connected: bool
 
     async def connect(self) -> None: ...
 

@@ -17,9 +17,9 @@ from pillion_core.mcp import names, wire
 from pillion_core.mcp.wire import RpcError
 from pillion_core.server_errors import ServerError
 from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
-from pillion_runtime.agent.session import CONNECT_SECONDS, Session
-from pillion_runtime.agent.task import Overrides
-from pillion_runtime.agent.toolbox import BoundTool, Listing, Warn, no_tools
+from pillion_runtime.agent.task import Task
+from pillion_runtime.agent.tools.session import CONNECT_SECONDS, Session
+from pillion_runtime.agent.tools.toolbox import Listing, Tool, Warn, no_tools
 
 # The lower of the two providers' limits.
 MAX_NAME_LENGTH = 64
@@ -56,13 +56,12 @@ class _Status(msgspec.Struct):
     servers: list[_ServerStatus]
     problems: list[str]
 
-    @property
     def faults(self) -> list[str]:
-        return [*filter(None, (server.problem for server in self.servers)), *self.problems]
-
-    def check(self) -> None:
-        if self.faults and all(server.problem for server in self.servers):
-            raise ToolsUnavailableError(no_tools(self.faults))
+        """What keeps tools from the pod. Raises if that leaves it no server."""
+        faults = [*filter(None, (server.problem for server in self.servers)), *self.problems]
+        if faults and all(server.problem for server in self.servers):
+            raise ToolsUnavailableError(no_tools(faults))
+        return faults
 
 
 class _Agent(msgspec.Struct):
@@ -90,12 +89,10 @@ class SidecarToolbox:
         with contextlib.closing(self._new_session()) as session:
             await _tools_of(session)
         if status := await self._get("/status", _Status):
-            status.check()
-            for server in status.servers:
-                if server.problem:
-                    self._warn(f"going on without the tools of {server.problem}")
-            for problem in status.problems:
-                self._warn(f"the sidecar reports: {problem}")
+            for fault in status.faults():
+                is_general = fault in status.problems
+                prefix = "the sidecar reports:" if is_general else "going on without the tools of"
+                self._warn(f"{prefix} {fault}")
 
     async def system_prompt(self) -> str:
         agent = await self._get("/agent", _Agent, "the sidecar does not have the pod's Agent yet")
@@ -111,25 +108,29 @@ class SidecarToolbox:
         return agent.prompt.strip()
 
     @contextlib.contextmanager
-    def for_task(self, overrides: Overrides) -> Iterator[Listing]:
-        meta = {conventions.OVERRIDES_META: wire.raw(overrides)} if overrides else {}
+    def for_task(self, task: Task) -> Iterator[Listing]:
+        meta = {conventions.OVERRIDES_META: wire.raw(task.overrides)} if task.overrides else {}
         with contextlib.closing(self._new_session(meta=meta)) as session:
-            yield partial(self._list, session, bool(overrides))
+            yield partial(self._list, session, bool(task.overrides))
 
     async def close(self) -> None:
         await self._http.close()
 
-    async def _list(self, session: Session, has_overrides: bool) -> dict[str, BoundTool]:
+    async def _list(self, session: Session, has_overrides: bool) -> dict[str, Tool]:
         # Any other server would see every override, apply none, and use its shared credential.
         if has_overrides and not await self._get("/status", _Status):
             raise PermanentError("overrides: AGENT_MCP_URL is not a Pillion sidecar")
         tools = await _tools_of(session)
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
         if status := await self._get("/status", _Status):
-            status.check()
-            if not tools:
-                _check_empty_list(status, has_overrides)
-        return {_portable(tool.definition.name): tool for tool in tools}
+            faults = status.faults()
+            wants_overrides = any(s.required_overrides or s.reason for s in status.servers)
+            if not tools and faults and not has_overrides:
+                raise ToolsUnavailableError(no_tools(faults))
+            # Waiting does not bring a credential, so that failure counts against the task.
+            if not tools and (has_overrides or wants_overrides):
+                raise TaskError(no_tools(["check the task's overrides", *faults]))
+        return {_portable(name): tool for name, tool in tools.items()}
 
     async def _get(self, path: str, page: type[_T], not_ready: str | None = None) -> _T | None:
         """None if there is no such page. With `not_ready`, HTTP 503 means that."""
@@ -146,7 +147,7 @@ class SidecarToolbox:
             return None
 
 
-async def _tools_of(session: Session) -> list[BoundTool]:
+async def _tools_of(session: Session) -> dict[str, Tool]:
     try:
         return await session.tools()
     except RpcError as error:
@@ -156,16 +157,6 @@ async def _tools_of(session: Session) -> list[BoundTool]:
     except (ServerError, TimeoutError) as error:
         reason = str(error) or "it did not answer in time"
         raise ToolsUnavailableError(f"no tool list from AGENT_MCP_URL: {reason}") from None
-
-
-def _check_empty_list(status: _Status, has_overrides: bool) -> None:
-    """Lets a task run without tools only if nothing keeps any from it."""
-    if has_overrides:
-        raise TaskError(no_tools(["check the task's overrides", *status.faults]))
-    if status.faults:
-        raise ToolsUnavailableError(no_tools(status.faults))
-    if wanting := [s.name for s in status.servers if s.required_overrides or s.reason]:
-        raise TaskError(no_tools(f"{name} needs the task's own credential" for name in wanting))
 
 
 def _portable(name: str) -> str:

@@ -7,8 +7,8 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from pillion_core.mcp import wire
-from pillion_runtime.agent import session
 from pillion_runtime.agent.errors import PermanentError, TaskError
+from pillion_runtime.agent.tools import session
 from tests.agent.model import Say, call, search_then_answer, steps
 from tests.agent.tool_server import ToolServer
 from tests.support.waiting import eventually

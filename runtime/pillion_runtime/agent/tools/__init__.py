@@ -1,0 +1,1 @@
+"""The tools that a task may call: through the sidecar, or straight from their servers."""
