@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pillion_core.conventions import API_VERSION
-from tests.controller.schema_cases import INVALID, VALID, server
+from tests.kube.resources.schema_cases import INVALID, VALID, server
 from tests.support.processes import ROOT
 
 

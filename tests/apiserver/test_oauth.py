@@ -10,9 +10,9 @@ from starlette.responses import Response
 
 from pillion_core.conventions import CONFIG_REVISION_ANNOTATION, INJECTED_LABEL
 from tests.apiserver.controller import Controller, rendered, wait_for_config
-from tests.oauth.browser import Login, state
-from tests.oauth.remote import Remote
-from tests.oauth.world import TOKENS
+from tests.controller.oauth.browser import Login, state
+from tests.controller.oauth.remote import Remote
+from tests.controller.oauth.world import TOKENS
 from tests.support.kube.kubectl import condition
 from tests.support.kube.manifests import agent_pod, mcp_server, secret
 from tests.support.processes import is_listening, pillion

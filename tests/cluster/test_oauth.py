@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from tests.oauth.browser import Login, state
-from tests.oauth.remote import Remote
-from tests.oauth.world import TOKENS
+from tests.controller.oauth.browser import Login, state
+from tests.controller.oauth.remote import Remote
+from tests.controller.oauth.world import TOKENS
 from tests.support.kube.certificates import Authority
 from tests.support.kube.manifests import agent_pod, from_secret, mcp_server, secret
 from tests.support.processes import require_tool
