@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
+# The images' Python, which .venv need not have.
+PYTHON_313 ?= .tools/python/bin/python3.13
+VENV_313 := .tools/venv-3.13
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/conda/bin:$(PATH)
 
 # Test targets take TESTS (files and pytest options); benchmarks take ARGS.
 SELECT = $(if $(filter tests/%,$(TESTS)),,$(1)) $(TESTS)
+
+# Makes the target's folder a virtual environment of that Python, with Pillion and its tools.
+INSTALL = $(1) -m venv $(@D) && $(@D)/bin/pip install --quiet --disable-pip-version-check \
+	--constraint constraints.txt --editable '.[dev]' && touch $@
 
 ENGINE ?= docker
 REGISTRY ?= localhost
 TAG ?= $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/pillion/Chart.yaml)
 IMAGES := webhook runtime
 
-.PHONY: demo test lint test-apiserver test-cluster test-long test-images \
+.PHONY: demo test test-3.13 lint test-apiserver test-cluster test-long test-images \
 	conformance bench fuzz images push
 
 demo: $(VENV)
@@ -19,6 +26,11 @@ demo: $(VENV)
 
 test: $(VENV)
 	$(BIN)/pytest -n 2 -m "not long" --ignore tests/cluster --ignore tests/apiserver $(TESTS)
+
+# Pillion's own code, without the suites that mostly run Node, Helm or other projects' clients.
+test-3.13: $(VENV_313)/installed
+	$(VENV_313)/bin/pytest -n 2 -m "not long" $(TESTS) --ignore-glob '*/test_conformance.py' \
+		$(addprefix --ignore tests/,apiserver bench chart clients cluster interop)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -66,6 +78,9 @@ $(VENV): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Pillion needs Python 3.11 or later. Name one, as in PYTHON=python3.13."; exit 1; }
 	@echo "Installing Pillion and its tools in .venv"
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
-	@touch $@
+	@$(call INSTALL,$(PYTHON))
+
+$(VENV_313)/installed: pyproject.toml constraints.txt
+	@$(PYTHON_313) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 13))' || \
+		{ echo "Run scripts/install-tools python, or name a 3.13, as in PYTHON_313=python3.13."; exit 1; }
+	@$(call INSTALL,$(PYTHON_313))
