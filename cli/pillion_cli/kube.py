@@ -19,6 +19,7 @@ from kubernetes.client.configuration import Configuration
 
 from pillion_cli.kubeconfig import KubeconfigError, contexts, load
 from pillion_core import conventions, headers
+from pillion_core.client.http import tls
 from pillion_core.errors import PillionError
 from pillion_core.text import visible, without_userinfo
 
@@ -203,8 +204,7 @@ def completions(plural: str, flags: Mapping[str, Any]) -> list[str]:
 
 def _tls_context(configuration: Configuration) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    # Python 3.13 turns this on, and the CAs of older clusters do not pass it.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    tls.align(context)
     if not configuration.verify_ssl:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import secrets
+import ssl
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import httpx2
 
 from pillion_cli.kube import Cluster, KubeError, Object
+from pillion_core.client.http import tls
 from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_core.server_list import is_http_url
@@ -129,6 +131,7 @@ class LoginApi:
                 return cluster.http.request(
                     method, cluster.url + base + path, headers=headers, **options
                 )
+            options["verify"] = _trust()
             return httpx2.request(
                 method, base + path, headers=headers, trust_env=not is_loopback(base), **options
             )
@@ -161,6 +164,15 @@ class LoginApi:
             else "check the controller, or pass --api-url with a port-forward to it"
         )
         return visible(f"cannot use the login API: {said}", limit=600) + f"; {advice}"
+
+
+def _trust() -> ssl.SSLContext:
+    try:
+        context = httpx2.create_ssl_context()
+    except OSError as error:
+        raise PillionError(f"cannot use SSL_CERT_FILE or SSL_CERT_DIR: {error}") from None
+    tls.align(context)
+    return context
 
 
 def _published(server: Object) -> str | None:

@@ -9,6 +9,7 @@ import click
 import httpx2
 
 from pillion_core import conventions, server_list
+from pillion_core.client.http import tls
 from pillion_core.errors import PillionError
 from pillion_core.text import visible, without_userinfo
 
@@ -80,7 +81,7 @@ def at(url: str) -> Iterator[Sidecar]:
     if not httpx2.URL(url).path.strip("/"):
         url = url.rstrip("/") + "/mcp"
     # The proxy is on loopback, which an HTTP_PROXY could not reach.
-    with httpx2.Client(trust_env=False) as http:
+    with httpx2.Client(trust_env=False, verify=tls.context(None)) as http:
         yield Sidecar(http, without_userinfo(url))
 
 

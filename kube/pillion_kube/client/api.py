@@ -14,6 +14,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
+from pillion_core.client.http import tls
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 from pillion_kube.resources import nesting
@@ -56,6 +57,7 @@ class Kube:
         self._rest = RESTClientObject(configuration)
         # Called before each write request, for a caller that counts them.
         self.on_write: Callable[[Kind], None] = lambda kind: None
+        tls.align(self._rest.ssl_context)
 
     @classmethod
     async def connect(cls, kubeconfig: str | None = None) -> Self:
@@ -63,8 +65,6 @@ class Kube:
         configuration = Configuration()
         # Watches hold a connection each, and the work queues bound the rest.
         configuration.connection_pool_maxsize = 0
-        # Python 3.13 refuses older clusters' CAs for missing extensions that kubectl does not need.
-        configuration.disable_strict_ssl_verification = True
         loaders: Any = config
         try:
             if in_cluster() and not kubeconfig:

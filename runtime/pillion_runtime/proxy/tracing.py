@@ -38,14 +38,15 @@ def configure() -> None:
         log.error("spans are not exported: only OTLP over http/protobuf is supported")
         return
 
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    from pillion_runtime.proxy.otlp import span_exporter
 
     if "service.name" not in (setting("OTEL_RESOURCE_ATTRIBUTES") or ""):
         os.environ.setdefault("OTEL_SERVICE_NAME", conventions.SIDECAR_NAME)
     _provider = TracerProvider()
-    _provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    _provider.add_span_processor(BatchSpanProcessor(span_exporter()))
 
 
 def headers_of(headers: Mapping[bytes, bytes]) -> dict[str, str]:

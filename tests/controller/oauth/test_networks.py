@@ -10,9 +10,10 @@ from tests.controller.oauth.world import World
 from tests.support.kube.certificates import Authority
 
 
-@pytest.fixture
-def ca():
-    return Authority()
+@pytest.fixture(params=["root", "without key usage", "intermediate"])
+def ca(request):
+    parent = Authority("root") if request.param == "intermediate" else None
+    return Authority(parent=parent, has_key_usage=request.param != "without key usage")
 
 
 @pytest.fixture

@@ -22,12 +22,14 @@ def _address(host):
 
 
 class Authority:
-    def __init__(self, name="test-ca"):
+    def __init__(self, name="test-ca", parent=None, has_key_usage=True):
+        """With a parent it is an intermediate CA."""
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={name}")
         may_sign = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        self.certificate = self._sign(
-            self._name, self._key, x509.BasicConstraints(True, None), may_sign
+        usage = [may_sign] if has_key_usage else []
+        self.certificate = (parent or self)._sign(
+            self._name, self._key, x509.BasicConstraints(True, None), *usage
         )
 
     def issue(self, subject, hosts=()):
