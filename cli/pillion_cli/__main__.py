@@ -1,3 +1,5 @@
+"""`python -m pillion_cli`."""
+
 from pillion_cli.main import main
 
 main(prog_name="pillion")

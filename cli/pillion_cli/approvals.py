@@ -12,11 +12,14 @@ from pathlib import Path
 import click
 import msgspec
 
-from pillion_cli import definition_diff, kube
+from pillion_cli import definition_diff
+from pillion_cli.cluster.access import Cluster
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+from pillion_kube.client.api import KubeError
 from pillion_kube.pins import record as records
 from pillion_kube.pins.record import Definition, Record
+from pillion_kube.resources import kinds
 
 _ATTEMPTS = 5
 _COLOURS = {"-": "red", "+": "green"}
@@ -41,10 +44,10 @@ class Approvals:
     record: Record
     _version: str
 
-    def __init__(self, cluster: kube.Cluster, server: str) -> None:
+    def __init__(self, cluster: Cluster, server: str) -> None:
         self._cluster, self._server = cluster, server
         self.label = f"MCPServer {cluster.namespace}/{server}"
-        spec = cluster.get("mcpservers", server, cluster.namespace)["spec"]
+        spec = cluster.get(kinds.MCP_SERVER, server, cluster.namespace)["spec"]
         if not spec.get("pillion", {}).get("tools", {}).get("pin"):
             raise PillionError(f"{self.label} is not pinned: set spec.pillion.tools.pin to true")
         self._read()
@@ -78,8 +81,8 @@ class Approvals:
                 record = self._with(record, change)
             patch = {"metadata": {"resourceVersion": self._version}, **records.content(record)}
             try:
-                self._cluster.patch("configmaps", self._name, self._cluster.namespace, patch)
-            except kube.KubeError as error:
+                self._cluster.patch(kinds.CONFIG_MAP, self._name, self._cluster.namespace, patch)
+            except KubeError as error:
                 if error.status != 409 or not attempts_left:
                     raise
                 self._read()
@@ -112,7 +115,7 @@ class Approvals:
 
     def _read(self) -> None:
         self._name = records.record_name(self._server)
-        stored = self._cluster.find("configmaps", self._name, self._cluster.namespace)
+        stored = self._cluster.find(kinds.CONFIG_MAP, self._name, self._cluster.namespace)
         if stored is None:
             raise PillionError(
                 f"{self.label} has no record of pins, as its tools have not been discovered yet "

@@ -11,8 +11,10 @@ from pillion_core.errors import PillionError
 
 
 class LazyGroup(click.Group):
+    """Finds commands by their modules' names, and prints Pillion's errors as one line."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted({each.name for each in pkgutil.iter_modules(commands.__path__)} - {"options"})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

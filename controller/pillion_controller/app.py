@@ -24,7 +24,8 @@ from pillion_controller.oauth.login_api.router import router
 from pillion_controller.probing.hooks import Context
 from pillion_core import __version__, log
 from pillion_core.errors import PillionError
-from pillion_kube.client.api import Kube, in_cluster
+from pillion_kube.client.api import Kube
+from pillion_kube.client.kubeconfig import in_cluster, load
 from pillion_kube.resources.kinds import MCP_SERVER
 from pillion_kube.resources.mcpserver import MCPServer
 
@@ -54,7 +55,7 @@ async def run(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as stack:
-        kube = await Kube.connect()
+        kube = Kube(load(), "pillion-controller")
         kube.on_write = lambda kind: metrics.WRITES.labels(kind.name).inc()
         stack.push_async_callback(kube.close)
         await _serve(kube, stack.enter_context(_listen(settings.port)), settings, stop)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pillion_cli import kube
+from pillion_cli.cluster import access as kube
 from pillion_core.mcp.digest import digest
 from pillion_kube.pins import record as records
 from tests.cli.breaking import replaced

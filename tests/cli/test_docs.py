@@ -6,8 +6,8 @@ import click
 import pytest
 import yaml
 
+from pillion_cli.files.manifests import Manifest
 from pillion_cli.main import main
-from pillion_cli.manifests import Manifest
 from pillion_controller.render.offline import render_manifests
 from tests.support.processes import ROOT
 

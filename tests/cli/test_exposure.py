@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pillion_cli.diagnosis import exposure
+from pillion_cli.cluster.diagnosis import exposure
 
 SIDECAR = {"name": "pillion-proxy", "restartPolicy": "Always"}
 PRIVILEGED = {"name": "other", "securityContext": {"privileged": True}}

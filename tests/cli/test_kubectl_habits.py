@@ -10,8 +10,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_cli import kube
-from pillion_cli.diagnosis import control_plane, namespace
+from pillion_cli.cluster import access as kube
+from pillion_cli.cluster.diagnosis import control_plane, namespace
 from tests.cli.invoking import invoke, problems
 from tests.support.processes import free_port, require_tool
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_cli import kube_yaml, manifests
-from pillion_cli.manifests import ManifestError
+from pillion_cli.files import kube_yaml, manifests
+from pillion_cli.files.manifests import ManifestError
 
 HEAD = "apiVersion: v1\nkind: Secret\n"
 TEXT = HEAD + "metadata:\n  name: café\nstringData:\n  note: |\n    one\n    two\n"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pillion_cli import local_proxy
+from pillion_cli.local import local_proxy
 from pillion_core import config
 from pillion_runtime.samples import app, background
 from tests.cli.invoking import data, invoke

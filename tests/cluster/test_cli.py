@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from pillion_cli import kube
+from pillion_cli.cluster import access as kube
 from tests.cli.breaking import replaced
 from tests.cli.invoking import data, invoke, problems
 from tests.support.kube import manifests

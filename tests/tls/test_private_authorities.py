@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-
 from pillion_cli.diagnosis import control_plane
+
 from tests.support.kube.certificates import Authority
 from tests.support.processes import PILLION, free_port, pillion
 from tests.support.proxy import Proxy

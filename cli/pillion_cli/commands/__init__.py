@@ -1,1 +1,1 @@
-"""One module per command, each with a click object named `command`."""
+"""One module per command, each with a click object named `command`, and their shared `options`."""

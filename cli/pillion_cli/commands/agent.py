@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from pillion_cli import options
+from pillion_cli.commands import options
 from pillion_core import log
 from pillion_core.errors import PillionError
 from pillion_core.text import visible

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pillion_cli import options
+from pillion_cli.commands import options
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
@@ -27,9 +27,9 @@ def command(server: str, tool: str | None, digest: str | None, **target: str | N
 
     A version that the server has offered since then stays withheld.
     """
-    from pillion_cli import approvals, kube
+    from pillion_cli import approvals
 
-    review = approvals.Approvals(kube.connect(**target), server)
+    review = approvals.Approvals(options.connect(target), server)
     waiting = review.changes(tool)
     shown = review.recall()
     if digest is not None:

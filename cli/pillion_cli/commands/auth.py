@@ -1,6 +1,8 @@
+"""`pillion auth`."""
+
 import click
 
-from pillion_cli import options
+from pillion_cli.commands import options
 from pillion_core.text import visible
 
 _server = click.argument("name", shell_complete=options.names_of("mcpservers"))
@@ -46,11 +48,11 @@ def login(
     **cluster: str | None,
 ) -> None:
     """Log in once, in a browser, for every pod that uses MCPServer NAME."""
-    from pillion_cli import kube, login
-    from pillion_cli.login_api import LoginApi
+    from pillion_cli.auth import login
+    from pillion_cli.auth.login_api import LoginApi
 
     seconds = login.timeout_seconds(timeout)
-    api = LoginApi(kube.connect(**cluster), name, api_url)
+    api = LoginApi(options.connect(cluster), name, api_url)
     expires_at = login.run(api, force, scopes, callback_port, seconds, open_browser=not no_open)
     until = f" Its access token is good until {visible(expires_at)}." if expires_at else ""
     click.echo(f"{api.label} is authorized.{until}")
@@ -68,10 +70,9 @@ def logout(
     """Remove the tokens of MCPServer NAME, and revoke them. A client of your own stays."""
     if keep_client and delete_secret:
         raise click.UsageError("--keep-client and --delete-secret exclude each other")
-    from pillion_cli import kube
-    from pillion_cli.login_api import LoginApi
+    from pillion_cli.auth.login_api import LoginApi
 
-    api = LoginApi(kube.connect(**cluster), name, api_url)
+    api = LoginApi(options.connect(cluster), name, api_url)
     done = api.logout(keep_client, delete_secret)
     if done["noop"]:
         click.echo(f"{api.label} was not logged in.")

@@ -1,3 +1,5 @@
+"""`pillion call`."""
+
 import json
 import sys
 from typing import Any
@@ -5,11 +7,12 @@ from typing import Any
 import click
 import msgspec
 
-from pillion_cli import options, terminal
+from pillion_cli import terminal
+from pillion_cli.commands import options
 from pillion_core.text import visible
 
 MAX_ARGUMENT_BYTES = 4 << 20
-# Unprintable to Python, yet part of ordinary text: layout, other spaces, and joiners.
+# Python calls these unprintable, but ordinary text has them: layout, other spaces and joiners.
 _PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
 
 
@@ -37,7 +40,7 @@ def command(
 
     ARGS is a JSON object, or - to read one from stdin. Exits with 1 if the tool fails.
     """
-    from pillion_cli import sidecar_client
+    from pillion_cli.cluster import sidecar_client
 
     body = _request(tool, args)
     with sidecar_client.chosen(pod, url, target) as sidecar:

@@ -1,8 +1,11 @@
+"""`pillion check`."""
+
 from collections import Counter
 
 import click
 
-from pillion_cli import options, terminal
+from pillion_cli import terminal
+from pillion_cli.commands import options
 from pillion_core.text import visible
 
 _MARKS = {
@@ -26,13 +29,12 @@ def command(
 
     It changes nothing, and exits with 1 if a check fails.
     """
-    from pillion_cli import kube
-    from pillion_cli.diagnosis import chain
+    from pillion_cli.cluster.diagnosis import chain
 
     if pod is not None and all_namespaces:
         raise click.UsageError("--pod needs one namespace, not -A")
     findings, heading = [], None
-    for finding in chain.walk(kube.connect(**target), all_namespaces, pod):
+    for finding in chain.walk(options.connect(target), all_namespaces, pod):
         findings.append(finding)
         if output == "json":
             continue

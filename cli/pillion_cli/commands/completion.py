@@ -1,3 +1,5 @@
+"""`pillion completion`."""
+
 import click
 
 

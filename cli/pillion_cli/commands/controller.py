@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pillion_cli.commands import options
 from pillion_core import log
 from pillion_core.server_list import is_http_url
 
@@ -66,9 +67,7 @@ def _url(ctx: click.Context, _: click.Parameter, value: str | None) -> str | Non
     callback=_url,
     help="The public URL of the OAuth callback. Default: the CLI relays it.",
 )
-@click.option(
-    "--log-level", type=click.Choice(list(log.LEVELS), case_sensitive=False), default="info"
-)
+@options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:
     """Keep configs, statuses, Tools and OAuth tokens current.
 

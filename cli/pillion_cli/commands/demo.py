@@ -1,3 +1,5 @@
+"""`pillion demo`."""
+
 import click
 
 
@@ -5,6 +7,6 @@ import click
 def command() -> None:
     """See Pillion work on this machine, with no cluster and no keys."""
     click.echo("Pillion's own webhook, renderer and proxy, on this machine.")
-    from pillion_cli import demo
+    from pillion_cli.local import demo
 
     demo.tell()

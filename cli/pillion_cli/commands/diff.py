@@ -1,6 +1,6 @@
 import click
 
-from pillion_cli import options
+from pillion_cli.commands import options
 
 
 @click.command()
@@ -18,9 +18,9 @@ def command(
     """
     import msgspec
 
-    from pillion_cli import approvals, kube, terminal
+    from pillion_cli import approvals, terminal
 
-    cluster = kube.connect(**target)
+    cluster = options.connect(target)
     review = approvals.Approvals(cluster, server)
     changes = review.changes(tool)
     if output == "json":

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from pillion_cli import injection_settings, kube_yaml, manifests
+from pillion_cli.files import injection_settings, kube_yaml, manifests
 from pillion_core.errors import PillionError
 
 

@@ -3,7 +3,7 @@
 import click
 import msgspec
 
-from pillion_cli import manifests
+from pillion_cli.files import manifests
 from pillion_core import config
 
 

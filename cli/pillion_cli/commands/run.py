@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import click
 
-from pillion_cli import manifests
-from pillion_core import config, conventions, log, server_list
+from pillion_cli.commands import options
+from pillion_cli.files import manifests
+from pillion_core import config, conventions, server_list
 from pillion_core.errors import PillionError
 
 
@@ -15,12 +16,7 @@ from pillion_core.errors import PillionError
 @click.option("-n", "--namespace", metavar="NAME", help="Default: the files' own.")
 @click.option("--servers", metavar="A,B", help="Only these, as with pillion.dev/servers.")
 @click.option("--agent", metavar="NAME", help="That Agent's tools, as with pillion.dev/agent.")
-@click.option(
-    "--log-level",
-    type=click.Choice(list(log.LEVELS), case_sensitive=False),
-    default="warning",
-    help="Of the proxy, on stderr. Default: warning; info shows each call.",
-)
+@options.log_level("warning", "Of the proxy, on stderr. With info, it shows each call.")
 @click.argument("program", metavar="-- COMMAND [ARG]...", nargs=-1, required=True)
 def command(
     files: tuple[str, ...],
@@ -34,10 +30,10 @@ def command(
 
     COMMAND gets AGENT_MCP_URL and AGENT_MCP_SERVERS, as in a pod. Its exit status is this one's.
     """
-    from pillion_cli import foreground, local_proxy
+    from pillion_cli.local import foreground, local_proxy
     from pillion_controller.render.offline import render_manifests
 
-    # What `-f *.yaml` becomes. The second file would be taken for the program.
+    # The shell expands `-f *.yaml` to several files, and the second would be run as the program.
     if program[0].lower().endswith(manifests.SUFFIXES):
         raise click.UsageError(f"{program[0]!r} needs its own -f; or give -f the folder")
     rendered = render_manifests(manifests.load(files), namespace)

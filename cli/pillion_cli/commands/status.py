@@ -1,8 +1,11 @@
+"""`pillion status`."""
+
 from typing import Any
 
 import click
 
-from pillion_cli import options, terminal
+from pillion_cli import terminal
+from pillion_cli.commands import options
 
 Row = dict[str, Any]
 
@@ -13,9 +16,9 @@ Row = dict[str, Any]
 @options.output
 def command(all_namespaces: bool, output: str, **target: str | None) -> None:
     """Show the MCP servers, and which pods have a current sidecar."""
-    from pillion_cli import kube, overview
+    from pillion_cli.cluster import overview
 
-    cluster = kube.connect(**target)
+    cluster = options.connect(target)
     namespace = None if all_namespaces else cluster.namespace
     servers, pods = overview.servers(cluster, namespace), overview.injections(cluster, namespace)
     if output == "json":

@@ -1,8 +1,11 @@
+"""`pillion tools`."""
+
 from typing import Any
 
 import click
 
-from pillion_cli import options, terminal
+from pillion_cli import terminal
+from pillion_cli.commands import options
 from pillion_core.text import visible
 
 
@@ -14,7 +17,7 @@ def command(pod: str | None, url: str | None, output: str, **target: str | None)
 
     It also says why others are missing, and which limits apply.
     """
-    from pillion_cli import sidecar_client
+    from pillion_cli.cluster import sidecar_client
 
     with sidecar_client.chosen(pod, url, target) as sidecar:
         tools = sidecar.tools()

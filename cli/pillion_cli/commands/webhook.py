@@ -1,10 +1,12 @@
 """`pillion webhook`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from pillion_cli import injection_settings
+from pillion_cli.commands import options
+from pillion_cli.files import injection_settings
 from pillion_core import log
 
 _PORT = click.IntRange(1, 65535)
@@ -25,33 +27,19 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     show_default=True,
     help="How long to keep serving after SIGTERM.",
 )
-@click.option(
-    "--log-level",
-    type=click.Choice(list(log.LEVELS), case_sensitive=False),
-    default="info",
-    show_default=True,
-)
+@options.log_level("info")
 def command(
-    port: int,
     tls_cert: Path,
     tls_key: Path,
     settings_file: str | None,
     image: str | None,
-    host: str | None,
-    metrics_port: int | None,
-    drain_seconds: int,
     log_level: str,
+    **listening: Any,
 ) -> None:
     """Serve the admission webhook that adds the sidecar."""
     from pillion_webhook.serving import server
     from pillion_webhook.serving.certificate import ServingCertificate
 
     log.configure(log_level)
-    server.serve(
-        injection_settings.load(settings_file, image),
-        ServingCertificate(tls_cert, tls_key),
-        host=host,
-        port=port,
-        metrics_port=metrics_port,
-        drain_seconds=drain_seconds,
-    )
+    settings = injection_settings.load(settings_file, image)
+    server.serve(settings, ServingCertificate(tls_cert, tls_key), **listening)

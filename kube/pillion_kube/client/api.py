@@ -1,22 +1,19 @@
-"""The Kubernetes API, as plain dicts. No other module imports the client library."""
+"""The one client of the Kubernetes API, for the controller and the CLI. Objects are plain dicts."""
 
 import contextlib
-import os
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Self
-from urllib.parse import quote, urlencode
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
-import yaml
-from kubernetes.aio import config
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
 
-from pillion_core.client.http import tls
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+from pillion_kube.client.kubeconfig import Target
 from pillion_kube.resources import nesting
 from pillion_kube.resources.kinds import Json, Kind, key_of
 
@@ -27,11 +24,11 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1
 
 
 class KubeError(PillionError):
-    """A request failed. `status` is 0 if there was no answer."""
+    """A request failed. `status` is 0 if there was no answer. `said` is the API server's text."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, said: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.said = status, said
 
     @property
     def is_transient(self) -> bool:
@@ -47,66 +44,48 @@ class Conflict(KubeError):
     """The object exists already, or has changed since it was read."""
 
 
-def in_cluster() -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
-
-
 class Kube:
-    def __init__(self, configuration: Configuration) -> None:
-        self._configuration = configuration
-        self._rest = RESTClientObject(configuration)
+    """Owns the connections to one API server. Create it inside the event loop that uses it."""
+
+    def __init__(self, target: Target, user_agent: str) -> None:
+        self._target = target
+        self.timeout = _TIMEOUT
+        # The API server's clock at its last answer, since a laptop's may be off.
+        self.now = datetime.now(UTC)
         # Called before each write request, for a caller that counts them.
         self.on_write: Callable[[Kind], None] = lambda kind: None
-        tls.align(self._rest.ssl_context)
-
-    @classmethod
-    async def connect(cls, kubeconfig: str | None = None) -> Self:
-        """Uses the pod's ServiceAccount, or else the kubeconfig."""
-        configuration = Configuration()
-        # Watches hold a connection each, and the work queues bound the rest.
-        configuration.connection_pool_maxsize = 0
-        loaders: Any = config
-        try:
-            if in_cluster() and not kubeconfig:
-                loaders.load_incluster_config(configuration)
-                # HTTPS_PROXY is there for MCP servers.
-                configuration.client_session_kwargs = {"trust_env": False}
-            else:
-                await loaders.load_kube_config(
-                    kubeconfig, client_configuration=configuration, persist_config=False
-                )
-            return cls(configuration)
-        except (yaml.YAMLError, TypeError, ValueError):
-            cause = "the kubeconfig is empty or malformed"
-        except (loaders.ConfigException, OSError) as error:
-            cause = str(error).rstrip(".")
-        raise KubeError(f"cannot find a cluster: {cause}; run in a pod, or set KUBECONFIG")
+        self._session = aiohttp.ClientSession(
+            # Watches hold a connection each, and the callers bound the rest.
+            connector=aiohttp.TCPConnector(limit=0, ssl=target.tls),
+            headers={"Accept": "application/json", "User-Agent": user_agent},
+            proxy=target.proxy,
+        )
 
     async def close(self) -> None:
-        await self._rest.close()
+        await self._session.close()
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
         try:
-            return await self._read(_path(kind, namespace, name), {}, {})
+            return await self.request("GET", path_of(kind, namespace, name))
         except KubeError as error:
             if error.status != 404:
                 raise
         return None
 
     async def create(self, kind: Kind, body: Json) -> Json:
-        path = _path(kind, body["metadata"]["namespace"])
+        path = path_of(kind, body["metadata"]["namespace"])
         return await self._write(kind, "POST", path, _typed(kind, body))
 
     async def replace(self, kind: Kind, body: Json) -> Json:
         """Raises Conflict unless `metadata.resourceVersion` is still the object's."""
-        return await self._write(kind, "PUT", _path(kind, *key_of(body)), _typed(kind, body))
+        return await self._write(kind, "PUT", path_of(kind, *key_of(body)), _typed(kind, body))
 
     async def patch(
         self, kind: Kind, namespace: str, name: str, patch: Json | list[Json], subresource: str = ""
     ) -> Json:
         """Applies a merge patch or, given a list, a JSON Patch."""
         form = "json" if isinstance(patch, list) else "merge"
-        path = _path(kind, namespace, name, subresource)
+        path = path_of(kind, namespace, name, subresource)
         return await self._write(kind, "PATCH", path, patch, f"application/{form}-patch+json")
 
     async def assign(
@@ -128,7 +107,7 @@ class Kube:
         """An object that is already gone is no error."""
         options = {"preconditions": {"resourceVersion": resource_version}}
         try:
-            await self._write(kind, "DELETE", _path(kind, namespace, name), options)
+            await self._write(kind, "DELETE", path_of(kind, namespace, name), options)
         except KubeError as error:
             if error.status != 404:
                 raise
@@ -138,13 +117,13 @@ class Kube:
     ) -> Json:
         """One page of a list. An empty namespace means all of them."""
         headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
-        return await self._read(_path(kind, namespace), headers, query)
+        return await self.request("GET", path_of(kind, namespace), headers=headers, params=query)
 
     async def watch(
         self, kind: Kind, namespace: str, query: Mapping[str, str], metadata_only: bool = False
     ) -> AsyncIterator[tuple[str, Json]]:
         """Yields each event's type and object, for some minutes. An expired watch raises 410."""
-        path = _path(kind, namespace)
+        path = path_of(kind, namespace)
         headers = {"Accept": _METADATA_ONLY.format("")} if metadata_only else {}
         query = {
             **query,
@@ -152,7 +131,10 @@ class Kube:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(random.randrange(300, 600)),
         }
-        async with self._open("GET", path, None, headers, query, _WATCH_TIMEOUT) as response:
+        async with self.open(
+            "GET", path, headers, params=query, timeout=_WATCH_TIMEOUT
+        ) as response:
+            await _check("GET", path, response)
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -161,46 +143,56 @@ class Kube:
                         raise _refusal("watch", path, event["object"]["code"], event["object"])
                     yield event["type"], event["object"]
 
-    async def _read(self, path: str, headers: Mapping[str, str], query: Mapping[str, str]) -> Json:
-        async with self._open("GET", path, None, headers, query, _TIMEOUT) as response:
-            return nesting.decode(await response.read())
+    async def request(self, method: str, path: str, **options: Any) -> Json:
+        """The object that answers a request. `options` are those of `open`."""
+        async with self.open(method, path, **options) as response:
+            await _check(method, path, response)
+            answer = nesting.decode(await response.read())
+        if "kind" not in answer and "gitVersion" not in answer:
+            raise self._not_kubernetes()
+        return answer
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, method: str, path: str, headers: Mapping[str, str] | None = None, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The response, whatever its status. `options` are aiohttp's, such as `json`."""
+        options = {"timeout": self.timeout, **options, **self._addressed(path, headers)}
+        try:
+            async with self._session.request(method, allow_redirects=False, **options) as response:
+                with contextlib.suppress(ValueError):
+                    date = parsedate_to_datetime(response.headers.get("Date", ""))
+                    self.now = date.astimezone(UTC)
+                yield response
+        except msgspec.DecodeError:
+            raise self._not_kubernetes() from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # The text of other errors can quote a proxy's URL, with its password.
+            cause = error if isinstance(error, aiohttp.ClientOSError) else type(error).__name__
+            raise KubeError(f"cannot reach the cluster at {self._target.url}: {cause}") from None
+
+    async def websocket(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
+        """Raises aiohttp's errors."""
+        return await self._session.ws_connect(protocols=[protocol], **self._addressed(path))
 
     async def _write(
         self, kind: Kind, method: str, path: str, body: object, form: str = "application/json"
     ) -> Json:
         self.on_write(kind)
-        async with self._open(method, path, body, {"Content-Type": form}, {}, _TIMEOUT) as response:
-            return nesting.decode(await response.read())
+        return await self.request(method, path, json=body, headers={"Content-Type": form})
 
-    @contextlib.asynccontextmanager
-    async def _open(
-        self,
-        method: str,
-        path: str,
-        body: object,
-        headers: Mapping[str, str],
-        query: Mapping[str, str],
-        timeout: aiohttp.ClientTimeout,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        headers = {"Accept": "application/json", "User-Agent": "pillion-controller", **headers}
-        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
-            headers["Authorization"] = token
-        url = f"{self._configuration.host}{path}?{urlencode(query)}"
-        rest: Any = self._rest
-        try:
-            sent = await rest.request(method, url, headers, body, _request_timeout=timeout)
-            async with sent.response as response:
-                if response.status >= 300:
-                    is_json = response.content_type == "application/json"
-                    status = await response.json() if is_json else {}
-                    raise _refusal(method, path, response.status, status)
-                yield response
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            cause = type(error).__name__
-            raise KubeError(f"{method} {path}: no answer from the API server ({cause})") from None
+    def _addressed(self, path: str, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
+        return {
+            "url": self._target.url + path,
+            "headers": {**(headers or {}), **self._target.credentials()},
+            "server_hostname": self._target.server_name,
+        }
+
+    def _not_kubernetes(self) -> KubeError:
+        return KubeError(f"{self._target.url} answered, but not as Kubernetes does")
 
 
-def _path(kind: Kind, namespace: str, name: str = "", subresource: str = "") -> str:
+def path_of(kind: Kind, namespace: str, name: str = "", subresource: str = "") -> str:
     root = "api" if kind.api_version == "v1" else "apis"
     scope = ["namespaces", namespace] if namespace else []
     parts = [quote(part, safe="") for part in (*scope, kind.plural, name, subresource) if part]
@@ -211,9 +203,17 @@ def _typed(kind: Kind, body: Json) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.name, **body}
 
 
+async def _check(method: str, path: str, response: aiohttp.ClientResponse) -> None:
+    if response.status >= 300:
+        status: Json = {}
+        with contextlib.suppress(msgspec.DecodeError):
+            status = nesting.decode(await response.read())
+        raise _refusal(method, path, response.status, status)
+
+
 def _refusal(action: str, path: str, code: int, status: Json) -> KubeError:
     # An admission webhook's or a validator's message can quote the Secret that it refused.
     may_quote_secret = "/secrets" in path and action in ("POST", "PUT", "PATCH")
     detail = visible(str(status.get("reason" if may_quote_secret else "message", "")), limit=400)
     error = Conflict if code == 409 else KubeError
-    return error(f"{action} {path}: the API server answered {code} {detail}".rstrip(), code)
+    return error(f"{action} {path}: the API server answered {code} {detail}".rstrip(), code, detail)

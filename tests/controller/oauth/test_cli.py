@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pillion_cli import login
-from pillion_cli.login_api import LoginApi
+from pillion_cli.auth import login
+from pillion_cli.auth.login_api import LoginApi
 from pillion_core.errors import PillionError
 from pillion_kube.login import routes
 from tests.controller.oauth.world import TOKENS

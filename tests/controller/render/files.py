@@ -2,7 +2,7 @@
 
 import pytest
 
-from pillion_cli.manifests import Manifest
+from pillion_cli.files.manifests import Manifest
 from pillion_controller.render.offline import render_manifests
 from pillion_core.errors import PillionError
 

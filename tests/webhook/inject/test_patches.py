@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pillion_cli import injection_settings, manifests
+from pillion_cli.files import injection_settings, manifests
 from pillion_webhook.inject.injection import decide
 
 FOLDER = Path(__file__).parent.parent / "pods"

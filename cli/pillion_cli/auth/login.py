@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import click
 
-from pillion_cli.login_api import LoginApi, Unreachable
+from pillion_cli.auth.login_api import LoginApi, Unreachable
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 from pillion_kube.login import page, routes, urls
@@ -40,17 +40,17 @@ def run(
     timeout: float,
     open_browser: bool,
 ) -> str | None:
-    """Returns when the access token expires."""
+    """Carries out a login, and returns the access token's expiry time if it has one."""
     with _listening(api, port) as relay:
         started = api.start(force, scopes, routes.loopback_callback(relay.server_address[1]))
         url = started["authorization_url"]
-        # A browser hands other schemes to other programs.
+        # Only HTTP URLs are opened, since a browser would hand any other to another program.
         if not urls.is_plain(url.partition("?")[0]):
             raise PillionError(f"{api.label}: the provider's authorization URL is not valid")
         relay.state = _state(url)
         click.echo(f"To log {api.label} in, open:\n\n{visible(url)}\n")
         if open_browser:
-            # A text browser would not return until it is closed.
+            # It is opened on a thread, because a text browser blocks until it is closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         return _wait(api, started["auth_id"], timeout)
 
@@ -80,15 +80,17 @@ def _state(url: str) -> list[str] | None:
 
 
 class _Relay(socketserver.ThreadingTCPServer):
+    """The loopback server that passes the browser's callback on to the controller."""
+
     allow_reuse_address = True
     daemon_threads = True
     api: LoginApi
     state: list[str] | None = None
-    # Held while a page is on its way to the browser.
+    # Held while a page is being sent, so that the command does not exit before it arrives.
     busy = threading.Lock()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A browser that hangs up is nothing to report."""
+        """Prints nothing, since a browser that hangs up is no fault."""
 
     def page_for(self, target: str) -> tuple[int, bytes]:
         parts = urlsplit(target)
@@ -105,6 +107,8 @@ class _Relay(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request of the browser's with the relay's page."""
+
     server: _Relay
     timeout = 10
 
@@ -118,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def log_message(self, format: str, *args: object) -> None:
-        """The request line holds the authorization code."""
+        """Logs nothing, since the request line holds the authorization code."""
 
 
 @contextlib.contextmanager

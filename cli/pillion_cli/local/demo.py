@@ -1,4 +1,4 @@
-"""The story that `pillion demo` tells. Every result in it comes from the real components."""
+"""The steps of `pillion demo`. Every result that it prints comes from the real components."""
 
 import asyncio
 import json
@@ -9,16 +9,20 @@ from typing import Any
 import click
 import httpx2
 import yaml
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.types import TextContent
 from prometheus_client.parser import text_string_to_metric_families
 
-from pillion_cli import local_proxy, terminal
-from pillion_cli.manifests import Manifest
+from pillion_cli import terminal
+from pillion_cli.files.manifests import Manifest
+from pillion_cli.local import local_proxy
 from pillion_controller.render.offline import render_manifests
 from pillion_core import config, conventions
+from pillion_core.client import listing
+from pillion_core.client.connect import connect
+from pillion_core.client.connection import Connection, Request
+from pillion_core.client.http.network import Network
+from pillion_core.client.http.origin import Origin
 from pillion_core.errors import PillionError
+from pillion_core.mcp import wire
 from pillion_runtime.samples import app, background
 from pillion_webhook.inject.injection import decide
 from pillion_webhook.inject.settings import Settings
@@ -63,7 +67,9 @@ def tell() -> None:
             variables = {
                 each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]
             }
-            asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE], proxy.admin_port))
+            asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE]))
+            metrics = httpx2.get(f"http://127.0.0.1:{proxy.admin_port}/metrics", trust_env=False)
+            _say(f"Retries in the sidecar's metrics: {_retries(metrics.text)}")
     click.secho("\nNext", bold=True)
     _say("Your own servers and program:  pillion run -f servers.yaml -- python agent.py")
     _say("A cluster:                     docs/install.md")
@@ -99,35 +105,30 @@ def _inject(proxy: local_proxy.LocalProxy) -> Json:
     return pod
 
 
-async def _act_as_agent(url: str, admin_port: int) -> None:
-    async with (
-        httpx2.AsyncClient(trust_env=False, timeout=60) as http,
-        Client(streamable_http_client(url, http_client=http)) as client,
-    ):
-        _step(
-            3, f"The agent lists its tools, with the official client and {conventions.URL_VARIABLE}"
-        )
-        tools = (await client.list_tools()).tools
-        rows = [[tool.name, tool.description] for tool in tools]
+async def _act_as_agent(url: str) -> None:
+    async with Network() as network:
+        client = await connect(Origin(network, config.ServerConfig("sidecar", url=url), {}))
+        _step(3, f"The agent lists its tools, over MCP at {conventions.URL_VARIABLE}")
+        tools = (await listing.fetch(client, listing.TOOLS)).items
+        rows = [[name, wire.read(tool, "description", str)] for name, tool in tools.items()]
         terminal.print_table(["TOOL", "DESCRIPTION"], rows, _INDENT)
 
         _step(4, "It calls a tool, and the sidecar adds the key")
-        succeeded = await _call(client, "docs__search", {"query": "sidecars"})
+        await _call(client, "docs__search", {"query": "sidecars"})
 
         _step(5, "It calls the flaky server, which answers 503, and the sidecar tries again")
-        succeeded &= await _call(client, "tickets__search", {"query": "outage"})
-        metrics = await http.get(f"http://127.0.0.1:{admin_port}/metrics")
-        _say(f"Retries in the sidecar's metrics: {_retries(metrics.text)}")
-    if not succeeded:
-        raise PillionError("a call failed; is an ARK_MCP_* variable set in this shell?")
+        await _call(client, "tickets__search", {"query": "outage"})
+        await client.close()
 
 
-async def _call(client: Client, tool: str, arguments: Json) -> bool:
+async def _call(client: Connection, tool: str, arguments: Json) -> None:
     _say(f"> {tool} {json.dumps(arguments)}")
-    result = await client.call_tool(tool, arguments)
-    text = " ".join(block.text for block in result.content if isinstance(block, TextContent))
-    _say(f"< {text}", fg="red" if result.is_error else "green")
-    return not result.is_error
+    request = Request("tools/call", {"name": tool, "arguments": arguments})
+    result = wire.plain(await client.request(request))
+    text = " ".join(block["text"] for block in result["content"])
+    if result.get("isError"):
+        raise PillionError(f"the call failed: {text}; is an ARK_MCP_* variable set in this shell?")
+    _say(f"< {text}", fg="green")
 
 
 def _retries(metrics: str) -> int:

@@ -24,6 +24,8 @@ class ProxyError(PillionError):
 
 
 class Sidecar:
+    """A client of one proxy's `/status` and plain JSON routes."""
+
     def __init__(self, http: httpx2.Client, endpoint: str) -> None:
         self._http, self._endpoint = http, endpoint.rstrip("/")
 
@@ -86,7 +88,7 @@ def at(url: str) -> Iterator[Sidecar]:
 
 
 @contextlib.contextmanager
-def chosen(pod: str | None, url: str | None, target: Mapping[str, str | None]) -> Iterator[Sidecar]:
+def chosen(pod: str | None, url: str | None, target: Mapping[str, Any]) -> Iterator[Sidecar]:
     """The proxy that `options.proxy` and `options.cluster` name."""
     if pod is None:
         if any(target.values()):
@@ -98,8 +100,11 @@ def chosen(pod: str | None, url: str | None, target: Mapping[str, str | None]) -
     if url is not None:
         raise click.UsageError("give --pod or --url, not both")
     # The runtime image has no Kubernetes client, and needs none for its own proxy.
-    from pillion_cli import kube, pods
+    from pillion_cli.cluster import access, pods
 
-    cluster = kube.connect(**target)
-    with pods.tunnel(cluster, pods.find(cluster, pod)) as address, at(address) as sidecar:
+    with (
+        access.Cluster(**target) as cluster,
+        pods.tunnel(cluster, pods.find(cluster, pod)) as address,
+        at(address) as sidecar,
+    ):
         yield sidecar

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from pillion_cli import installation, kube, overview, pods
-from pillion_cli.diagnosis.findings import Note, failure, guarded, ok, some, unknown, warning
+from pillion_cli.cluster import access, installation, overview, pods
+from pillion_cli.cluster.access import Cluster
+from pillion_cli.cluster.diagnosis.findings import (
+    Note,
+    failure,
+    guarded,
+    ok,
+    some,
+    unknown,
+    warning,
+)
 from pillion_core import config
 from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Json
 
 _CONTROLLER = "if this lasts, see the controller's log"
 _SERVER_FIXES = {
@@ -26,13 +38,13 @@ class Namespace:
     """What several checks read, each fetched once and only when asked for."""
 
     def __init__(
-        self, cluster: kube.Cluster, name: str, installed: list[installation.Installation]
+        self, cluster: Cluster, name: str, installed: list[installation.Installation]
     ) -> None:
         self.cluster, self.name, self.installed = cluster, name, installed
 
     @cached_property
-    def body(self) -> kube.Object | None:
-        return self.cluster.find("namespaces", self.name)
+    def body(self) -> Json | None:
+        return self.cluster.find(kinds.NAMESPACE, self.name)
 
     @property
     def mode(self) -> str | None:
@@ -44,16 +56,16 @@ class Namespace:
         return serving.sidecar_image(self.cluster) if serving else None
 
     @cached_property
-    def servers(self) -> list[kube.Object]:
-        return self.cluster.items("mcpservers", self.name)
+    def servers(self) -> list[Json]:
+        return self.cluster.items(kinds.MCP_SERVER, self.name)
 
     @cached_property
-    def live_pods(self) -> list[kube.Object]:
-        return list(filter(pods.is_live, self.cluster.items("pods", self.name)))
+    def live_pods(self) -> list[Json]:
+        return list(filter(pods.is_live, self.cluster.items(kinds.POD, self.name)))
 
     @cached_property
-    def secret(self) -> kube.Object | None:
-        return self.cluster.find("secrets", CONFIG_SECRET, self.name)
+    def secret(self) -> Json | None:
+        return self.cluster.find(kinds.SECRET, CONFIG_SECRET, self.name)
 
     def read_config(self) -> config.Config:
         return config.loads(
@@ -62,10 +74,10 @@ class Namespace:
 
     @cached_property
     def rendered(self) -> config.Config | None:
-        """None if it is missing, broken or not the user's to read."""
+        """The rendered config, or None if it is missing or broken or the user may not read it."""
         try:
             return self.read_config()
-        except (kube.KubeError, config.ConfigError):
+        except (KubeError, config.ConfigError):
             return None
 
 
@@ -87,11 +99,13 @@ def label(space: Namespace) -> Iterator[Note]:
 
 
 def admission(space: Namespace) -> Iterator[Note]:
-    """A dry run, which alone shows that the API server can reach the webhook."""
+    """Creates a pod as a dry run, the only proof that the API server reaches the webhook."""
     try:
-        location = kube.path("pods", space.name)
-        admitted = space.cluster.request("POST", location, _trial_pod(), {"dryRun": "All"})
-    except kube.KubeError as error:
+        location = access.path(kinds.POD, space.name)
+        admitted = space.cluster.request(
+            "POST", location, json=_trial_pod(), params={"dryRun": "All"}
+        )
+    except KubeError as error:
         if "pillion.dev" in str(error):
             yield failure(
                 f"a trial pod was refused: {error}",
@@ -110,8 +124,8 @@ def admission(space: Namespace) -> Iterator[Note]:
         )
 
 
-def _trial_pod() -> kube.Object:
-    """Small, and within Pod Security `restricted`, so that few policies object to it."""
+def _trial_pod() -> Json:
+    """A small pod that meets Pod Security `restricted`, so that few policies refuse it."""
     amounts = {"cpu": "10m", "memory": "32Mi"}
     container = {
         "name": "agent",
@@ -171,14 +185,14 @@ def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:
     owner, _, name = entry.source.partition("/")
     if entry.withheld:
         yield failure(f"{entry.name}: {entry.withheld}", "ask its owner, or end the import")
-    elif server := space.cluster.find("mcpservers", name, owner):
+    elif server := space.cluster.find(kinds.MCP_SERVER, name, owner):
         yield from _server(server, entry.source)
     else:
         yield failure(f"{entry.source} is deleted, yet still in the config", _CONTROLLER)
 
 
-def _server(server: kube.Object, shown: str) -> Iterator[Note]:
-    available = kube.condition(server, "Available")
+def _server(server: Json, shown: str) -> Iterator[Note]:
+    available = access.condition(server, "Available")
     reason, message = available.get("reason"), f"{shown}: {available.get('message')}"
     if available.get("observedGeneration") != server["metadata"]["generation"]:
         yield warning(f"{shown}: the controller has not yet seen its latest spec", _CONTROLLER)
@@ -189,20 +203,20 @@ def _server(server: kube.Object, shown: str) -> Iterator[Note]:
     else:
         fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
         yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
-    if unmatched := kube.condition(server, "PatternsMatched"):
+    if unmatched := access.condition(server, "PatternsMatched"):
         yield warning(f"{shown}: {unmatched.get('message')}", "see docs/guardrails.md")
     yield from _fits(server, shown)
 
 
-def _fits(resource: kube.Object, shown: str) -> Iterator[Note]:
-    if rendered := kube.condition(resource, "Rendered"):
+def _fits(resource: Json, shown: str) -> Iterator[Note]:
+    if rendered := access.condition(resource, "Rendered"):
         note = failure if rendered["status"] == "False" else warning
         yield note(f"{shown}: {rendered.get('message')}", "see docs/controller.md")
 
 
 def agents(space: Namespace) -> Iterator[Note]:
-    for agent in space.cluster.items("agents", space.name):
-        name, available = agent["metadata"]["name"], kube.condition(agent, "Available")
+    for agent in space.cluster.items(kinds.AGENT, space.name):
+        name, available = agent["metadata"]["name"], access.condition(agent, "Available")
         if not available:
             yield warning(f"{name}: the controller has not yet seen it", _CONTROLLER)
         elif available["status"] == "True":
@@ -222,11 +236,9 @@ def injected_servers(space: Namespace) -> Iterator[Note]:
             yield from guarded(_injected_server(space.cluster, server["metadata"]["name"], *place))
 
 
-def _injected_server(
-    cluster: kube.Cluster, server: str, namespace: str, service: str
-) -> Iterator[Note]:
-    labels = (cluster.find("services", service, namespace) or {}).get("spec", {}).get("selector")
-    behind = cluster.items("pods", namespace, pods.selector(labels)) if labels else []
+def _injected_server(cluster: Cluster, server: str, namespace: str, service: str) -> Iterator[Note]:
+    labels = (cluster.find(kinds.SERVICE, service, namespace) or {}).get("spec", {}).get("selector")
+    behind = cluster.items(kinds.POD, namespace, pods.selector(labels)) if labels else []
     if names := [
         pod["metadata"]["name"] for pod in behind if pods.is_live(pod) and pods.sidecar(pod)
     ]:
@@ -243,6 +255,6 @@ def service_of(url: str, namespace: str) -> tuple[str, str] | None:
         parts = (urlsplit(url).hostname or "").rstrip(".").split(".")
     except ValueError:
         return None
-    if not all(map(kube.is_name, parts)) or parts[2:3] not in ([], ["svc"]):
+    if not all(map(access.is_name, parts)) or parts[2:3] not in ([], ["svc"]):
         return None
     return parts[1] if parts[1:] else namespace, parts[0]

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pillion_cli import kube, pods, sidecar_client
-from pillion_cli.diagnosis.findings import Note, failure, ok, some, unknown, warning
-from pillion_cli.diagnosis.namespace import Namespace
+from pillion_cli.cluster import pods, sidecar_client
+from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, unknown, warning
+from pillion_cli.cluster.diagnosis.namespace import Namespace
+from pillion_kube.resources.kinds import Json
 
 _RECREATE = "create the pod again, as with `kubectl rollout restart`"
 _REACH = "fix the server; if it is fine above, look for a NetworkPolicy or a mesh rule"
@@ -26,7 +27,7 @@ def all_pods(space: Namespace) -> Iterator[Note]:
         yield warning(f"sidecar not running: {some(names['stopped'])}", "check each with --pod")
 
 
-def one_pod(space: Namespace, pod: kube.Object) -> Iterator[Note]:
+def one_pod(space: Namespace, pod: Json) -> Iterator[Note]:
     name = pod["metadata"]["name"]
     state, detail = pods.injection(pod, space.mode, space.image)
     if state in ("missing", "skipped"):
@@ -49,7 +50,7 @@ def one_pod(space: Namespace, pod: kube.Object) -> Iterator[Note]:
     yield from _inside(space, name, status)
 
 
-def _inside(space: Namespace, name: str, status: kube.Object) -> Iterator[Note]:
+def _inside(space: Namespace, name: str, status: Json) -> Iterator[Note]:
     log = f"see `kubectl -n {space.name} logs {name} -c pillion-proxy`"
     loaded = status["config"]
     if loaded.get("error"):

@@ -4,16 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pillion_cli import kube, pods
-from pillion_cli.diagnosis.findings import Note, ok, some, warning
-from pillion_cli.diagnosis.namespace import Namespace
+from pillion_cli.cluster import access, pods
+from pillion_cli.cluster.diagnosis.findings import Note, ok, some, warning
+from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_core.conventions import CONFIG_SECRET, GROUP
 from pillion_kube.pins.record import record_name
+from pillion_kube.resources.kinds import Json, Kind
 
+_ACCESS_REVIEW = Kind(
+    "LocalSubjectAccessReview", "localsubjectaccessreviews", "authorization.k8s.io/v1"
+)
 _WRITE = ("create", "update", "patch")
 
 
 class Right(NamedTuple):
+    """A permission that leads to credentials: how to say it, and how to ask about it."""
+
     words: str
     verbs: tuple[str, ...]
     resource: str
@@ -43,7 +49,7 @@ _RIGHTS = (
 )
 
 
-def of_pods(space: Namespace, among: Iterable[kube.Object]) -> Iterator[Note]:
+def of_pods(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
     injected = list(filter(pods.sidecar, among))
     if shared := _names(pod for pod in injected if _sees_other_processes(pod)):
         yield warning(
@@ -58,8 +64,8 @@ def of_pods(space: Namespace, among: Iterable[kube.Object]) -> Iterator[Note]:
         )
 
 
-def of_accounts(space: Namespace, among: Iterable[kube.Object]) -> Iterator[Note]:
-    users: dict[str, list[kube.Object]] = defaultdict(list)
+def of_accounts(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
+    users: dict[str, list[Json]] = defaultdict(list)
     for pod in among:
         if pods.sidecar(pod) and _holds_token(pod):
             users[pod["spec"].get("serviceAccountName", "default")].append(pod)
@@ -80,7 +86,7 @@ def of_accounts(space: Namespace, among: Iterable[kube.Object]) -> Iterator[Note
 
 
 def _rights_to_sources(space: Namespace) -> Iterator[Right]:
-    """A Role can grant single objects by name."""
+    """The rights to this namespace's own Secrets and pins, which a Role can grant by name."""
     for name in sorted(set(secret_names([server["spec"] for server in space.servers]))):
         yield Right("read Secrets", ("get",), "secrets", name=name)
     for server in space.servers:
@@ -108,11 +114,11 @@ def _may(space: Namespace, account: str, right: Right) -> bool:
         "groups": [accounts, f"{accounts}:{space.name}", "system:authenticated"],
     }
     what = {"group": right.group, "resource": resource, "subresource": subresource}
-    location = kube.path("localsubjectaccessreviews", space.name)
+    location = access.path(_ACCESS_REVIEW, space.name)
     for verb in right.verbs:
         attributes = {**what, "name": right.name, "namespace": space.name, "verb": verb}
         review = {"spec": {**subject, "resourceAttributes": attributes}}
-        if space.cluster.request("POST", location, review)["status"]["allowed"]:
+        if space.cluster.request("POST", location, json=review)["status"]["allowed"]:
             return True
     return False
 
@@ -125,7 +131,7 @@ def _sent_in_clear(space: Namespace) -> list[str]:
     ]
 
 
-def _holds_token(pod: kube.Object) -> bool:
+def _holds_token(pod: Json) -> bool:
     return any(
         "serviceAccountToken" in source
         for volume in pod["spec"].get("volumes", [])
@@ -133,14 +139,14 @@ def _holds_token(pod: kube.Object) -> bool:
     )
 
 
-def _sees_other_processes(pod: kube.Object) -> bool:
+def _sees_other_processes(pod: Json) -> bool:
     spec = pod["spec"]
     containers = spec["containers"] + spec.get("initContainers", [])
     privileged = (each.get("securityContext", {}).get("privileged") for each in containers)
     return bool(spec.get("shareProcessNamespace") or spec.get("hostPID") or any(privileged))
 
 
-def _can_capture_packets(pod: kube.Object) -> bool:
+def _can_capture_packets(pod: Json) -> bool:
     for container in pod["spec"]["containers"]:
         capabilities = container.get("securityContext", {}).get("capabilities", {})
         added, dropped = (
@@ -154,5 +160,5 @@ def _can_capture_packets(pod: kube.Object) -> bool:
     return False
 
 
-def _names(among: Iterable[kube.Object]) -> str:
+def _names(among: Iterable[Json]) -> str:
     return some(pod["metadata"]["name"] for pod in among)

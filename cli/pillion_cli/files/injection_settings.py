@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from pillion_cli import manifests
+from pillion_cli.files import manifests
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 

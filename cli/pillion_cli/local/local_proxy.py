@@ -1,16 +1,10 @@
-"""The real proxy as a child process on free ports, for `pillion run` and `pillion demo`.
-
-Run as a module, this is that child: `pillion proxy`, which also ends when its parent does.
-"""
+"""The real proxy as a child process on free ports, for `pillion run` and `pillion demo`."""
 
 import contextlib
-import os
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +19,8 @@ STOP_SECONDS = 3
 
 @dataclass(frozen=True)
 class LocalProxy:
+    """A running proxy's ports and process."""
+
     port: int
     admin_port: int
     process: subprocess.Popen[bytes]
@@ -32,16 +28,23 @@ class LocalProxy:
 
 @contextlib.contextmanager
 def start(rendered: config.Config, flags: Sequence[str]) -> Iterator[LocalProxy]:
-    """Yields once it listens. Its log goes to stderr."""
+    """Starts the proxy and yields once it is healthy. Its log goes to stderr."""
     port, admin_port = _free_ports()
-    # The config holds credentials. A file with no name cannot be come across or left behind.
+    # The config holds credentials. A file with no name cannot be found by others or left behind.
     with tempfile.TemporaryFile() as file:
         file.write(config.dumps(rendered))
         file.seek(0)
         settings = [f"--config=/dev/fd/{file.fileno()}", f"--port={port}", *flags]
         process = subprocess.Popen(
-            # -P: the user's folder may hold modules with the names of ours.
-            [sys.executable, "-P", "-m", __name__, *settings, f"--admin-port={admin_port}"],
+            # -P keeps modules in the user's folder from shadowing Pillion's.
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "pillion_cli.child_proxy",
+                *settings,
+                f"--admin-port={admin_port}",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=[file.fileno()],
@@ -82,16 +85,3 @@ def _wait_until_healthy(process: subprocess.Popen[bytes], admin_port: int) -> No
                 return
         time.sleep(0.02)
     raise PillionError(f"the proxy exited with status {process.returncode} before it was ready")
-
-
-def _end_with_parent() -> None:
-    # The pipe closes even when the parent is killed outright.
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-
-
-if __name__ == "__main__":
-    from pillion_cli.main import main
-
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    main(["proxy", *sys.argv[1:]])

@@ -3,16 +3,27 @@
 import json
 from dataclasses import dataclass
 
-from pillion_cli import kube
+from pillion_cli.cluster.access import Cluster
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Json, Kind
 
 SELECTOR = "app.kubernetes.io/name=pillion"
+_WEBHOOKS = Kind(
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+    "admissionregistration.k8s.io/v1",
+)
+_ENDPOINT_SLICE = Kind("EndpointSlice", "endpointslices", "discovery.k8s.io/v1")
 
 
 @dataclass(frozen=True)
 class Installation:
+    """One release of the chart, as its webhook configuration shows it."""
+
     name: str
     # One of the MutatingWebhookConfiguration's entries. They differ only in what they select.
-    webhook: kube.Object
+    webhook: Json
 
     @property
     def namespace(self) -> str:
@@ -30,20 +41,33 @@ class Installation:
             if rule["key"] == "kubernetes.io/metadata.name" and "values" in rule
         )
 
-    def sidecar_image(self, cluster: kube.Cluster) -> str | None:
+    def ready_pods(self, cluster: Cluster) -> set[tuple[str, int]]:
+        """Each ready webhook pod's name and port, once even if the Service is dual-stack."""
+        labels = f"kubernetes.io/service-name={self.service}"
+        return {
+            (endpoint["targetRef"]["name"], port["port"])
+            for part in cluster.items(_ENDPOINT_SLICE, self.namespace, labels)
+            for port in part.get("ports") or []
+            for endpoint in part.get("endpoints") or []
+            if port.get("name") == "https"
+            and "targetRef" in endpoint
+            and endpoint["conditions"].get("ready")
+        }
+
+    def sidecar_image(self, cluster: Cluster) -> str | None:
         """What the webhook injects now, or None if the user may not see that."""
         try:
-            settings = cluster.get("configmaps", self.service, self.namespace)
+            settings = cluster.get(kinds.CONFIG_MAP, self.service, self.namespace)
             return str(json.loads(settings["data"]["settings.json"])["image"])
-        except (kube.KubeError, KeyError, ValueError):
+        except (KubeError, KeyError, ValueError):
             return None
 
 
-def find(cluster: kube.Cluster) -> list[Installation]:
-    """There are several if each is restricted to its own namespaces."""
+def find(cluster: Cluster) -> list[Installation]:
+    """Every installation. There can be several if each serves its own namespaces."""
     return [
         Installation(found["metadata"]["name"], found["webhooks"][0])
-        for found in cluster.items("mutatingwebhookconfigurations", labels=SELECTOR)
+        for found in cluster.items(_WEBHOOKS, labels=SELECTOR)
         if found.get("webhooks") and "service" in found["webhooks"][0]["clientConfig"]
     ]
 

@@ -5,13 +5,15 @@ It reaches ports that listen on the pod's loopback only, and needs no route to t
 
 import asyncio
 import contextlib
-import threading
 from collections.abc import Iterator
 
 import aiohttp
 
-from pillion_cli import kube
-from pillion_core.client.http.network import proxy_for
+from pillion_cli.cluster import access
+from pillion_cli.cluster.access import Cluster
+from pillion_core.text import visible
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources import kinds
 
 # Each message starts with its channel. The first on each channel holds only the port number.
 _PROTOCOL = "v4.channel.k8s.io"
@@ -19,53 +21,36 @@ _DATA, _ERRORS = 0, 1
 
 
 @contextlib.contextmanager
-def to_pod(cluster: kube.Cluster, namespace: str, pod: str, port: int) -> Iterator[str]:
+def to_pod(cluster: Cluster, namespace: str, pod: str, port: int) -> Iterator[str]:
     """Yields `http://127.0.0.1:N`. If the block fails because the tunnel did, that is the error."""
     tunnel = _Tunnel(cluster, namespace, pod, port)
-    with asyncio.Runner() as runner:
-        server = runner.run(asyncio.start_server(tunnel.relay, "127.0.0.1", 0))
-        loop = runner.get_loop()
-        thread = threading.Thread(target=loop.run_forever, daemon=True)
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        except Exception:
-            if tunnel.failure:
-                where = f"port {port} of pod {namespace}/{pod}"
-                raise kube.KubeError(
-                    f"cannot reach {where}: {tunnel.failure}", tunnel.status
-                ) from None
-            raise
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            server.close()
+    server = cluster.run(asyncio.start_server(tunnel.relay, "127.0.0.1", 0))
+    try:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    except Exception:
+        if tunnel.failure:
+            where = f"port {port} of pod {namespace}/{pod}"
+            raise KubeError(
+                visible(f"cannot reach {where}: {tunnel.failure}", limit=1000), tunnel.status
+            ) from None
+        raise
+    finally:
+        server.get_loop().call_soon_threadsafe(server.close)
 
 
 class _Tunnel:
-    """One WebSocket for each local connection."""
+    """Relays each local connection over a WebSocket of its own, and keeps the last failure."""
 
-    def __init__(self, cluster: kube.Cluster, namespace: str, pod: str, port: int) -> None:
-        self._cluster = cluster
-        self._url = f"{cluster.url}{kube.path('pods', namespace, pod)}/portforward?ports={port}"
+    def __init__(self, cluster: Cluster, namespace: str, pod: str, port: int) -> None:
+        self._kube = cluster.kube
+        self._path = f"{access.path(kinds.POD, namespace, pod)}/portforward?ports={port}"
         self.failure: str | None = None
-        self.status: int | None = None
+        self.status = 0
 
     async def relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        cluster = self._cluster
-        timeout = aiohttp.ClientTimeout(total=kube.TIMEOUT_SECONDS)
         try:
-            async with (
-                aiohttp.ClientSession(timeout=timeout) as session,
-                session.ws_connect(
-                    self._url,
-                    protocols=[_PROTOCOL],
-                    headers=cluster.credentials(),
-                    ssl=cluster.tls,
-                    server_hostname=cluster.server_name,
-                    proxy=cluster.proxy or proxy_for(cluster.url),
-                ) as socket,
-            ):
+            opening = self._kube.websocket(self._path, _PROTOCOL)
+            async with await asyncio.wait_for(opening, access.TIMEOUT_SECONDS) as socket:
                 sending = asyncio.create_task(self._send(reader, socket))
                 try:
                     await self._receive(socket, writer)

@@ -8,22 +8,27 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
-from pillion_cli import forward, installation, kube
-from pillion_cli.diagnosis.findings import Note, failure, ok, some, unknown, warning
-from pillion_cli.installation import Installation
+from pillion_cli.cluster import access, forward, installation
+from pillion_cli.cluster.access import Cluster
+from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, unknown, warning
+from pillion_cli.cluster.installation import Installation
 from pillion_core import conventions
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Kind
 
 MINIMUM_VERSION = (1, 33)
 EXPIRY_WARNING = timedelta(days=14)
 LEASE = "pillion-controller"
 INSTALL = "install or upgrade the chart: helm upgrade --install pillion charts/pillion ..."
+_CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io/v1")
 _KINDS = ("mcpservers", "tools", "agents")
 
 
-def version(cluster: kube.Cluster) -> Iterator[Note]:
+def version(cluster: Cluster) -> Iterator[Note]:
     try:
         found = str(cluster.request("GET", "/version").get("gitVersion"))
-    except kube.KubeError as error:
+    except KubeError as error:
         yield failure(str(error), "check the kubeconfig and its context with `kubectl version`")
         return
     if tuple(map(int, re.findall(r"\d+", found)[:2])) >= MINIMUM_VERSION:
@@ -32,18 +37,18 @@ def version(cluster: kube.Cluster) -> Iterator[Note]:
         yield failure(f"{found} is too old", "upgrade to Kubernetes {}.{}".format(*MINIMUM_VERSION))
 
 
-def crds(cluster: kube.Cluster) -> Iterator[Note]:
+def crds(cluster: Cluster) -> Iterator[Note]:
     # Discovery needs no rights.
     try:
         served = cluster.request("GET", f"/apis/{conventions.API_VERSION}")["resources"]
-    except kube.KubeError as error:
+    except KubeError as error:
         if error.status != 404:
             raise
         served = []
     if absent := set(_KINDS) - {resource["name"] for resource in served}:
         yield failure(f"the cluster has no {some(absent)} in {conventions.GROUP}", INSTALL)
         return
-    definition = cluster.get("customresourcedefinitions", f"mcpservers.{conventions.GROUP}")
+    definition = cluster.get(_CRD, f"mcpservers.{conventions.GROUP}")
     schemas = (each["schema"]["openAPIV3Schema"] for each in definition["spec"]["versions"])
     if any(
         "pillion" in schema.get("properties", {}).get("spec", {}).get("properties", {})
@@ -57,8 +62,8 @@ def crds(cluster: kube.Cluster) -> Iterator[Note]:
         )
 
 
-def webhook(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
-    if ready := kube.ready_pods(cluster, installed.namespace, installed.service, "https"):
+def webhook(cluster: Cluster, installed: Installation) -> Iterator[Note]:
+    if ready := installed.ready_pods(cluster):
         yield ok(f"Service {installed.namespace}/{installed.service} has {len(ready)} ready")
         return
     refused = installed.webhook["failurePolicy"] == "Fail"
@@ -69,7 +74,7 @@ def webhook(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
     )
 
 
-def certificate(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
+def certificate(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     """Shakes hands with each replica as the API server does, so it sees what is really served."""
     fix = (
         f"with cert-manager, see `kubectl -n {installed.namespace} describe certificates`; "
@@ -84,7 +89,7 @@ def certificate(cluster: kube.Cluster, installed: Installation) -> Iterator[Note
         return
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     host, ends = f"{installed.service}.{installed.namespace}.svc", []
-    for pod, port in kube.ready_pods(cluster, installed.namespace, installed.service, "https"):
+    for pod, port in sorted(installed.ready_pods(cluster)):
         try:
             with forward.to_pod(cluster, installed.namespace, pod, port) as url:
                 ends.append(_expiry(context, url, host))
@@ -96,7 +101,7 @@ def certificate(cluster: kube.Cluster, installed: Installation) -> Iterator[Note
             return
     if not ends:
         yield unknown("no webhook pod is ready to show it", "fix the webhook first")
-    elif min(ends) - cluster.now < EXPIRY_WARNING:
+    elif min(ends) - cluster.kube.now < EXPIRY_WARNING:
         yield warning(f"it expires on {min(ends):%Y-%m-%d at %H:%M} UTC", fix)
     else:
         yield ok(f"trusted, and valid until {min(ends):%Y-%m-%d}")
@@ -105,23 +110,23 @@ def certificate(cluster: kube.Cluster, installed: Installation) -> Iterator[Note
 def _expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
     address = "127.0.0.1", urlsplit(url).port
     with (
-        socket.create_connection(address, kube.TIMEOUT_SECONDS) as plain,
+        socket.create_connection(address, access.TIMEOUT_SECONDS) as plain,
         context.wrap_socket(plain, server_hostname=host) as secured,
     ):
         not_after = str((secured.getpeercert() or {})["notAfter"])
     return datetime.fromtimestamp(ssl.cert_time_to_seconds(not_after), UTC)
 
 
-def controller(cluster: kube.Cluster, installed: Installation) -> Iterator[Note]:
+def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     fix = _look_at(installed, "controller")
     effect = "so changes and token refreshes do not reach pods"
-    found = cluster.items("pods", installed.namespace, _selector("controller"))
-    if not any(kube.condition(pod, "Ready").get("status") == "True" for pod in found):
+    found = cluster.items(kinds.POD, installed.namespace, _selector("controller"))
+    if not any(access.condition(pod, "Ready").get("status") == "True" for pod in found):
         yield failure(f"no pod of it is ready, {effect}", fix)
         return
-    lease = (cluster.find("leases", LEASE, installed.namespace) or {}).get("spec", {})
+    lease = (cluster.find(kinds.LEASE, LEASE, installed.namespace) or {}).get("spec", {})
     if lease.get("holderIdentity") and lease.get("renewTime"):
-        age = cluster.now - datetime.fromisoformat(lease["renewTime"])
+        age = cluster.kube.now - datetime.fromisoformat(lease["renewTime"])
         if age.total_seconds() <= 2 * lease.get("leaseDurationSeconds", 0):
             yield ok(f"{lease['holderIdentity']} leads")
             return

@@ -50,12 +50,12 @@ def loads(data: bytes) -> list[Any]:
     """Every document in a file. An empty one is None."""
     # What is not JSON may still be YAML's flow style, whose parser also reports any fault.
     with contextlib.suppress(ValueError):
-        if (text := json_text(data)).lstrip().startswith("{"):
+        if (text := _json_text(data)).lstrip().startswith("{"):
             return list(_json_documents(text))
     try:
         return list(_Builder(data).documents())
     except yaml.MarkedYAMLError as error:
-        raise DocumentError(_syntax_problem(json_text(data, "replace"), error)) from None
+        raise DocumentError(_syntax_problem(_json_text(data, "replace"), error)) from None
     except yaml.reader.ReaderError as error:
         raise DocumentError(
             f"byte {error.position + 1}: {error.reason}; "
@@ -63,7 +63,7 @@ def loads(data: bytes) -> list[Any]:
         ) from None
 
 
-def json_text(data: bytes, errors: str = "strict") -> str:
+def _json_text(data: bytes, errors: str = "strict") -> str:
     """The text that `json.loads` would read from these bytes."""
     return data.decode(json.detect_encoding(data), errors)
 
@@ -74,7 +74,7 @@ def dumps(documents: Iterable[Any]) -> str:
 
 def _syntax_problem(text: str, error: yaml.MarkedYAMLError) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
-    # The parser often stumbles one line after the cause, and some causes cannot be seen.
+    # The parser often reports the line after the cause, and some causes are invisible characters.
     nearby = "".join(text.splitlines()[max(number - 1, 0) : number + 1])
     hints = [f"; {fix}" for sign, fix in _HINTS.items() if sign in nearby]
     return f"line {number + 1}: {error.problem} {error.context or ''}".strip() + "".join(hints)
@@ -132,7 +132,7 @@ def _check_depth(value: Any, depth: int) -> None:
 
 
 def _unshared(document: Any) -> Any:
-    """Without a copy, patching one container would patch each that shares its anchor."""
+    """A deep copy, so that patching one container leaves others with its anchor unchanged."""
     _check_depth(document, 0)
     return json.loads(json.dumps(document))
 
@@ -142,6 +142,8 @@ def _fault(event: Any, problem: str) -> DocumentError:
 
 
 class _Builder:
+    """Builds plain values from the parser's events, counting depth and aliases as it goes."""
+
     def __init__(self, data: bytes) -> None:
         self._events: Iterator[Any] = yaml.parse(data, Loader=yaml.CBaseLoader)
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -218,6 +220,8 @@ class _Builder:
 
 
 class _Dumper(yaml.CSafeDumper):
+    """Writes no aliases, and quotes text that kubectl would read as another type."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -1,14 +1,17 @@
-"""The order of the checks, and which are pointless once an earlier one has failed."""
+"""Runs the checks in order, and skips those that depend on one that failed."""
 
 from collections.abc import Generator, Iterable, Iterator
 
-from pillion_cli import installation, kube, pods
-from pillion_cli.diagnosis import control_plane, exposure, namespace, sidecars
-from pillion_cli.diagnosis.findings import Finding, Note, failure, guarded, warning
-from pillion_cli.installation import Installation
+from pillion_cli.cluster import installation, pods
+from pillion_cli.cluster.access import Cluster
+from pillion_cli.cluster.diagnosis import control_plane, exposure, namespace, sidecars
+from pillion_cli.cluster.diagnosis.findings import Finding, Note, failure, guarded, warning
+from pillion_cli.cluster.installation import Installation
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Json
 
 
-def walk(cluster: kube.Cluster, all_namespaces: bool, pod: str | None) -> Iterator[Finding]:
+def walk(cluster: Cluster, all_namespaces: bool, pod: str | None) -> Iterator[Finding]:
     if not (yield from _link("kubernetes", control_plane.version(cluster))):
         return
     if not (yield from _link("crds", control_plane.crds(cluster))):
@@ -36,7 +39,7 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
         return
     yield from _link("server", namespace.servers(space), name)
     yield from _link("agent", namespace.agents(space), name)
-    chosen: list[kube.Object] = []
+    chosen: list[Json] = []
     yield from _link("pod", _pods(space, pod, chosen), name)
     yield from _link("exposure", namespace.injected_servers(space), name)
     yield from _link("exposure", exposure.of_pods(space, chosen), name)
@@ -46,7 +49,7 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
 def _link(
     check: str, notes: Iterable[Note], within: str | None = None
 ) -> Generator[Finding, None, bool]:
-    """Returns whether nothing failed."""
+    """Yields a check's findings, and returns whether none of them is a failure."""
     holds = True
     for note in guarded(notes):
         holds &= note.result != "failure"
@@ -57,15 +60,15 @@ def _link(
 # These three fill a list from inside a check, so that a refusal is reported like any other.
 
 
-def _find_installations(cluster: kube.Cluster, found: list[Installation]) -> Iterator[Note]:
+def _find_installations(cluster: Cluster, found: list[Installation]) -> Iterator[Note]:
     found += installation.find(cluster)
     if not found:
         message = "there is no MutatingWebhookConfiguration of Pillion's, so no pod is injected"
         yield failure(message, control_plane.INSTALL)
 
 
-def _find_namespaces(cluster: kube.Cluster, found: list[str]) -> Iterator[Note]:
-    spaces = cluster.items("namespaces")
+def _find_namespaces(cluster: Cluster, found: list[str]) -> Iterator[Note]:
+    spaces = cluster.items(kinds.NAMESPACE)
     found += [
         space["metadata"]["name"]
         for space in spaces
@@ -75,7 +78,7 @@ def _find_namespaces(cluster: kube.Cluster, found: list[str]) -> Iterator[Note]:
         yield warning("none is labelled", "kubectl label namespace NAME pillion.dev/inject=enabled")
 
 
-def _pods(space: namespace.Namespace, pod: str | None, found: list[kube.Object]) -> Iterator[Note]:
+def _pods(space: namespace.Namespace, pod: str | None, found: list[Json]) -> Iterator[Note]:
     if pod is None:
         found += space.live_pods
         yield from sidecars.all_pods(space)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from pillion_cli import kube_yaml
+from pillion_cli.files import kube_yaml
 from pillion_core.conventions import API_VERSION
 from pillion_core.errors import PillionError
 from pillion_core.text import visible

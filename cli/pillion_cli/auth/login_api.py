@@ -1,4 +1,4 @@
-"""A client of the controller's login API, which the MCPServer's status leads to."""
+"""A client of the controller's login API, whose address is in the MCPServer's status."""
 
 import contextlib
 import re
@@ -8,31 +8,37 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import aiohttp
 import httpx2
 
-from pillion_cli.kube import Cluster, KubeError, Object
+from pillion_cli.cluster.access import Cluster
 from pillion_core.client.http import tls
 from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
+from pillion_kube.client.api import KubeError
 from pillion_kube.login import proof, routes
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Json
 
 STATUS_SECONDS = 20
 REQUEST_SECONDS = 120
 
 # A field of each route's answer, to tell it from another service's.
 _MARKS = {"start": "authorization_url", "status": "state", "logout": "noop"}
-# The user's credentials go to this path, so a status cannot name just any.
+# The user's credentials are sent to this path, so a status may name only a Service's proxy.
 _SERVICE_PROXY = re.compile(r"/api/v1/namespaces/[a-z0-9-]+/services/[a-z0-9:-]+/proxy")
 _LOOPBACK = re.compile(r"http://127\.0\.0\.1:\d{1,5}")
 
 
 class Unreachable(PillionError):
-    """The API did not answer, which may pass."""
+    """The API did not answer. A later attempt may succeed."""
 
 
 class LoginApi:
+    """Starts, follows and ends one MCPServer's login."""
+
     def __init__(self, cluster: Cluster, name: str, url: str | None) -> None:
         self._cluster, self._name = cluster, name
         self.label = f"MCPServer {cluster.namespace}/{name}"
@@ -45,7 +51,7 @@ class LoginApi:
     def has_authorization(self) -> bool:
         return bool(self._server["spec"].get("authorization"))
 
-    def start(self, force: bool, scopes: Sequence[str], redirect_uri: str) -> Object:
+    def start(self, force: bool, scopes: Sequence[str], redirect_uri: str) -> Json:
         if not self.has_authorization:
             raise PillionError(
                 f"{self.label}: set spec.authorization.tokenSecretRef.name to the Secret that is "
@@ -54,13 +60,13 @@ class LoginApi:
         body = {"force": force, "scopes": list(scopes), "redirect_uri": redirect_uri}
         return self._act("login", "start", body)
 
-    def logout(self, keep_client: bool, delete_secret: bool) -> Object:
+    def logout(self, keep_client: bool, delete_secret: bool) -> Json:
         if not self.has_authorization:
             return {"noop": True}
         body = {"keep_client": keep_client, "delete_secret": delete_secret}
         return self._act("logout", "logout", body)
 
-    def status(self, auth_id: str) -> Object:
+    def status(self, auth_id: str) -> Json:
         query = {"namespace": self._cluster.namespace, "auth_id": auth_id}
         path = routes.action(self._name, "status")
         return self._read("status", self._send("GET", path, params=query, timeout=10))
@@ -72,7 +78,7 @@ class LoginApi:
             raise Unreachable(self._problem(response))
         return response.status_code, response.content
 
-    def _act(self, action: str, verb: str, body: Object) -> Object:
+    def _act(self, action: str, verb: str, body: Json) -> Json:
         self._location()
         value = secrets.token_urlsafe(32)
         try:
@@ -97,15 +103,15 @@ class LoginApi:
                 self._annotate(None)
             raise
 
-    def _get(self) -> Object:
-        return self._cluster.get("mcpservers", self._name, self._cluster.namespace)
+    def _get(self) -> Json:
+        return self._cluster.get(kinds.MCP_SERVER, self._name, self._cluster.namespace)
 
     def _annotate(self, digest: str | None) -> None:
         change = {"metadata": {"annotations": {proof.ANNOTATION: digest}}}
-        self._cluster.patch("mcpservers", self._name, self._cluster.namespace, change)
+        self._cluster.patch(kinds.MCP_SERVER, self._name, self._cluster.namespace, change)
 
     def _location(self) -> str:
-        """A server that was applied a moment ago has no status yet."""
+        """The API's address. It waits for the status of an MCPServer that was just applied."""
         deadline = time.monotonic() + STATUS_SECONDS
         while not (found := self._url or _published(self._server)):
             if time.monotonic() > deadline:
@@ -124,25 +130,27 @@ class LoginApi:
         options = {"timeout": REQUEST_SECONDS, **options}
         try:
             if base.startswith("/"):
-                cluster = self._cluster
-                if cluster.server_name:
-                    options["extensions"] = {"sni_hostname": cluster.server_name}
-                headers = {**(headers or {}), **cluster.credentials()}
-                return cluster.http.request(
-                    method, cluster.url + base + path, headers=headers, **options
-                )
+                return self._cluster.run(self._proxied(method, base + path, headers, **options))
             options["verify"] = _trust()
             return httpx2.request(
                 method, base + path, headers=headers, trust_env=not is_loopback(base), **options
             )
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, KubeError) as error:
             # A controller outside the cluster may come back on another port.
             with contextlib.suppress(KubeError):
                 self._server = self._get()
-            cause = type(error).__name__
+            cause = error if isinstance(error, KubeError) else type(error).__name__
             raise Unreachable(f"cannot reach the login API at {base}: {cause}") from None
 
-    def _read(self, verb: str, response: httpx2.Response) -> Object:
+    async def _proxied(
+        self, method: str, path: str, headers: dict[str, str] | None, timeout: float, **options: Any
+    ) -> httpx2.Response:
+        """Sends through the API server's proxy for Services."""
+        options["timeout"] = aiohttp.ClientTimeout(total=timeout)
+        async with self._cluster.kube.open(method, path, headers, **options) as response:
+            return httpx2.Response(response.status, content=await response.read())
+
+    def _read(self, verb: str, response: httpx2.Response) -> Json:
         answer = _object(response)
         if response.is_success:
             if _MARKS[verb] not in answer:
@@ -175,12 +183,12 @@ def _trust() -> ssl.SSLContext:
     return context
 
 
-def _published(server: Object) -> str | None:
+def _published(server: Json) -> str | None:
     location: str = server.get("status", {}).get("pillion", {}).get("loginAPI", "")
     return location if _SERVICE_PROXY.fullmatch(location) or _LOOPBACK.fullmatch(location) else None
 
 
-def _object(response: httpx2.Response) -> Object:
+def _object(response: httpx2.Response) -> Json:
     try:
         answer = response.json()
     except ValueError:

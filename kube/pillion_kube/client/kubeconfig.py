@@ -1,10 +1,11 @@
-"""Reads the user's kubeconfig as kubectl does, and says what is wrong without quoting it."""
+"""Finds a cluster as kubectl does, and says what is wrong without quoting the kubeconfig."""
 
 # The library's loaders have no annotations.
 # mypy: allow-untyped-calls
 
 import os
 import re
+import ssl
 from pathlib import Path
 
 import yaml
@@ -12,27 +13,64 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.config import incluster_config, kube_config
 from kubernetes.config.config_exception import ConfigException
 
-from pillion_core import server_list
+from pillion_core import headers, server_list
+from pillion_core.client.http import tls
+from pillion_core.client.http.addresses import is_loopback
+from pillion_core.client.http.network import proxy_for
 from pillion_core.errors import PillionError
+from pillion_core.text import without_userinfo
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LISTS = ("clusters", "contexts", "users")
 
 
 class KubeconfigError(PillionError):
-    pass
+    """There is no cluster to use, or its settings cannot work."""
 
 
-def load(path: str | None, context: str | None) -> tuple[Configuration, str]:
-    """A context's settings and namespace. In a pod with no file, the ServiceAccount's."""
+class Target:
+    """An API server, the way to reach it, and the credentials and default namespace to use."""
+
+    def __init__(self, configuration: Configuration, namespace: str, proxy: str | None) -> None:
+        self._configuration = configuration
+        self.namespace, self.proxy = namespace, proxy
+        self.url = without_userinfo(configuration.host)
+        self.server_name: str | None = configuration.tls_server_name
+        self.tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        tls.align(self.tls)
+        if not configuration.verify_ssl:
+            self.tls.check_hostname = False
+            self.tls.verify_mode = ssl.CERT_NONE
+        if configuration.cert_file:
+            self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+
+    def credentials(self) -> dict[str, str]:
+        """The headers that authenticate a request. A plugin's or a pod's token is kept fresh."""
+        token = self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+        if not (token := (token or "").strip()):
+            return {}
+        if not token.isascii() or headers.problem("Authorization", token):
+            raise KubeconfigError("the kubeconfig's token cannot be sent in a header")
+        return {"Authorization": token}
+
+
+def in_cluster() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
+
+
+def load(path: str | None = None, context: str | None = None) -> Target:
+    """A context's cluster. In a pod with no kubeconfig, the pod's own, with its ServiceAccount."""
     configuration, files = Configuration(), _files(path)
     try:
         merged = _Files(files)
         if merged.config is not None:
-            return configuration, _fill(configuration, merged, context)
+            return _from_context(configuration, merged, context)
         if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
             incluster_config.load_incluster_config(configuration)
-            return configuration, _POD_NAMESPACE.read_text()
+            # A pod's HTTPS_PROXY is meant for MCP servers, so the API server is reached directly.
+            return Target(configuration, _POD_NAMESPACE.read_text(), None)
+    except ssl.SSLError as error:
+        raise KubeconfigError(f"cannot use the kubeconfig's certificates: {error}") from None
     except (ConfigException, OSError) as error:
         # The library names an entry by its whole content, credentials included.
         cause = re.sub(r"/\{.*", "", str(error), flags=re.DOTALL)
@@ -63,14 +101,11 @@ class _Files(kube_config.KubeConfigMerger):
             self._merge(key, config.get(key) or [], path)
 
 
-def _contexts(merged: kube_config.KubeConfigMerger) -> list[str]:
+def _contexts(merged: _Files) -> list[str]:
     return [str(entry["name"]) for entry in merged.config.value["contexts"]]
 
 
-def _fill(
-    configuration: Configuration, merged: kube_config.KubeConfigMerger, context: str | None
-) -> str:
-    """Returns the context's namespace."""
+def _from_context(configuration: Configuration, merged: _Files, context: str | None) -> Target:
     # Of several files, kubectl takes the first that names a context. The library takes the last.
     current = (file.get("current-context") for file in merged.config_files.values())
     context = context or next(filter(None, current), None)
@@ -89,4 +124,10 @@ def _fill(
         raise KubeconfigError(
             f"the kubeconfig's plugin {plugin.get('command')} gave no credentials; log in again"
         )
-    return str(loader.current_context["context"].get("namespace") or "default")
+    # The library's own choice of a proxy ignores NO_PROXY. kubectl never uses one for loopback.
+    usual = None if is_loopback(loader.host) else proxy_for(loader.host)
+    proxy = getattr(loader, "proxy", None) or usual
+    if proxy and not server_list.is_http_url(proxy):
+        raise KubeconfigError("the kubeconfig's proxy-url, or a proxy variable, is not an HTTP URL")
+    namespace = str(loader.current_context["context"].get("namespace") or "default")
+    return Target(configuration, namespace, proxy)

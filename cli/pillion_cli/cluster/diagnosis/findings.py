@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from pillion_cli.kube import KubeError
 from pillion_core.errors import PillionError
+from pillion_kube.client.api import KubeError
 
 Result = Literal["ok", "warning", "failure", "unknown"]
 
 
 class Note(NamedTuple):
+    """One result of a check, with the fix if it is not ok."""
+
     result: Result
     message: str
     fix: str | None = None
 
 
 class Finding(NamedTuple):
+    """A note, with the check and the namespace that it belongs to."""
+
     check: str
     namespace: str | None
     result: Result
@@ -40,7 +44,7 @@ def unknown(message: str, fix: str = "ask someone with more rights to run this c
 
 
 def guarded(notes: Iterable[Note]) -> Iterator[Note]:
-    """A check that cannot finish says so, and the next one runs."""
+    """Turns a check's error into a note, so that the later checks still run."""
     try:
         yield from notes
     except PillionError as error:

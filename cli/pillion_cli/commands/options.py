@@ -1,10 +1,15 @@
-"""kubectl's flags, for the commands that talk to a cluster or print data."""
+"""The flags that several commands share. Those for a cluster are kubectl's."""
 
 import shlex
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from pillion_core import log
+
+if TYPE_CHECKING:
+    from pillion_cli.cluster.access import Cluster
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -14,15 +19,15 @@ def names_of(plural: str) -> Completer:
     """Completes an argument with the names of a kind's objects, or of the kubeconfig's contexts."""
 
     def complete(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
-        from pillion_cli import kube
+        from pillion_cli.cluster import access
 
-        return [name for name in kube.completions(plural, ctx.params) if name.startswith(start)]
+        return [name for name in access.completions(plural, ctx.params) if name.startswith(start)]
 
     return complete
 
 
 def cluster(command: _Command) -> _Command:
-    """Adds `namespace`, `context` and `kubeconfig`: the arguments of `kube.connect`."""
+    """Adds `namespace`, `context` and `kubeconfig`: the arguments of `connect`."""
     for option in (
         click.option(
             "--kubeconfig",
@@ -45,6 +50,13 @@ def cluster(command: _Command) -> _Command:
     ):
         command = option(command)
     return command
+
+
+def connect(target: Mapping[str, Any]) -> "Cluster":
+    """The cluster that the `cluster` flags name, until the command ends."""
+    from pillion_cli.cluster.access import Cluster
+
+    return click.get_current_context().with_resource(Cluster(**target))
 
 
 def repeated(target: Mapping[str, str | None]) -> str:
@@ -83,3 +95,8 @@ def proxy(command: _Command) -> _Command:
         help="A local proxy. Default: $AGENT_MCP_URL, or http://127.0.0.1:7411/mcp.",
     )
     return pod("The pod whose sidecar to ask.")(url(cluster(command)))
+
+
+def log_level(default: str, help: str | None = None) -> Callable[[_Command], _Command]:
+    levels = click.Choice(list(log.LEVELS), case_sensitive=False)
+    return click.option("--log-level", type=levels, default=default, show_default=True, help=help)

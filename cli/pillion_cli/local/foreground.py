@@ -22,7 +22,7 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     def pass_on(number: int, _: FrameType | None) -> None:
         if child is None:
             early.append(number)
-        # A terminal signals the child itself, and many programs take a second Ctrl-C as "at once".
+        # A terminal has signalled the child already, and many programs quit at once on a second.
         elif not (number in _FROM_KEYBOARD and _has_keyboard()):
             child.send_signal(number)
 
@@ -31,7 +31,7 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
     try:
-        # Descriptors that the shell opened for the program stay open. Python's own never pass.
+        # Descriptors that the shell opened for the program stay open. Python's are not inherited.
         child = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         click.echo(f"Error: cannot run {command[0]!r}: {error.strerror}", err=True)

@@ -4,17 +4,21 @@ import contextlib
 import functools
 from collections import Counter
 
-from pillion_cli import installation, kube, pods
+from pillion_cli.cluster import access, installation, pods
+from pillion_cli.cluster.access import Cluster
+from pillion_kube.client.api import KubeError
 from pillion_kube.pins.record import PENDING_STATE
+from pillion_kube.resources import kinds
+from pillion_kube.resources.kinds import Json
 
 
-def servers(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object]:
-    found = cluster.items("mcpservers", namespace)
+def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
+    found = cluster.items(kinds.MCP_SERVER, namespace)
     waiting = awaiting_approval(cluster, namespace, found)
     rows = []
     for server in found:
         metadata, status = server["metadata"], server.get("status", {})
-        available = kube.condition(server, "Available")
+        available = access.condition(server, "Available")
         rows.append(
             {
                 "namespace": metadata["namespace"],
@@ -25,32 +29,32 @@ def servers(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object]:
                 "auth": status.get("authorization", {}).get("state"),
                 "tools": status.get("toolCount"),
                 "pendingTools": waiting[metadata["uid"]],
-                "patternProblem": kube.condition(server, "PatternsMatched").get("message"),
+                "patternProblem": access.condition(server, "PatternsMatched").get("message"),
             }
         )
     return rows
 
 
-def awaiting_approval(
-    cluster: kube.Cluster, namespace: str | None, among: list[kube.Object]
-) -> Counter[str]:
+def awaiting_approval(cluster: Cluster, namespace: str | None, among: list[Json]) -> Counter[str]:
     """By the MCPServer's UID, how many of its Tools await approval."""
     if not any(each["spec"].get("pillion", {}).get("tools", {}).get("pin") for each in among):
         return Counter()
     return Counter(
         owner["uid"]
-        for tool in cluster.items("tools", namespace)
+        for tool in cluster.items(kinds.TOOL, namespace)
         if tool.get("status", {}).get("state") == PENDING_STATE
         for owner in tool["metadata"].get("ownerReferences", [])
     )
 
 
-def injections(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object]:
+def injections(cluster: Cluster, namespace: str | None) -> list[Json]:
     """Each live pod that has a sidecar, or is in a labelled namespace."""
-    spaces = [cluster.get("namespaces", namespace)] if namespace else cluster.items("namespaces")
+    spaces = (
+        [cluster.get(kinds.NAMESPACE, namespace)] if namespace else cluster.items(kinds.NAMESPACE)
+    )
     installed = None
-    # Someone with rights in one namespace still learns all but which sidecars are old.
-    with contextlib.suppress(kube.KubeError):
+    # A user with rights in one namespace only still sees everything but which sidecars are old.
+    with contextlib.suppress(KubeError):
         installed = installation.find(cluster)
     modes = {space["metadata"]["name"]: pods.label(space) for space in spaces}
     images = {each.name: each.sidecar_image(cluster) for each in installed or []}
@@ -63,7 +67,7 @@ def injections(cluster: kube.Cluster, namespace: str | None) -> list[kube.Object
         return None if installed else modes.get(name), None
 
     rows = []
-    for pod in filter(pods.is_live, cluster.items("pods", namespace)):
+    for pod in filter(pods.is_live, cluster.items(kinds.POD, namespace)):
         metadata, container = pod["metadata"], pods.sidecar(pod)
         mode, image = expected(metadata["namespace"])
         if not container and mode not in pods.MODES:

@@ -1,0 +1,1 @@
+"""`pillion auth`: the user's side of an OAuth login."""

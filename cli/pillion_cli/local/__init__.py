@@ -1,0 +1,1 @@
+"""Running Pillion on this machine, with no cluster."""
