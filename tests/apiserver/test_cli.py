@@ -1,8 +1,9 @@
 """The links that are too costly to break on the shared node, and reviews that race a server."""
 
 import pytest
+import yaml
 
-from pillion_cli.cluster import access as kube
+from pillion_cli.cluster import access
 from pillion_core.mcp.digest import digest
 from pillion_kube.pins import record as records
 from tests.cli.breaking import replaced
@@ -27,8 +28,19 @@ def test_check_names_a_missing_crd_and_one_that_is_not_ours(kubectl):
         assert "Ark's" in problems()["crds"]
 
 
+def test_the_certificate_is_checked_against_the_kubeconfigs_tls_server_name(cluster, tmp_path):
+    def status(name):
+        body = yaml.safe_load(cluster.kubeconfig.read_text())
+        body["clusters"][0]["cluster"]["tls-server-name"] = name
+        (tmp_path / "config").write_text(yaml.safe_dump(body))
+        return invoke("status", "--kubeconfig", tmp_path / "config")
+
+    assert status("kubernetes.default.svc").exit_code == 0
+    assert "not valid for 'other.test'" in status("other.test").stderr
+
+
 def test_long_lists_are_read_whole_and_names_complete(namespace, monkeypatch):
-    monkeypatch.setattr(kube, "_PAGE", 2)
+    monkeypatch.setattr(access, "_PAGE", 2)
     namespace.apply(*(manifests.mcp_server(name) for name in "abcde"))
     assert [row["name"] for row in data("status", "-n", namespace.namespace)["servers"]] == [
         *"abcde"
@@ -112,14 +124,14 @@ def test_an_old_receipt_cannot_undo_a_colleagues_approval(docs, tmp_path):
 def test_a_write_between_approves_read_and_its_own_is_kept(docs, monkeypatch):
     docs.lists(tool("Shown."))
     docs("diff")
-    patch = kube.Cluster.patch
+    patch = access.Cluster.patch
 
     def after_the_controller(*arguments):
-        monkeypatch.setattr(kube.Cluster, "patch", patch)
+        monkeypatch.setattr(access.Cluster, "patch", patch)
         docs.lists(tool("Shown."), tool("New.", "extra"))
         return patch(*arguments)
 
-    monkeypatch.setattr(kube.Cluster, "patch", after_the_controller)
+    monkeypatch.setattr(access.Cluster, "patch", after_the_controller)
     assert docs("approve").exit_code == 0
     assert docs.record.approved == {"search": digest(tool("Shown."))}
     assert list(docs.record.pending) == ["extra"]

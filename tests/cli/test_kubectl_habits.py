@@ -1,60 +1,40 @@
+"""What the commands share with kubectl: kubeconfigs, names and completion."""
+
+import asyncio
 import os
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import httpx2
 import pytest
-import yaml
+from aiohttp import test_utils, web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_cli.cluster import access as kube
+from pillion_cli.cluster import access
 from pillion_cli.cluster.diagnosis import control_plane, namespace
+from pillion_kube.client.api import KubeError
+from pillion_kube.resources.kinds import POD
 from tests.cli.invoking import invoke, problems
+from tests.support.kube.kubeconfigs import kubeconfig, use_two_files
 from tests.support.processes import free_port, require_tool
-
-
-def kubeconfig(path, name, user=None, cluster=None, **context):
-    server = {"server": f"https://127.0.0.1:{free_port()}"} if cluster is None else cluster
-    body = {
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name, **context}}],
-        "clusters": [{"name": name, "cluster": server}],
-        "users": [{"name": name, "user": user or {"token": f"{name}-token"}}],
-    }
-    path.write_text(yaml.safe_dump(body))
-    return str(path)
 
 
 @pytest.fixture
 def two_files(tmp_path, monkeypatch):
-    files = (
-        kubeconfig(tmp_path / "a", "work", namespace="team-a"),
-        kubeconfig(tmp_path / "b", "home"),
-    )
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(files))
-    return files
+    return use_two_files(tmp_path, monkeypatch)
 
 
 def test_files_contexts_and_namespaces_rank_as_in_kubectl(two_files):
     def chosen(**flags):
-        cluster = kube.connect(**flags)
-        return cluster.namespace, cluster.credentials()["Authorization"]
+        cluster = access.Cluster(**flags)
+        return cluster.namespace, cluster.target.credentials()["Authorization"]
 
     assert chosen() == ("team-a", "Bearer work-token")
     assert chosen(namespace="team-b") == ("team-b", "Bearer work-token")
     assert chosen(context="home") == ("default", "Bearer home-token")
     assert chosen(kubeconfig=two_files[1]) == ("default", "Bearer home-token")
-
-
-def test_an_exec_plugin_gives_the_token(tmp_path):
-    version = "client.authentication.k8s.io/v1"
-    answer = f'{{"apiVersion": "{version}", "kind": "ExecCredential", "status": {{"token": "t"}}}}'
-    plugin = {"exec": {"apiVersion": version, "command": "echo", "args": [answer]}}
-    cluster = kube.connect(kubeconfig=kubeconfig(tmp_path / "a", "cloud", plugin))
-    assert cluster.credentials() == {"Authorization": "Bearer t"}
 
 
 def test_a_wrong_context_lists_the_right_ones(two_files):
@@ -82,28 +62,6 @@ def test_a_broken_kubeconfig_is_one_line_that_quotes_none_of_it(tmp_path, text):
     assert "kubeconfig" in result.stderr and "hunter2" not in result.stderr
 
 
-def test_an_empty_file_among_several_is_passed_over(two_files, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([os.devnull, *two_files]))
-    assert kube.connect().namespace == "team-a"
-
-
-@pytest.mark.parametrize(
-    ("user", "cluster", "reason"),
-    [
-        ({"token": "hunter2\u00e9"}, None, "token cannot be sent"),
-        ({"tokenFile": "gone"}, None, "No such file"),
-        ({"exec": {"apiVersion": "v1", "command": "false"}}, None, "plugin false gave no"),
-        (None, {"insecure-skip-tls-verify": True}, "server must be"),
-        (None, {"server": "https://a..b"}, "server must be"),
-        (None, {"server": "https://127.0.0.1:1", "proxy-url": "::hunter2"}, "proxy"),
-    ],
-)
-def test_a_kubeconfig_that_cannot_work_is_refused_with_the_cause(tmp_path, user, cluster, reason):
-    with pytest.raises(kube.KubeError, match=reason) as caught:
-        kube.connect(kubeconfig=kubeconfig(tmp_path / "a", "work", user, cluster)).credentials()
-    assert "hunter2" not in str(caught.value)
-
-
 def test_a_password_in_an_address_is_not_printed(tmp_path):
     url = f"http://me:hunter2@127.0.0.1:{free_port()}"
     file = kubeconfig(tmp_path / "a", "work", cluster={"server": url})
@@ -111,24 +69,20 @@ def test_a_password_in_an_address_is_not_printed(tmp_path):
         assert "http://127.0.0.1:" in result.stderr and "hunter2" not in result.stderr
 
 
-def test_a_server_that_is_not_kubernetes_is_named(tmp_path):
-    cluster = kube.connect(kubeconfig=kubeconfig(tmp_path / "a", "work"))
-    answer = httpx2.MockTransport(lambda _: httpx2.Response(200, json={"status": "ok"}))
-    cluster.http = httpx2.Client(transport=answer)
-    with pytest.raises(kube.KubeError, match="not as Kubernetes does"):
-        cluster.items("pods")
-    assert "not as Kubernetes does" in next(control_plane.version(cluster)).message
+async def test_a_server_that_is_not_kubernetes_is_named(tmp_path):
+    async def answer(request):
+        return web.json_response({"status": "ok"})
+
+    async with test_utils.RawTestServer(answer) as server:
+        file = kubeconfig(tmp_path / "a", "work", cluster={"server": str(server.make_url(""))})
+        listed = await asyncio.to_thread(invoke, "status", "--kubeconfig", file)
+        found = await asyncio.to_thread(problems, "--kubeconfig", file)
+    assert "not as Kubernetes does" in listed.stderr
+    assert "not as Kubernetes does" in found["kubernetes"]
 
 
 def test_a_proxy_address_that_cannot_be_looked_up_is_one_line():
     assert "must look like" in invoke("tools", "--url", "http://a..b").stderr
-
-
-def test_a_kubeconfig_in_utf_16_is_read(tmp_path):
-    file = tmp_path / "a"
-    kubeconfig(file, "work", namespace="team-a")
-    file.write_text(file.read_text(), "utf-16")
-    assert kube.connect(kubeconfig=str(file)).namespace == "team-a"
 
 
 def test_no_kubeconfig_and_no_cluster_are_named(tmp_path):
@@ -166,8 +120,8 @@ def test_an_address_leads_to_its_service(url, service):
 @given(st.text())
 def test_a_name_cannot_lead_to_another_path(name):
     try:
-        location = kube.path("pods", "team-a", name)
-    except kube.KubeError:
+        location = access.path(POD, "team-a", name)
+    except KubeError:
         return
     assert location.split("/") == ["", "api", "v1", "namespaces", "team-a", "pods", name]
     assert name.strip(".") and not set(name) & set("?#%")

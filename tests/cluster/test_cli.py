@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from pillion_cli.cluster import access as kube
+from pillion_kube.client import api
 from tests.cli.breaking import replaced
 from tests.cli.invoking import data, invoke, problems
 from tests.support.kube import manifests
@@ -194,8 +194,8 @@ def test_check_covers_all_labelled_namespaces(team, new_namespace):
 def test_check_sees_a_certificate_run_out_and_a_lease_go_stale(team, monkeypatch):
     """The cluster's clock is moved, as the commands see it."""
     later = timedelta(days=3650)
-    read = kube.parsedate_to_datetime
-    monkeypatch.setattr(kube, "parsedate_to_datetime", lambda date: read(date) + later)
+    read = api.parsedate_to_datetime
+    monkeypatch.setattr(api, "parsedate_to_datetime", lambda date: read(date) + later)
     assert "it expires on" in problems("-n", team.namespace, result="warning")["certificate"]
     assert "no replica holds the Lease" in problems("-n", team.namespace)["controller"]
 

@@ -32,8 +32,8 @@ class Cluster:
         kubeconfig: str | None = None,
         timeout: float = TIMEOUT_SECONDS,
     ) -> None:
-        self._target = kubeconfigs.load(kubeconfig, context)
-        self.namespace = (namespace or self._target.namespace).strip()
+        self.target = kubeconfigs.load(kubeconfig, context)
+        self.namespace = (namespace or self.target.namespace).strip()
         self._timeout = aiohttp.ClientTimeout(connect=timeout, sock_read=timeout)
 
     def __enter__(self) -> Self:
@@ -50,7 +50,7 @@ class Cluster:
 
     async def _live(self, started: threading.Event) -> None:
         self._loop, self._done = asyncio.get_running_loop(), asyncio.Event()
-        self.kube = Kube(self._target, "pillion")
+        self.kube = Kube(self.target, "pillion")
         self.kube.timeout = self._timeout
         started.set()
         await self._done.wait()

@@ -157,9 +157,15 @@ class Kube:
         self, method: str, path: str, headers: Mapping[str, str] | None = None, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """The response, whatever its status. `options` are aiohttp's, such as `json`."""
-        options = {"timeout": self.timeout, **options, **self._addressed(path, headers)}
+        options = {"timeout": self.timeout, "allow_redirects": False, **options}
         try:
-            async with self._session.request(method, allow_redirects=False, **options) as response:
+            async with self._session.request(
+                method,
+                self._target.url + path,
+                headers={**(headers or {}), **self._target.credentials()},
+                server_hostname=self._target.server_name,
+                **options,
+            ) as response:
                 with contextlib.suppress(ValueError):
                     date = parsedate_to_datetime(response.headers.get("Date", ""))
                     self.now = date.astimezone(UTC)
@@ -173,20 +179,18 @@ class Kube:
 
     async def websocket(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
         """Raises aiohttp's errors."""
-        return await self._session.ws_connect(protocols=[protocol], **self._addressed(path))
+        return await self._session.ws_connect(
+            self._target.url + path,
+            protocols=[protocol],
+            headers=self._target.credentials(),
+            server_hostname=self._target.server_name,
+        )
 
     async def _write(
         self, kind: Kind, method: str, path: str, body: object, form: str = "application/json"
     ) -> Json:
         self.on_write(kind)
         return await self.request(method, path, json=body, headers={"Content-Type": form})
-
-    def _addressed(self, path: str, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
-        return {
-            "url": self._target.url + path,
-            "headers": {**(headers or {}), **self._target.credentials()},
-            "server_hostname": self._target.server_name,
-        }
 
     def _not_kubernetes(self) -> KubeError:
         return KubeError(f"{self._target.url} answered, but not as Kubernetes does")

@@ -43,6 +43,8 @@ class Target:
             self.tls.verify_mode = ssl.CERT_NONE
         if configuration.cert_file:
             self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        # A token that cannot be sent is reported now, and not by every request.
+        self.credentials()
 
     def credentials(self) -> dict[str, str]:
         """The headers that authenticate a request. A plugin's or a pod's token is kept fresh."""
