@@ -4,6 +4,7 @@ import json
 
 import click
 
+from pillion_cli.commands import options
 from pillion_cli.files import injection_settings, kube_yaml, manifests
 from pillion_core.errors import PillionError
 
@@ -11,14 +12,7 @@ from pillion_core.errors import PillionError
 @click.command("inject")
 @manifests.files_option
 @injection_settings.options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["yaml", "json"], case_sensitive=False),
-    default="yaml",
-    show_default=True,
-    help="With json, several objects come as a List.",
-)
+@options.formats("yaml", "json", help="Default: yaml. With json, several objects come as a List.")
 def command(
     files: tuple[str, ...], settings_file: str | None, image: str | None, output: str
 ) -> None:

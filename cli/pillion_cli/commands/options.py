@@ -69,13 +69,14 @@ def repeated(target: Mapping[str, str | None]) -> str:
 
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
 
-output = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    default="text",
-    help="Default: text.",
-)
+
+def formats(*names: str, help: str) -> Callable[[_Command], _Command]:
+    """Adds `output`, whose default is the first name."""
+    choice = click.Choice(names, case_sensitive=False)
+    return click.option("-o", "--output", type=choice, default=names[0], help=help)
+
+
+output = formats("text", "json", help="Default: text.")
 
 
 def pod(purpose: str) -> Callable[[_Command], _Command]:

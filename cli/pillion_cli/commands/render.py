@@ -3,6 +3,7 @@
 import click
 import msgspec
 
+from pillion_cli.commands import options
 from pillion_cli.files import manifests
 from pillion_core import config
 
@@ -15,14 +16,8 @@ from pillion_core import config
     metavar="NAME",
     help="The namespace to render, and that of objects that name none. Default: the files' own.",
 )
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["json"], case_sensitive=False),
-    expose_value=False,
-    help="It is always JSON.",
-)
-def command(files: tuple[str, ...], namespace: str | None) -> None:
+@options.formats("json", help="It is always JSON.")
+def command(files: tuple[str, ...], namespace: str | None, output: str) -> None:
     """Print the config.json that the controller would render.
 
     It reads the MCPServers, Tools, Agents, Secrets, ConfigMaps, Services and Namespaces in the

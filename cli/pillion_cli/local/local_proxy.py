@@ -8,10 +8,10 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
 
 from pillion_core import config
 from pillion_core.errors import PillionError
+from pillion_runtime.await_proxy import is_healthy
 
 START_SECONDS = 60
 STOP_SECONDS = 3
@@ -73,15 +73,9 @@ def _free_ports() -> tuple[int, int]:
 
 def _wait_until_healthy(process: subprocess.Popen[bytes], admin_port: int) -> None:
     deadline = time.monotonic() + START_SECONDS
-    while process.poll() is None:
+    while not is_healthy("127.0.0.1", admin_port):
+        if (status := process.poll()) is not None:
+            raise PillionError(f"the proxy exited with status {status} before it was ready")
         if time.monotonic() > deadline:
             raise PillionError(f"the proxy was not ready within {START_SECONDS} s")
-        with (
-            contextlib.suppress(OSError, HTTPException),
-            contextlib.closing(HTTPConnection("127.0.0.1", admin_port, timeout=1)) as connection,
-        ):
-            connection.request("GET", "/healthz")
-            if connection.getresponse().status == 200:
-                return
         time.sleep(0.02)
-    raise PillionError(f"the proxy exited with status {process.returncode} before it was ready")

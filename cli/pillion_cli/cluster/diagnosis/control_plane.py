@@ -120,7 +120,8 @@ def _expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
 def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     fix = _look_at(installed, "controller")
     effect = "so changes and token refreshes do not reach pods"
-    found = cluster.items(kinds.POD, installed.namespace, _selector("controller"))
+    labels = f"{installation.SELECTOR},app.kubernetes.io/component=controller"
+    found = cluster.items(kinds.POD, installed.namespace, labels)
     if not any(access.condition(pod, "Ready").get("status") == "True" for pod in found):
         yield failure(f"no pod of it is ready, {effect}", fix)
         return
@@ -131,10 +132,6 @@ def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
             yield ok(f"{lease['holderIdentity']} leads")
             return
     yield failure(f"no replica holds the Lease {LEASE}, {effect}", fix)
-
-
-def _selector(component: str) -> str:
-    return f"{installation.SELECTOR},app.kubernetes.io/component={component}"
 
 
 def _look_at(installed: Installation, component: str) -> str:
