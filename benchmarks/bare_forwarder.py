@@ -7,7 +7,7 @@ import aiohttp
 import uvicorn
 from yarl import URL
 
-from pillion_runtime.proxy.http import Receive, Scope, Send
+from pillion_runtime.proxy.http.exchange import Receive, Scope, Send
 
 PORT, TARGET = int(sys.argv[1]), URL(sys.argv[2])
 PASSED = (b"mcp-", b"content-type", b"accept")

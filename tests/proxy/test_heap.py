@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from pillion_core.server_errors import Unauthorized
-from pillion_runtime.proxy import heap
+from pillion_runtime.proxy.http import heap
 
 
 class Message:

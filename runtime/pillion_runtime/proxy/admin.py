@@ -9,7 +9,7 @@ from pillion_core.client import listing
 from pillion_runtime.proxy import status
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile
-from pillion_runtime.proxy.http import Http, Receive, Scope, Send
+from pillion_runtime.proxy.http.exchange import Http, Receive, Scope, Send
 from pillion_runtime.proxy.hub import Hub
 
 _TEXT = b"text/plain; charset=utf-8"

@@ -12,7 +12,7 @@ from pillion_core.text import visible
 from pillion_runtime.proxy import plain_endpoint, status
 from pillion_runtime.proxy.client import OVERRIDES_HEADER, meta_of
 from pillion_runtime.proxy.config_file import ConfigFile
-from pillion_runtime.proxy.http import (
+from pillion_runtime.proxy.http.exchange import (
     JSON,
     MAX_HEADER_BYTES,
     Gone,
@@ -22,10 +22,10 @@ from pillion_runtime.proxy.http import (
     Scope,
     Send,
 )
+from pillion_runtime.proxy.http.running import Running
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.legacy_endpoint import SESSION_HEADER, LegacyEndpoint
 from pillion_runtime.proxy.modern_endpoint import VERSION_HEADER, ModernEndpoint, status_of
-from pillion_runtime.proxy.running import Running
 
 _LOOPBACK = rb"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?"
 _HOST = re.compile(_LOOPBACK, re.IGNORECASE)

@@ -9,7 +9,7 @@ from pillion_core.client.connection import Peer
 from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import overrides
-from pillion_runtime.proxy.http import Http
+from pillion_runtime.proxy.http.exchange import Http
 from pillion_runtime.proxy.overrides import RunOverrides
 
 # Of a tool, a prompt or a URI.

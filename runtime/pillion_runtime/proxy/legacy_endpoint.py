@@ -11,12 +11,12 @@ from pillion_core.mcp import protocol, sse, wire
 from pillion_core.mcp.wire import Message, RpcError
 from pillion_runtime.proxy import methods
 from pillion_runtime.proxy.client import OVERRIDES_HEADER, Inbound, log_level, meta_of
-from pillion_runtime.proxy.http import Http, HttpError
+from pillion_runtime.proxy.http.exchange import Http, HttpError
+from pillion_runtime.proxy.http.running import Outcome, Running, Work
+from pillion_runtime.proxy.http.stream import Stream
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.reply import Reply
-from pillion_runtime.proxy.running import Outcome, Running, Work
 from pillion_runtime.proxy.session import Session, Sessions
-from pillion_runtime.proxy.stream import Stream
 
 # A hang-up is no cancellation in this era. Still, nobody can get the answer any more.
 ORPHAN_SECONDS = 600.0

@@ -11,13 +11,13 @@ from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy import methods, resources
 from pillion_runtime.proxy.backend import Backend
 from pillion_runtime.proxy.client import Client, Inbound, log_level, meta_of
-from pillion_runtime.proxy.http import Http, HttpError
+from pillion_runtime.proxy.http.exchange import Http, HttpError
+from pillion_runtime.proxy.http.running import Running, Work
+from pillion_runtime.proxy.http.stream import Stream
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.notices import MAX_SUBSCRIPTIONS
 from pillion_runtime.proxy.reply import Reply
-from pillion_runtime.proxy.running import Running, Work
 from pillion_runtime.proxy.session import MAX_SESSIONS
-from pillion_runtime.proxy.stream import Stream
 
 MAX_LISTEN_BYTES = 128 << 10
 VERSION_HEADER = b"mcp-protocol-version"

@@ -5,10 +5,10 @@ from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Message, RpcError
 from pillion_runtime.proxy import methods
 from pillion_runtime.proxy.client import Client, Inbound, meta_of
-from pillion_runtime.proxy.http import Http
+from pillion_runtime.proxy.http.exchange import Http
+from pillion_runtime.proxy.http.running import Work
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.overrides import OverrideRefused
-from pillion_runtime.proxy.running import Work
 from pillion_runtime.proxy.tool_call import UnknownTool
 
 

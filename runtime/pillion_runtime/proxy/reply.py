@@ -8,8 +8,8 @@ from pillion_core.client.connection import Peer
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.client import Client
-from pillion_runtime.proxy.http import JSON, HeaderList, Http
-from pillion_runtime.proxy.stream import KEEP_ALIVE_SECONDS, Stream
+from pillion_runtime.proxy.http.exchange import JSON, HeaderList, Http
+from pillion_runtime.proxy.http.stream import KEEP_ALIVE_SECONDS, Stream
 
 _EVENT_STREAM = b"text/event-stream"
 # Watching for a hang-up costs a task and a timer, which a call that ends before the next round

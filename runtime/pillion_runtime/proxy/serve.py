@@ -14,10 +14,11 @@ import uvloop
 from pillion_core import background, log
 from pillion_core.client.http.network import Network
 from pillion_core.errors import PillionError
-from pillion_runtime.proxy import connections, heap, reply, tracing
+from pillion_runtime.proxy import reply, tracing
 from pillion_runtime.proxy.admin import Admin
 from pillion_runtime.proxy.app import App
 from pillion_runtime.proxy.config_file import ConfigFile
+from pillion_runtime.proxy.http import connections, heap
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.settings import Settings
 

@@ -9,11 +9,11 @@ from pillion_core.client.connection import Peer
 from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy.client import Client
-from pillion_runtime.proxy.http import HttpError
+from pillion_runtime.proxy.http.exchange import HttpError
+from pillion_runtime.proxy.http.running import Work
+from pillion_runtime.proxy.http.stream import Stream
 from pillion_runtime.proxy.hub import Hub
 from pillion_runtime.proxy.reply import Reply
-from pillion_runtime.proxy.running import Work
-from pillion_runtime.proxy.stream import Stream
 
 MAX_SESSIONS = 512
 

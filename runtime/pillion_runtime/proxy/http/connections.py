@@ -11,7 +11,7 @@ from typing import cast
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from pillion_runtime.proxy.http import MAX_HEADER_BYTES, Receive, Scope, Send
+from pillion_runtime.proxy.http.exchange import MAX_HEADER_BYTES, Receive, Scope, Send
 
 # How long a peer may take to send the next part of its request, or to read on.
 STALL_SECONDS = 30.0

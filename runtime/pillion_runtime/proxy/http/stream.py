@@ -5,7 +5,7 @@ import contextlib
 from collections import deque
 
 from pillion_core.mcp import sse, wire
-from pillion_runtime.proxy.http import HeaderList, Http
+from pillion_runtime.proxy.http.exchange import HeaderList, Http
 
 KEEP_ALIVE_SECONDS = 10.0
 MAX_BACKLOG_BYTES = 1 << 20

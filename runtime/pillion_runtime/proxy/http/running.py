@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from pillion_core import log
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import RpcError
-from pillion_runtime.proxy import heap
-from pillion_runtime.proxy.http import Http, HttpError
+from pillion_runtime.proxy.http import heap
+from pillion_runtime.proxy.http.exchange import Http, HttpError
 
 MAX_REQUESTS = 1024
 MAX_BYTES = 40 << 20

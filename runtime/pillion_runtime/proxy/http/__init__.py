@@ -1,0 +1,1 @@
+"""Serving HTTP within bounds, with no knowledge of MCP servers."""
