@@ -57,12 +57,14 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
 
 
 def has_secret_address(resource: MCPServer) -> bool:
-    source = resource.spec.address.value_from
+    source = resource.spec.address.value_from if resource.spec.address else None
     return source is not None and source.secret_key_ref is not None
 
 
 def address(resource: MCPServer, lookup: Lookup) -> str:
     written, namespace = resource.spec.address, resource.metadata.namespace
+    if written is None:
+        raise Unresolved("pillion.run: this controller does not start servers")
     try:
         if (source := written.value_from) is None:
             url = (written.value or "").strip()

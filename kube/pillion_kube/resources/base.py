@@ -1,8 +1,8 @@
 """What the three kinds share: metadata, conditions, and rules stated once for Python and CEL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
@@ -31,6 +31,30 @@ class InvalidError(PillionError):
     """An object does not fit its schema. The message names fields, never their values."""
 
 
+class Rule(NamedTuple):
+    """A condition on several fields of a model, for the API server and for Python."""
+
+    # The field that a refusal names. Empty names the model itself.
+    field: str
+    message: str
+    cel: str
+    holds: Callable[[Any], bool]
+
+
+class _BrokenRule(ValueError):
+    """Carries the field of a rule to the message that names it."""
+
+    def __init__(self, rule: Rule) -> None:
+        super().__init__(rule.message)
+        self.field = rule.field
+
+
+def matching(pattern: str, message: str, max_length: int) -> Any:
+    """Annotates a string that must match the pattern, with what to say when it does not."""
+    _PLAINER[pattern] = message
+    return Field(max_length=max_length, pattern=pattern)
+
+
 class Model(BaseModel):
     """A part of a spec. It refuses unknown fields, which may be restrictions of a later release.
 
@@ -49,6 +73,7 @@ class Model(BaseModel):
 
     # Fields of which exactly one must be set.
     one_of: ClassVar[tuple[str, ...]] = ()
+    cross_checks: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -64,6 +89,13 @@ class Model(BaseModel):
             raise ValueError(self._one_of_message())
         return self
 
+    @model_validator(mode="after")
+    def _check_rules(self) -> Self:
+        for rule in type(self).cross_checks:
+            if not rule.holds(self):
+                raise _BrokenRule(rule)
+        return self
+
     @classmethod
     def _one_of_message(cls) -> str:
         return f"set exactly one of: {', '.join(map(to_camel, cls.one_of))}"
@@ -75,6 +107,11 @@ class Model(BaseModel):
             count = " + ".join(f"(has(self.{to_camel(name)}) ? 1 : 0)" for name in cls.one_of)
             rule = {"rule": f"{count} == 1", "message": cls._one_of_message()}
             schema["x-kubernetes-validations"] = [rule]
+        for check in cls.cross_checks:
+            rule = {"rule": check.cel, "message": check.message}
+            rule |= {"fieldPath": f".{check.field}"} if check.field else {}
+            if rule not in schema.setdefault("x-kubernetes-validations", []):
+                schema["x-kubernetes-validations"].append(rule)
         return schema
 
     def to_json(self) -> Json:
@@ -155,6 +192,8 @@ def explain(error: ValidationError) -> str:
 
 def _explain(problem: _Problem) -> str:
     path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+    if isinstance(error := problem.get("ctx", {}).get("error"), _BrokenRule) and error.field:
+        path += f".{error.field}"
     kind = problem.get("ctx", {}).get("pattern", problem["type"])
     message = _PLAINER.get(kind, problem["msg"].removeprefix("Value error, "))
     if _wants_quotes(problem):

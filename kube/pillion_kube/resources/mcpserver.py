@@ -1,14 +1,16 @@
 """The MCPServer kind."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from pillion_core.config import RetryPolicy, Sessions
 from pillion_kube.resources.authorization import Authorization, AuthorizationStatus, OAuth
-from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Word
+from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Rule, Word
 from pillion_kube.resources.conditions import Conditions
 from pillion_kube.resources.duration import Duration, PositiveDuration
+from pillion_kube.resources.run import Run
 from pillion_kube.resources.values import Address, Header, HeaderName, KeySource
 
 Globs = Annotated[tuple[Word, ...], Field(max_length=2000)]
@@ -68,6 +70,8 @@ class Limits(Model):
 class Extensions(Model):
     """`spec.pillion`: the settings that Ark does not have."""
 
+    run: Run | None = None
+    """A stdio server for Pillion to start, in place of an address."""
     retry: Retry = Retry()
     """Which failed calls are tried again."""
     sessions: Sessions | None = None
@@ -87,11 +91,37 @@ class Extensions(Model):
     """How hard each pod may use the server."""
 
 
+_RUNS = "has(self.pillion) && has(self.pillion.run)"
+
+
+def _not_with_run(field: str, cel: str, is_set: Callable[["MCPServerSpec"], object]) -> Rule:
+    return Rule(
+        field,
+        "does not apply to a stdio server, which takes its settings from pillion.run.env",
+        f"!({_RUNS} && {cel})",
+        lambda spec: not (spec.pillion.run and is_set(spec)),
+    )
+
+
 class MCPServerSpec(Model):
     """What a user writes for an MCPServer."""
 
-    address: Address
-    """Where the server is."""
+    cross_checks = (
+        Rule(
+            "address",
+            "set exactly one of address and pillion.run",
+            f"has(self.address) != ({_RUNS})",
+            lambda spec: (spec.address is None) != (spec.pillion.run is None),
+        ),
+        _not_with_run("transport", "self.transport == 'sse'", lambda spec: spec.transport == "sse"),
+        _not_with_run(
+            "headers", "has(self.headers) && size(self.headers) > 0", lambda spec: spec.headers
+        ),
+        _not_with_run("authorization", "has(self.authorization)", lambda spec: spec.authorization),
+    )
+
+    address: Address | None = None
+    """Where the server is. A server with pillion.run has none."""
     transport: Literal["http", "sse"] = "http"
     """http is Streamable HTTP, and sse is the older HTTP+SSE."""
     description: str = ""

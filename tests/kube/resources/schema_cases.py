@@ -11,6 +11,10 @@ def server(name="server", **spec):
     return resource("MCPServer", name, {"address": URL, **spec})
 
 
+def running(name="server", spec=None, **run):
+    return resource("MCPServer", name, {"pillion": {"run": run}, **(spec or {})})
+
+
 def header(value):
     return [{"name": "X-Key", "value": value}]
 
@@ -70,6 +74,20 @@ VALID = [
     ),
     server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
     server("blank-fields", headers=None, pillion=None),
+    running("from-npm", npm="@scope/server@1.2.3", args=["--flag", ""], placement="pod"),
+    running("from-pypi", pypi="server[a,b]>=1,<2", env=[{"name": "A", "valueFrom": KEY}]),
+    running("bare", command=["node", "server.js"], env=[{"name": "A", "value": ""}]),
+    running(
+        "from-image",
+        image="localhost:5000/server:1",
+        resources={"requests": {"cpu": 1}, "limits": {"memory": "1.5Gi"}},
+        volumes=[
+            {"mountPath": "/a", "persistentVolumeClaim": {"claimName": "a"}, "readOnly": True},
+            {"mountPath": "/b", "secret": {"secretName": "b"}},
+            {"mountPath": "/c", "configMap": {"name": "c"}},
+            {"mountPath": "/d", "emptyDir": {"sizeLimit": "1Gi"}},
+        ],
+    ),
     tool("docs-search", "docs", namespace="platform"),
     gated(
         tool("docs-delete", "docs"),
@@ -133,6 +151,27 @@ INVALID = [
     (server(pillion={"limits": {"callsPerMinute": 0}}), "spec.pillion.limits.callsPerMinute"),
     (server(pillion={"tools": {"readonly": True}}), "spec.pillion.tools.readonly"),
     (server(pillion={"shareWith": ["*"]}), "spec.pillion.shareWith[0]"),
+    (running(), "spec.pillion.run"),
+    (running(npm="a", pypi="a"), "spec.pillion.run"),
+    (running(npm="--call=sh"), "spec.pillion.run.npm"),
+    (running(pypi="a b"), "spec.pillion.run.pypi"),
+    (running(npm="a", args=["\0"]), "spec.pillion.run.args[0]"),
+    (running(npm="a", env=[{"name": "A=B", "value": ""}]), "spec.pillion.run.env[0].name"),
+    (
+        running(npm="a", resources={"limits": {"cpu": "much"}}),
+        "spec.pillion.run.resources.limits.cpu",
+    ),
+    (running(npm="a", volumes=[{"mountPath": "/a"}]), "spec.pillion.run.volumes[0]"),
+    (running(image="a", placement="pod"), "spec.pillion.run.image"),
+    (running(npm="a", placement="pod", volumes=[]), "spec.pillion.run.volumes"),
+    (running(npm="a", placement="pod", resources={}), "spec.pillion.run.resources"),
+    (running(npm="a", spec={"address": URL}), "spec.address"),
+    (running(npm="a", spec={"transport": "sse"}), "spec.transport"),
+    (running(npm="a", spec={"headers": header({"value": "a"})}), "spec.headers"),
+    (
+        running(npm="a", spec={"authorization": {"tokenSecretRef": {"name": "a"}}}),
+        "spec.authorization",
+    ),
     (resource("Tool", "tool", {"type": "mcp"}), "spec"),
     (gated(tool("tool", "docs"), onTimeout="allow"), "spec.approval.onTimeout"),
     (agent("agent", overrides=[{"resourceType": "MCPServer"}]), "spec.overrides[0].resourceType"),

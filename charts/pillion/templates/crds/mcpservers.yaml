@@ -62,12 +62,24 @@ spec:
             type: object
           spec:
             description: Where the server is and how to call it.
-            required:
-            - address
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .address
+              message: set exactly one of address and pillion.run
+              rule: has(self.address) != (has(self.pillion) && has(self.pillion.run))
+            - fieldPath: .transport
+              message: does not apply to a stdio server, which takes its settings from pillion.run.env
+              rule: '!(has(self.pillion) && has(self.pillion.run) && self.transport == ''sse'')'
+            - fieldPath: .headers
+              message: does not apply to a stdio server, which takes its settings from pillion.run.env
+              rule: '!(has(self.pillion) && has(self.pillion.run) && has(self.headers) && size(self.headers)
+                > 0)'
+            - fieldPath: .authorization
+              message: does not apply to a stdio server, which takes its settings from pillion.run.env
+              rule: '!(has(self.pillion) && has(self.pillion.run) && has(self.authorization))'
             properties:
               address:
-                description: Where the server is.
+                description: Where the server is. A server with pillion.run has none.
                 type: object
                 x-kubernetes-validations:
                 - message: 'set exactly one of: value, valueFrom'
@@ -397,6 +409,226 @@ spec:
                 description: Pillion's own settings, all optional.
                 type: object
                 properties:
+                  run:
+                    description: A stdio server for Pillion to start, in place of an address.
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set one of npm, pypi and image, or else only a command
+                      rule: '(has(self.npm) ? 1 : 0) + (has(self.pypi) ? 1 : 0) + (has(self.image)
+                        ? 1 : 0) == 1 || !has(self.npm) && !has(self.pypi) && !has(self.image) &&
+                        has(self.command) && size(self.command) > 0'
+                    - fieldPath: .image
+                      message: 'cannot be set with placement: pod; use npm or pypi, or placement:
+                        service'
+                      rule: '!has(self.image) || !has(self.placement) || self.placement != ''pod'''
+                    - fieldPath: .resources
+                      message: 'cannot be set with placement: pod; annotate the pod with pillion.dev/run-memory'
+                      rule: '!has(self.resources) || !has(self.placement) || self.placement != ''pod'''
+                    - fieldPath: .volumes
+                      message: 'cannot be set with placement: pod; annotate the pod with pillion.dev/run-volumes'
+                      rule: '!has(self.volumes) || !has(self.placement) || self.placement != ''pod'''
+                    properties:
+                      npm:
+                        maxLength: 256
+                        pattern: ^(@[A-Za-z0-9][-A-Za-z0-9_.]*/)?[A-Za-z0-9][-A-Za-z0-9_.]*(@[-A-Za-z0-9_.+^~<>=*]+)?$
+                        type: string
+                        description: An npm package, as NAME or NAME@VERSION. It is run with npx.
+                      pypi:
+                        maxLength: 256
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*(\[[A-Za-z0-9][-A-Za-z0-9_.]*(,[A-Za-z0-9][-A-Za-z0-9_.]*)*\])?((@|[<>=!~]=|[<>])[-A-Za-z0-9_.+!*<>=~,]+)?$
+                        type: string
+                        description: A PyPI package, as NAME or NAME==VERSION. It is run with uvx.
+                      image:
+                        maxLength: 512
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.:/@]*$
+                        type: string
+                        description: An image whose entrypoint is the server. It needs no shell and
+                          no Python.
+                      command:
+                        description: The program to run, in place of the package's own or the image's
+                          entrypoint. With no package or image, the server runs only under `pillion
+                          run`.
+                        items:
+                          maxLength: 65536
+                          pattern: ^[^\x00]*$
+                          type: string
+                        maxItems: 256
+                        type: array
+                      args:
+                        description: The server's arguments. Here and in command, $(NAME) stands for
+                          a variable of env, and $$ for one $.
+                        items:
+                          maxLength: 65536
+                          pattern: ^[^\x00]*$
+                          type: string
+                        maxItems: 256
+                        type: array
+                      env:
+                        description: The server's environment. Agents never see it.
+                        items:
+                          description: One environment variable of the server.
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set exactly one of: value, valueFrom'
+                            rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1'
+                          properties:
+                            name:
+                              description: The variable's name.
+                              maxLength: 256
+                              pattern: ^[A-Za-z_][-A-Za-z0-9_.]*$
+                              type: string
+                            value:
+                              maxLength: 65536
+                              pattern: ^[^\x00]*$
+                              type: string
+                              description: The value itself. $(NAME) stands for an earlier variable,
+                                and $$ for one $.
+                            valueFrom:
+                              description: Where to find the value.
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
+                                rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef)
+                                  ? 1 : 0) == 1'
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret.
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name. It is in the same namespace.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    key:
+                                      description: The key that holds the value. Space around the
+                                        value is trimmed.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                      description: If true, a missing object or key leaves the value
+                                        out and is no error.
+                                configMapKeyRef:
+                                  description: A key of a ConfigMap.
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name. It is in the same namespace.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    key:
+                                      description: The key that holds the value. Space around the
+                                        value is trimmed.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                      description: If true, a missing object or key leaves the value
+                                        out and is no error.
+                        maxItems: 256
+                        type: array
+                      placement:
+                        enum:
+                        - service
+                        - pod
+                        type: string
+                        description: service, the default, runs the server in a Deployment of its
+                          own. pod runs it in each pod that names it in the annotation pillion.dev/run.
+                      resources:
+                        description: The requests and limits of a service's container.
+                        type: object
+                        properties:
+                          requests:
+                            description: What the server is sure to get, such as cpu and memory.
+                            maxProperties: 16
+                            type: object
+                            additionalProperties:
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                          limits:
+                            description: The most that it may use, all sessions together.
+                            maxProperties: 16
+                            type: object
+                            additionalProperties:
+                              pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                      volumes:
+                        description: The volumes of a service.
+                        items:
+                          description: A volume, and where the server sees it.
+                          required:
+                          - mountPath
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set exactly one of: persistentVolumeClaim, secret, configMap,
+                              emptyDir'
+                            rule: '(has(self.persistentVolumeClaim) ? 1 : 0) + (has(self.secret) ?
+                              1 : 0) + (has(self.configMap) ? 1 : 0) + (has(self.emptyDir) ? 1 : 0)
+                              == 1'
+                          properties:
+                            mountPath:
+                              description: Where the server sees the volume.
+                              maxLength: 1024
+                              pattern: ^/[^:\x00]+$
+                              type: string
+                            readOnly:
+                              description: Whether the server is kept from writing to it.
+                              type: boolean
+                            persistentVolumeClaim:
+                              description: A claim, for what must outlast the pod.
+                              required:
+                              - claimName
+                              type: object
+                              properties:
+                                claimName:
+                                  description: The claim's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                            secret:
+                              description: A Secret's keys, as files.
+                              required:
+                              - secretName
+                              type: object
+                              properties:
+                                secretName:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                            configMap:
+                              description: A ConfigMap's keys, as files.
+                              required:
+                              - name
+                              type: object
+                              properties:
+                                name:
+                                  description: The ConfigMap's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                            emptyDir:
+                              description: An empty folder.
+                              type: object
+                              properties:
+                                sizeLimit:
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                  description: The most that it may hold.
+                        maxItems: 32
+                        type: array
                   retry:
                     description: Which failed calls are tried again.
                     type: object
