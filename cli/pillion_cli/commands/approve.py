@@ -1,3 +1,5 @@
+"""`pillion approve`."""
+
 from __future__ import annotations
 
 import sys
@@ -10,7 +12,7 @@ from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
 if TYPE_CHECKING:
-    from pillion_cli.approvals import Approvals, Change
+    from pillion_cli.cluster.pins import Change, Review
 
 
 @click.command()
@@ -27,9 +29,9 @@ def command(server: str, tool: str | None, digest: str | None, **target: str | N
 
     A version that the server has offered since then stays withheld.
     """
-    from pillion_cli import approvals
+    from pillion_cli.cluster import pins
 
-    review = approvals.Approvals(options.connect(target), server)
+    review = pins.Review(options.connect(target), server)
     waiting = review.changes(tool)
     shown = review.recall()
     if digest is not None:
@@ -53,20 +55,20 @@ def _with_digest(waiting: list[Change], digest: str) -> list[Change]:
 
 
 def _ask(waiting: list[Change], diff_command: str) -> list[Change]:
-    from pillion_cli import approvals
+    from pillion_cli.cluster import pins
 
     # One that cannot be approved must not stand in the way of the rest.
     if not (approvable := [change for change in waiting if change.definition]):
-        raise PillionError(approvals.refusal(waiting[0]))
+        raise PillionError(pins.refusal(waiting[0]))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise PillionError(f"you have not been shown these changes; run `{diff_command}` first")
     for change in waiting:
-        approvals.show(change)
+        pins.show(change)
     click.confirm("Approve?", abort=True)
     return approvable
 
 
-def _report(review: Approvals, chosen: list[Change]) -> None:
+def _report(review: Review, chosen: list[Change]) -> None:
     for change in chosen:
         click.echo(f"Approved {visible(change.tool)} of {review.label}: {change.digest}")
         if not review.is_offered(change):

@@ -1,3 +1,5 @@
+"""`pillion diff`."""
+
 import click
 
 from pillion_cli.commands import options
@@ -18,16 +20,17 @@ def command(
     """
     import msgspec
 
-    from pillion_cli import approvals, terminal
+    from pillion_cli import terminal
+    from pillion_cli.cluster import pins
 
     cluster = options.connect(target)
-    review = approvals.Approvals(cluster, server)
+    review = pins.Review(cluster, server)
     changes = review.changes(tool)
     if output == "json":
         terminal.print_json({"changes": msgspec.to_builtins(changes)})
     elif changes:
         for change in changes:
-            approvals.show(change)
+            pins.show(change)
         click.echo(f"To accept: pillion approve {server} {options.repeated(target)}".rstrip())
     else:
         click.echo(f"Nothing of {review.label} awaits approval.")

@@ -1,4 +1,4 @@
-"""P20: discovery, login and refresh work with a private CA and through an egress proxy."""
+"""Discovery, login and refresh work with a private CA and through an egress proxy."""
 
 import asyncio
 import contextlib

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from pillion_cli.definition_diff import MAX_COMPARED_LINES, lines
+from pillion_cli.cluster.definition_diff import MAX_COMPARED_LINES, lines
 
 
 def changes(old, new):

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from pillion_cli import definition_diff
+from pillion_cli.cluster import definition_diff
 from pillion_cli.cluster.access import Cluster
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
@@ -26,6 +26,8 @@ _COLOURS = {"-": "red", "+": "green"}
 
 
 class Change(msgspec.Struct, frozen=True, rename="camel"):
+    """A tool's approved version, and the one that waits."""
+
     tool: str
     approved_digest: str | None
     digest: str | None
@@ -34,12 +36,14 @@ class Change(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class _Receipt(msgspec.Struct):
+    """The changes that `pillion diff` last showed, as stored."""
+
     version: int
     changes: list[Change]
 
 
-class Approvals:
-    """One MCPServer's record, as last read."""
+class Review:
+    """One MCPServer's pins as last read, and the user's receipt for them."""
 
     record: Record
     _version: str
