@@ -1,4 +1,4 @@
-"""Tables and JSON. Every cell is escaped, and click drops colour when stdout is no terminal."""
+"""Prose, tables and JSON. Text is escaped, and click drops colour when stdout is no terminal."""
 
 import json
 from collections.abc import Sequence
@@ -6,6 +6,13 @@ from collections.abc import Sequence
 import click
 
 from pillion_core.text import visible
+
+# Python calls these unprintable, but ordinary text has them: layout, other spaces and joiners.
+_PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
+
+
+def print_prose(text: str, err: bool = False) -> None:
+    click.echo(visible(text.replace("\r\n", "\n"), keep=_PROSE), err=err)
 
 
 def print_json(value: object) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from typing import Any, Self, TypeVar
 
 import aiohttp
@@ -17,7 +17,6 @@ from pillion_kube.resources.kinds import Json, Kind
 _Result = TypeVar("_Result")
 
 TIMEOUT_SECONDS = 20.0
-_PAGE = 500
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _COMPLETED = {kind.plural: kind for kind in (kinds.MCP_SERVER, kinds.NAMESPACE, kinds.POD)}
 
@@ -72,14 +71,8 @@ class Cluster:
 
     def items(self, kind: Kind, namespace: str | None = None, labels: str = "") -> list[Json]:
         """A kind's objects in a namespace or, with None, in the whole cluster."""
-        found: list[Json] = []
-        query = {"limit": str(_PAGE), "labelSelector": labels, "continue": ""}
-        while True:
-            page = self.request("GET", path(kind, namespace), params=query)
-            found += page.get("items") or []
-            query["continue"] = page["metadata"].get("continue", "")
-            if not query["continue"]:
-                return found
+        check_names(namespace)
+        return self.run(_items(self.kube.pages(kind, namespace or "", {"labelSelector": labels})))
 
     def patch(self, kind: Kind, name: str, namespace: str, changes: Json) -> Json:
         """A JSON merge patch. With `metadata.resourceVersion` it is conditional."""
@@ -89,18 +82,16 @@ class Cluster:
         return self.run(self.kube.request(method, location, **options))
 
 
+async def _items(pages: AsyncIterator[Json]) -> list[Json]:
+    return [item async for page in pages for item in page.get("items") or []]
+
+
 def _reworded(error: KubeError) -> str:
     if error.status == 401:
         return "the cluster refused your credentials; log in to it again"
     if error.status == 404 and not error.said and GROUP in str(error):
         return "this cluster lacks Pillion's CRDs; install the chart"
     return error.said or str(error)
-
-
-def condition(resource: Json, kind: str) -> Json:
-    """One of an object's conditions, or an empty one."""
-    conditions = resource.get("status", {}).get("conditions") or []
-    return next((entry for entry in conditions if entry["type"] == kind), {})
 
 
 def is_name(text: str) -> bool:

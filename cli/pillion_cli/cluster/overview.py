@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections import Counter
 
-from pillion_cli.cluster import access, installation, pods
+from pillion_cli.cluster import installation, pods
 from pillion_cli.cluster.access import Cluster
 from pillion_kube.client.api import KubeError
 from pillion_kube.pins.record import PENDING_STATE
@@ -18,7 +18,7 @@ def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
     rows = []
     for server in found:
         metadata, status = server["metadata"], server.get("status", {})
-        available = access.condition(server, "Available")
+        available = kinds.condition(server, "Available")
         rows.append(
             {
                 "namespace": metadata["namespace"],
@@ -29,7 +29,7 @@ def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
                 "auth": status.get("authorization", {}).get("state"),
                 "tools": status.get("toolCount"),
                 "pendingTools": waiting[metadata["uid"]],
-                "patternProblem": access.condition(server, "PatternsMatched").get("message"),
+                "patternProblem": kinds.condition(server, "PatternsMatched").get("message"),
             }
         )
     return rows

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
 
-from pillion_cli.cluster import access, forward
+from pillion_cli.cluster import forward
 from pillion_cli.cluster.access import Cluster
 from pillion_core import conventions
 from pillion_core.errors import PillionError
@@ -75,7 +75,7 @@ def sidecar_trouble(pod: Json) -> str | None:
             states = [*status["state"].values(), *status.get("lastState", {}).values()]
             causes = ", ".join(state["reason"] for state in states if state.get("reason"))
             return f"its sidecar is not running ({causes or 'it has not started'})"
-    cause = access.condition(pod, "PodScheduled").get("message") or "the pod has not started"
+    cause = kinds.condition(pod, "PodScheduled").get("message") or "the pod has not started"
     return f"its sidecar is not running ({cause})"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from pillion_cli import terminal
 from pillion_cli.commands import options
 from pillion_core import log
 from pillion_core.errors import PillionError
@@ -16,9 +17,6 @@ from pillion_core.text import visible
 
 if TYPE_CHECKING:
     from pillion_runtime.agent.task import Answer
-
-# Line breaks, and the spaces and joiners that ordinary prose and emoji are written with.
-_PROSE = "\n\t\u00a0\u2009\u200c\u200d\u202f\u3000"
 
 
 @click.group(invoke_without_command=True)
@@ -132,7 +130,7 @@ def _step(text: str) -> None:
 
 def _print(answer: "Answer", output: str, **fields: str) -> None:
     if output == "text":
-        click.echo(visible(answer.text.replace("\r\n", "\n"), keep=_PROSE))
+        terminal.print_prose(answer.text)
         return
     tokens = {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens}
     click.echo(json.dumps({**fields, "result": answer.text, **tokens}))

@@ -9,11 +9,8 @@ import msgspec
 
 from pillion_cli import terminal
 from pillion_cli.commands import options
-from pillion_core.text import visible
 
 MAX_ARGUMENT_BYTES = 4 << 20
-# Python calls these unprintable, but ordinary text has them: layout, other spaces and joiners.
-_PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
 
 
 @click.command()
@@ -52,7 +49,7 @@ def command(
         terminal.print_json(result["structuredContent"])
     else:
         for block in result["content"]:
-            click.echo(visible(_text(block).replace("\r\n", "\n"), keep=_PROSE), err=failed)
+            terminal.print_prose(_text(block), err=failed)
     if failed:
         raise SystemExit(1)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -11,7 +11,6 @@ from pillion_core import log
 from pillion_kube.client.api import Kube, KubeError
 from pillion_kube.resources.kinds import NAMESPACE, Json, Key, Kind, key_of
 
-_PAGE_SIZE = 200
 _SHORTEST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0
 _NAMESPACE_POLL_SECONDS = 2.0
@@ -76,7 +75,7 @@ class Watch:
     async def _list(self) -> str:
         keys: set[Key] = set()
         query = self.query if self.sink.wants_all else {"limit": "1"}
-        async for page in pages(self.kube, self.kind, self.namespace, query, self.metadata_only):
+        async for page in self.kube.pages(self.kind, self.namespace, query, self.metadata_only):
             version: str = page["metadata"]["resourceVersion"]
             if not self.sink.wants_all:
                 break
@@ -94,18 +93,6 @@ class Watch:
             self.sink.remove(("", self.namespace))
         self.synced.set()
         await asyncio.sleep(_NAMESPACE_POLL_SECONDS)
-
-
-async def pages(
-    kube: Kube, kind: Kind, namespace: str, query: Mapping[str, str], metadata_only: bool = False
-) -> AsyncIterator[Json]:
-    query = {"limit": str(_PAGE_SIZE), **query}
-    while True:
-        page = await kube.page(kind, namespace, query, metadata_only)
-        yield page
-        if not (token := page["metadata"].get("continue")):
-            return
-        query["continue"] = token
 
 
 def _fix(error: KubeError) -> str:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.live import Cluster
 from pillion_controller.machinery.loop import Loop
-from pillion_controller.machinery.watching import pages
 from pillion_controller.reconcilers.nudge import Nudges
 from pillion_controller.render import namespaces
 from pillion_controller.render.agents import ResolvedAgent
@@ -106,7 +105,7 @@ class Configs:
     async def find_leftovers(self, key: Key) -> None:
         """Finds the configs of namespaces that lost their label while no controller ran."""
         query = {"labelSelector": f"{RENDERED_LABEL}=true"}
-        async for page in pages(self._kube, SECRET, key[0], query, metadata_only=True):
+        async for page in self._kube.pages(SECRET, key[0], query, metadata_only=True):
             for secret in page.get("items") or []:
                 self.loop.add(("", key_of(secret)[0]))
 

@@ -24,7 +24,7 @@ from pillion_kube.client.api import KubeError
 from pillion_kube.pins import history
 from pillion_kube.resources.base import InvalidError, Metadata
 from pillion_kube.resources.conditions import AVAILABLE, Failure
-from pillion_kube.resources.kinds import MCP_SERVER, SECRET, Json, Key
+from pillion_kube.resources.kinds import MCP_SERVER, SECRET, Json, Key, condition
 from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.mcpserver import MCPServer, MCPServerStatus
 
@@ -72,7 +72,9 @@ class Servers:
         self.loop.add(key)
         for body, step in ((old, -1), (new, 1)):
             if body:
-                metrics.SERVERS.labels(_availability(body)).inc(step)
+                metrics.SERVERS.labels(condition(body, AVAILABLE).get("status", "Unknown")).inc(
+                    step
+                )
                 if body.get("spec", {}).get("authorization"):
                     self.tokens.add(key)
 
@@ -200,9 +202,3 @@ def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
     reference = server.spec.authorization and server.spec.authorization.token_secret_ref
     tokens = lookup.get(SECRET, server.metadata.namespace, reference.name) if reference else None
     return _Resolution(shown, target, has_pins, tokens and tokens.get("data", {}))
-
-
-def _availability(body: Json) -> str:
-    conditions = (body.get("status") or {}).get("conditions") or []
-    found = (each["status"] for each in conditions if each["type"] == AVAILABLE)
-    return next(found, "Unknown")

@@ -17,6 +17,7 @@ from pillion_kube.client.kubeconfig import Target
 from pillion_kube.resources import nesting
 from pillion_kube.resources.kinds import Json, Kind, key_of
 
+_PAGE_SIZE = 200
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 # The API server sends a bookmark each minute, so a longer silence means a dead connection.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=90)
@@ -112,12 +113,16 @@ class Kube:
             if error.status != 404:
                 raise
 
-    async def page(
+    async def pages(
         self, kind: Kind, namespace: str, query: Mapping[str, str], metadata_only: bool = False
-    ) -> Json:
-        """One page of a list. An empty namespace means all of them."""
+    ) -> AsyncIterator[Json]:
+        """Each page of a list. An empty namespace means all of them."""
         headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
-        return await self.request("GET", path_of(kind, namespace), headers=headers, params=query)
+        path, query = path_of(kind, namespace), {"limit": str(_PAGE_SIZE), **query}
+        while query.get("continue") != "":
+            page = await self.request("GET", path, headers=headers, params=query)
+            query["continue"] = page["metadata"].get("continue", "")
+            yield page
 
     async def watch(
         self, kind: Kind, namespace: str, query: Mapping[str, str], metadata_only: bool = False

@@ -32,3 +32,9 @@ AGENT = Kind("Agent", "agents", API_VERSION)
 def key_of(body: Json) -> Key:
     metadata = body["metadata"]
     return metadata.get("namespace", ""), metadata["name"]
+
+
+def condition(body: Json, type: str) -> Json:
+    """One of an object's conditions, or an empty one."""
+    conditions = (body.get("status") or {}).get("conditions") or []
+    return next((entry for entry in conditions if entry["type"] == type), {})

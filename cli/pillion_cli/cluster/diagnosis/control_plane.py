@@ -122,7 +122,7 @@ def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     effect = "so changes and token refreshes do not reach pods"
     labels = f"{installation.SELECTOR},app.kubernetes.io/component=controller"
     found = cluster.items(kinds.POD, installed.namespace, labels)
-    if not any(access.condition(pod, "Ready").get("status") == "True" for pod in found):
+    if not any(kinds.condition(pod, "Ready").get("status") == "True" for pod in found):
         yield failure(f"no pod of it is ready, {effect}", fix)
         return
     lease = (cluster.find(kinds.LEASE, LEASE, installed.namespace) or {}).get("spec", {})

@@ -192,7 +192,7 @@ def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:
 
 
 def _server(server: Json, shown: str) -> Iterator[Note]:
-    available = access.condition(server, "Available")
+    available = kinds.condition(server, "Available")
     reason, message = available.get("reason"), f"{shown}: {available.get('message')}"
     if available.get("observedGeneration") != server["metadata"]["generation"]:
         yield warning(f"{shown}: the controller has not yet seen its latest spec", _CONTROLLER)
@@ -203,20 +203,20 @@ def _server(server: Json, shown: str) -> Iterator[Note]:
     else:
         fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
         yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
-    if unmatched := access.condition(server, "PatternsMatched"):
+    if unmatched := kinds.condition(server, "PatternsMatched"):
         yield warning(f"{shown}: {unmatched.get('message')}", "see docs/guardrails.md")
     yield from _fits(server, shown)
 
 
 def _fits(resource: Json, shown: str) -> Iterator[Note]:
-    if rendered := access.condition(resource, "Rendered"):
+    if rendered := kinds.condition(resource, "Rendered"):
         note = failure if rendered["status"] == "False" else warning
         yield note(f"{shown}: {rendered.get('message')}", "see docs/controller.md")
 
 
 def agents(space: Namespace) -> Iterator[Note]:
     for agent in space.cluster.items(kinds.AGENT, space.name):
-        name, available = agent["metadata"]["name"], access.condition(agent, "Available")
+        name, available = agent["metadata"]["name"], kinds.condition(agent, "Available")
         if not available:
             yield warning(f"{name}: the controller has not yet seen it", _CONTROLLER)
         elif available["status"] == "True":
