@@ -225,6 +225,9 @@ class _Files:
             return
         if kind not in _OWN_KINDS:
             body = parsed.model_dump(mode="json", by_alias=True)
+        elif isinstance(parsed, Tool):
+            # Gates are read without the model, so a quoted "false" must be a boolean by then.
+            body["spec"] = parsed.spec.to_json()
         if self._bodies[kind, namespace].setdefault(name, body) != body:
             self.broken[place] = f"{manifest}: it differs from {self._labels[place]}; remove one"
         self._labels.setdefault(place, str(manifest))

@@ -97,3 +97,16 @@ def test_a_gates_pattern_matches_its_tool_and_no_other(name, other):
 def test_rendering_files_warns_of_a_gate():
     [warning] = files.render(mcp_server("docs", url=URL), gated(tool("gate", "docs"))).warnings
     assert warning.startswith("docs: search is withheld: Tool default/gate requires approval")
+
+
+@pytest.mark.parametrize(
+    ("approval", "deny"),
+    [
+        ({"required": "false"}, ()),
+        ({"required": "true"}, ("search",)),
+        ({"requried": False}, ("search",)),
+    ],
+)
+def test_in_a_file_a_quoted_boolean_means_the_same(approval, deny):
+    rendered = files.render(mcp_server("docs", url=URL), gated(tool("gate", "docs"), **approval))
+    assert rendered.config.servers[0].tools.deny == deny
