@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from pillion_cli.diagnosis import control_plane
 
+from pillion_cli.cluster.diagnosis import control_plane
 from tests.support.kube.certificates import Authority
 from tests.support.processes import PILLION, free_port, pillion
 from tests.support.proxy import Proxy
@@ -116,13 +116,14 @@ def test_the_cli_reaches_a_proxy_behind_https(peer):
 
 
 def test_the_check_of_the_webhooks_certificate_accepts_it(peer, authority, monkeypatch):
-    monkeypatch.setattr(control_plane.kube, "ready_pods", lambda *_: [("webhook", 8443)])
     monkeypatch.setattr(
         control_plane.forward, "to_pod", lambda *_: contextlib.nullcontext(peer.url)
     )
     webhook = {"clientConfig": {"caBundle": base64.b64encode(authority.certificate.encode())}}
     installed = SimpleNamespace(namespace="system", service="webhook", webhook=webhook)
-    (note,) = control_plane.certificate(SimpleNamespace(now=datetime.now(UTC)), installed)
+    installed.ready_pods = lambda _: [("webhook", 8443)]
+    cluster = SimpleNamespace(kube=SimpleNamespace(now=datetime.now(UTC)))
+    (note,) = control_plane.certificate(cluster, installed)
     assert "trusted, and valid until" in str(note)
 
 
