@@ -23,6 +23,8 @@ def commands(group=main, prefix=()):
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)
+        # A command may stand in for one that it imports only when it runs.
+        command = command.make_context(name, [], resilient_parsing=True).command
         if not command.hidden:
             yield " ".join([*prefix, name]), command
         if isinstance(command, click.Group):

@@ -1,0 +1,1 @@
+"""The bridge: serves a stdio MCP server over Streamable HTTP."""

@@ -1,0 +1,1 @@
+"""The bridge's HTTP side: who may call, and what each protocol era means."""
