@@ -78,7 +78,7 @@ TOOLS = {
     "cwd": os.getcwd,
     "echo": lambda text: text,
     "large": lambda size: "x" * size,
-    "wait": await_file,
+    "wait": lambda path, padding="": await_file(path),
     "crash": crash,
     "ask": ask,
     "helper": start_helper,
@@ -156,8 +156,7 @@ def main():
         await_file(os.environ["GATE"])
     for line in sys.stdin.buffer:
         message = json.loads(line)
-        if len(line) < 10_000:
-            note(**message)
+        note(**message if len(line) < 10_000 else {"method": "large"})
         if "method" not in message:
             state["answer"] = message
             state["asked"].pop(message["id"]).set()

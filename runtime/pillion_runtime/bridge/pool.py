@@ -7,7 +7,7 @@ downloaded once, and its answer shows that the server works. It is then kept as 
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 from pillion_core import log
 from pillion_core.background import spawn
@@ -26,6 +26,7 @@ SPARE_DELAY_SECONDS = 0.2
 PROBE_SECONDS = 5.0
 INITIALIZED = wire.notification("notifications/initialized")
 
+_T = TypeVar("_T")
 _ENVELOPE = {
     protocol.VERSION_KEY: protocol.MODERN,
     protocol.CAPABILITIES_KEY: {},
@@ -97,22 +98,30 @@ class Pool:
 
     async def private_link(self, offer: Fields) -> Link:
         """A process for one session, which has answered that `initialize` request."""
-        link, self._spare = self._spare, None
-        if link is None or link.ending:
+        spare, self._spare = self._spare, None
+        try:
+            if spare:
+                try:
+                    return await self._initialize(spare, offer)
+                except StartFailed:
+                    # A spare may exit for reasons that a new process does not meet.
+                    if not spare.process.has_exited:
+                        raise
             # If the server allows only one process at a time, this makes room for it.
             if (common := self.legacy.link) and not common.audience:
                 await asyncio.shield(common.close())
-            link = self._new_link()
-        link.is_private = True
-        try:
-            link.hello = await self._in_time(link, link.ask("initialize", offer))
+            return await self._initialize(self._new_link(), offer)
         finally:
-            link.loop.call_later(SPARE_DELAY_SECONDS, self._add_spare)
-        return link
+            asyncio.get_running_loop().call_later(SPARE_DELAY_SECONDS, self._add_spare)
 
     async def close(self) -> None:
         self._is_closed = True
         await asyncio.gather(*(link.close() for link in list(self._links)))
+
+    async def _initialize(self, link: Link, offer: Fields) -> Link:
+        link.is_private = True
+        link.hello = await self._in_time(link, link.ask("initialize", offer))
+        return link
 
     async def _start_first(self) -> None:
         started = time.monotonic()
@@ -188,8 +197,8 @@ class Pool:
         return link
 
     async def _in_time(
-        self, link: Link, opening: Coroutine[Any, Any, Any], seconds: float | None = None
-    ) -> Any:
+        self, link: Link, opening: Coroutine[Any, Any, _T], seconds: float | None = None
+    ) -> _T:
         """The result of a new process's first requests. Any failure ends the process."""
         seconds = seconds or self._settings.start_seconds
         try:

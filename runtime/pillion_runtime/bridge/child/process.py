@@ -53,6 +53,10 @@ class Process:
         )
 
     @property
+    def has_exited(self) -> bool:
+        return self._popen.returncode is not None
+
+    @property
     def unsent_bytes(self) -> int:
         return len(self._unsent)
 

@@ -18,6 +18,8 @@ from pillion_runtime.bridge.settings import KEY_VARIABLE, Settings
 from pillion_runtime.proxy.http import heap
 from pillion_runtime.proxy.http.exchange import JSON, Gone, Http, HttpError, Receive, Scope, Send
 
+MAX_BYTES_IN_FLIGHT = 64 << 20
+
 _LOOPBACK = re.compile(rb"(?:https?://)?(?:127(?:\.\d+){3}|localhost|\[::1\])(?::\d+)?", re.I)
 _DRAIN_POLL_SECONDS = 0.02
 
@@ -33,6 +35,7 @@ class App:
         self._is_on_port = settings.address.path is None
         self._budget = Budget()
         self._answering: set[Http] = set()
+        self._bytes_in_flight = 0
         self._is_draining = False
 
     async def drain(self, seconds: float) -> None:
@@ -101,8 +104,9 @@ class App:
         body = wire.parse_from_agent(await http.body())
         single = body if isinstance(body, Message) else None
         # A call in flight may still need the client's answers and notifications.
-        if self._is_draining and (single is None or (single.method and single.id)):
-            raise HttpError(503, "The bridge is shutting down")
+        if single is None or (single.method and single.id):
+            self._check_room(http)
+        self._bytes_in_flight += http.size
         try:
             if not self._pool.is_ready:
                 await asyncio.shield(self._pool.first_start)
@@ -114,6 +118,15 @@ class App:
                 await self._legacy.post(http, body)
         except RpcError as error:
             await _refuse(http, error, single)
+        finally:
+            self._bytes_in_flight -= http.size
+
+    def _check_room(self, http: Http) -> None:
+        if self._is_draining:
+            raise HttpError(503, "The bridge is shutting down")
+        if self._bytes_in_flight + http.size > MAX_BYTES_IN_FLIGHT:
+            limit = MAX_BYTES_IN_FLIGHT >> 20
+            raise HttpError(429, f"The requests in flight would pass {limit} MiB")
 
 
 async def _refuse(http: Http, error: RpcError, request: Message | None = None) -> None:
