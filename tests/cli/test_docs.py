@@ -13,10 +13,10 @@ from tests.support.processes import ROOT
 
 PAGES = {
     name: (ROOT / f"docs/{name}.md").read_text()
-    for name in ("cli", "guardrails", "troubleshooting")
+    for name in ("cli", "guardrails", "stdio", "troubleshooting")
 }
-# These have their reference on the three pages. The others have a page of their own.
-DESCRIBED = ("approve", "call", "check", "diff", "run", "status", "tools")
+# These have their reference on these pages. The others have a page of their own.
+DESCRIBED = ("approve", "call", "check", "diff", "import", "run", "status", "tools")
 
 
 def commands(group=main, prefix=()):

@@ -26,6 +26,11 @@ def names_of(plural: str) -> Completer:
     return complete
 
 
+def names(text: str) -> list[str]:
+    """The names in a flag's `A,B`, each once."""
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
 def cluster(command: _Command) -> _Command:
     """Adds `namespace`, `context` and `kubeconfig`: the arguments of `connect`."""
     for option in (
@@ -70,10 +75,10 @@ def repeated(target: Mapping[str, str | None]) -> str:
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
 
 
-def formats(*names: str, help: str) -> Callable[[_Command], _Command]:
+def formats(*choices: str, help: str) -> Callable[[_Command], _Command]:
     """Adds `output`, whose default is the first name."""
-    choice = click.Choice(names, case_sensitive=False)
-    return click.option("-o", "--output", type=choice, default=names[0], help=help)
+    choice = click.Choice(choices, case_sensitive=False)
+    return click.option("-o", "--output", type=choice, default=choices[0], help=help)
 
 
 output = formats("text", "json", help="Default: text.")

@@ -9,6 +9,7 @@ from pillion_cli.commands import options
 from pillion_cli.files import manifests
 from pillion_core import config, conventions, server_list
 from pillion_core.errors import PillionError
+from pillion_core.text import visible
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -16,41 +17,61 @@ from pillion_core.errors import PillionError
 @click.option("-n", "--namespace", metavar="NAME", help="Default: the files' own.")
 @click.option("--servers", metavar="A,B", help="Only these, as with pillion.dev/servers.")
 @click.option("--agent", metavar="NAME", help="That Agent's tools, as with pillion.dev/agent.")
-@options.log_level("warning", "Of the proxy, on stderr. With info, it shows each call.")
+@click.option(
+    "--keep-env",
+    metavar="NAME",
+    multiple=True,
+    help="Let COMMAND have this variable, although a server uses it. May be repeated.",
+)
+@options.log_level("warning", "On stderr. With info, it shows each call and the servers' stderr.")
 @click.argument("program", metavar="-- COMMAND [ARG]...", nargs=-1, required=True)
 def command(
     files: tuple[str, ...],
     namespace: str | None,
     servers: str | None,
     agent: str | None,
+    keep_env: tuple[str, ...],
     log_level: str,
     program: tuple[str, ...],
 ) -> None:
-    """Run a program with your manifests' tools, with no cluster.
+    """Run a program with the tools of your mcp.json or manifests, with no cluster.
 
-    COMMAND gets AGENT_MCP_URL and AGENT_MCP_SERVERS, as in a pod. Its exit status is this one's.
+    COMMAND gets AGENT_MCP_URL and AGENT_MCP_SERVERS, as in a pod, and none of the variables that
+    the servers use. Its exit status is this one's.
     """
-    from pillion_cli.local import foreground, local_proxy
-    from pillion_controller.render.offline import render_manifests
+    from pillion_cli.local import bridges, foreground, local_proxy, stdio_servers
 
     # The shell expands `-f *.yaml` to several files, and the second would be run as the program.
-    if program[0].lower().endswith(manifests.SUFFIXES):
+    if program[0].lower().endswith((*manifests.SUFFIXES, ".jsonc", ".toml")):
         raise click.UsageError(f"{program[0]!r} needs its own -f; or give -f the folder")
-    rendered = render_manifests(manifests.load(files), namespace)
-    for warning in rendered.warnings + _unapproved(rendered.config):
+    chosen = None if servers is None else options.names(servers)
+    plan = stdio_servers.plan(files, namespace, chosen, os.environ)
+    for warning in plan.warnings + _unapproved(plan.config):
         click.echo(f"Warning: {warning}", err=True)
-    flags, names = [f"--log-level={log_level}"], None
-    if servers is not None:
-        names = list(dict.fromkeys(filter(None, map(str.strip, servers.split(",")))))
-        _require("MCPServer", names, [s.name for s in rendered.config.servers if not s.agent_only])
-        flags.append(f"--servers={','.join(names)}")
+    flags = [f"--log-level={log_level}"]
+    if plan.chosen is not None:
+        known = [server.name for server in plan.config.servers if not server.agent_only]
+        _require("MCPServer", plan.chosen, known)
+        flags.append(f"--servers={','.join(plan.chosen)}")
     if agent is not None:
-        _require("Agent", [agent.strip()], [each.name for each in rendered.config.agents])
-        flags.append(f"--agent={agent.strip()}")
-    with local_proxy.start(rendered.config, flags) as proxy:
-        status = foreground.run(program, _environment(os.environ, proxy.port, names))
+        agent = agent.strip()
+        _require("Agent", [agent], [each.name for each in plan.config.agents])
+        flags.append(f"--agent={agent}")
+    withheld = plan.withheld - set(options.names(",".join(keep_env)))
+    own = {name: value for name, value in os.environ.items() if name not in withheld}
+    with (
+        bridges.start(plan, agent, log_level) as rendered,
+        local_proxy.start(rendered, flags) as proxy,
+    ):
+        status = foreground.run(program, _environment(own, proxy.port, plan.chosen))
         if proxy.process.poll() is not None:
             click.echo("Warning: the proxy ended before the command did", err=True)
+    if status > 0 and withheld:
+        click.echo(
+            f"Note: the command did not get {visible(', '.join(sorted(withheld)))}, which servers "
+            "use; if it needs one too, add --keep-env NAME",
+            err=True,
+        )
     foreground.exit_like(status)
 
 

@@ -1,18 +1,27 @@
-"""Reads Kubernetes objects from the files, folders and standard input that `-f` names."""
+"""Reads Kubernetes objects from the files, folders and standard input that `-f` names.
 
+A client's file, such as mcp.json, stands for the objects that `pillion import` makes of it.
+"""
+
+import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pillion_cli.files import kube_yaml
+from pillion_cli.files.clients import client_file, syntax
+from pillion_cli.files.clients.client_file import ClientFile
 from pillion_core.conventions import API_VERSION
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from pillion_cli.files.clients.convert import Server
 
 MAX_FILE_BYTES = 16 << 20
 MAX_FILES = 10_000
@@ -38,7 +47,7 @@ files_option = click.option(
     multiple=True,
     required=True,
     metavar="FILE",
-    help="A YAML or JSON file, a folder of them, or - for standard input. May be repeated.",
+    help="Manifests or an mcp.json, a folder of them, or - for standard input. May be repeated.",
 )
 
 
@@ -80,23 +89,79 @@ class Manifest:
 
 def load(paths: Iterable[str | Path]) -> list[Manifest]:
     """Every object in order, with empty documents dropped and Lists opened."""
+    loaded = []
+    for item in read(paths):
+        loaded += (
+            [item] if isinstance(item, Manifest) else of_servers(servers(item, for_cluster=True))
+        )
+    return loaded
+
+
+def read(paths: Iterable[str | Path]) -> list[Manifest | ClientFile]:
+    """As `load`, but with clients' files left whole."""
     files = dict.fromkeys(file for path in paths for file in _files(str(path)))
-    return [manifest for file in files for manifest in _manifests(file)]
+    return [item for file in files for item in _items(file)]
+
+
+def servers(file: ClientFile, *, for_cluster: bool) -> "list[Server]":
+    """What becomes of each entry. Warnings on the whole file go to stderr."""
+    from pillion_cli.files.clients.convert import convert
+
+    conversion = convert(file, file.surroundings(), for_cluster=for_cluster)
+    for warning in conversion.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    return conversion.servers
+
+
+def of_servers(chosen: "Sequence[Server]") -> list[Manifest]:
+    """Their objects, unless one has a problem. Their warnings go to stderr."""
+    if problems := [f"{each.label}: {each.problem}" for each in chosen if each.problem]:
+        raise ManifestError("\n".join(problems))
+    for server in chosen:
+        for warning in server.warnings:
+            click.echo(f"Warning: {server.label}: {warning}", err=True)
+    return [Manifest(server.source, body) for server in chosen for body in server.objects]
 
 
 def documents(path: str) -> list[Any]:
     """The documents of one file, whatever they hold. An empty one is None."""
+    return _documents(path, _bytes(path))
+
+
+def _bytes(path: str) -> bytes:
     try:
         with click.open_file(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) <= MAX_FILE_BYTES:
-            return kube_yaml.loads(data)
-        problem = f"it is larger than {MAX_FILE_BYTES >> 20} MiB"
+            data: bytes = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        problem = str(error.strerror)
+        raise ManifestError(f"{_source(path)}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ManifestError(f"{_source(path)}: it is larger than {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
+def _documents(path: str, data: bytes) -> list[Any]:
+    try:
+        return kube_yaml.loads(data)
     except kube_yaml.DocumentError as error:
-        problem = str(error)
-    raise ManifestError(f"{_source(path)}: {problem}")
+        raise ManifestError(f"{_source(path)}: {error}") from None
+
+
+def read_client_file(path: str) -> ClientFile:
+    """A file that must be a client's."""
+    if found := _client_file(path, _bytes(path), expected=True):
+        return found
+    raise ManifestError(
+        f"{_source(path)}: it has no mcpServers, servers or [mcp_servers.NAME], and is no "
+        "registry's server.json; manifests need no import"
+    )
+
+
+def _client_file(path: str, data: bytes, expected: bool = False) -> ClientFile | None:
+    place = None if path == "-" else Path(os.path.abspath(path))
+    try:
+        return client_file.parse(_source(path), place, data, expected)
+    except syntax.SyntaxProblem as error:
+        raise ManifestError(f"{_source(path)}: {error}") from None
 
 
 def _source(path: str) -> str:
@@ -125,8 +190,12 @@ def _files(path: str) -> list[str]:
     return files
 
 
-def _manifests(path: str) -> Iterator[Manifest]:
-    for number, document in enumerate(documents(path), 1):
+def _items(path: str) -> Iterator[Manifest | ClientFile]:
+    data = _bytes(path)
+    if found := _client_file(path, data):
+        yield found
+        return
+    for number, document in enumerate(_documents(path, data), 1):
         if document is not None and document != {}:
             yield from _objects(document, _source(path), f"document {number}")
 

@@ -1,14 +1,12 @@
 """The real proxy as a child process on free ports, for `pillion run` and `pillion demo`."""
 
 import contextlib
-import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pillion_cli.local import children
 from pillion_core import config
 from pillion_core.errors import PillionError
 from pillion_runtime.await_proxy import is_healthy
@@ -23,55 +21,28 @@ class LocalProxy:
 
     port: int
     admin_port: int
-    process: subprocess.Popen[bytes]
+    process: children.Child
 
 
 @contextlib.contextmanager
 def start(rendered: config.Config, flags: Sequence[str]) -> Iterator[LocalProxy]:
     """Starts the proxy and yields once it is healthy. Its log goes to stderr."""
-    port, admin_port = _free_ports()
+    port, admin_port = children.free_ports(2)
     # The config holds credentials. A file with no name cannot be found by others or left behind.
     with tempfile.TemporaryFile() as file:
         file.write(config.dumps(rendered))
         file.seek(0)
         settings = [f"--config=/dev/fd/{file.fileno()}", f"--port={port}", *flags]
-        process = subprocess.Popen(
-            # -P keeps modules in the user's folder from shadowing Pillion's.
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "pillion_cli.child_proxy",
-                *settings,
-                f"--admin-port={admin_port}",
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[file.fileno()],
-            # Ctrl-C is for the user's program, which may still want its tools while it winds down.
-            start_new_session=True,
-        )
-    with process:
-        try:
-            _wait_until_healthy(process, admin_port)
-            yield LocalProxy(port, admin_port, process)
-        finally:
-            process.terminate()
-            try:
-                process.wait(STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
+        arguments = ["proxy", *settings, f"--admin-port={admin_port}"]
+        process = children.start(arguments, descriptors=[file.fileno()])
+    try:
+        _wait_until_healthy(process, admin_port)
+        yield LocalProxy(port, admin_port, process)
+    finally:
+        children.stop([process], STOP_SECONDS)
 
 
-def _free_ports() -> tuple[int, int]:
-    with (
-        socket.create_server(("127.0.0.1", 0)) as one,
-        socket.create_server(("127.0.0.1", 0)) as two,
-    ):
-        return one.getsockname()[1], two.getsockname()[1]
-
-
-def _wait_until_healthy(process: subprocess.Popen[bytes], admin_port: int) -> None:
+def _wait_until_healthy(process: children.Child, admin_port: int) -> None:
     deadline = time.monotonic() + START_SECONDS
     while not is_healthy("127.0.0.1", admin_port):
         if (status := process.poll()) is not None:

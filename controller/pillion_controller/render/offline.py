@@ -26,6 +26,7 @@ from pillion_kube.resources.kinds import (
     Json,
     Kind,
 )
+from pillion_kube.resources.lookup import Lookup
 from pillion_kube.resources.mcpserver import MCPServer
 from pillion_kube.resources.tool import Tool
 
@@ -51,6 +52,7 @@ class Rendered:
 
     config: config.Config
     warnings: list[str]
+    lookup: Lookup
 
 
 def _check_base64(value: str) -> str:
@@ -162,7 +164,7 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
         warnings.append("the files hold no MCPServer or Agent")
     if len(config.dumps(rendered)) > namespaces.MAX_BYTES:
         warnings.append("the config is over 1 MiB, so a cluster would withhold its largest entries")
-    return Rendered(rendered, warnings)
+    return Rendered(rendered, warnings, files)
 
 
 def _kind(manifest: Manifest) -> Kind | None:

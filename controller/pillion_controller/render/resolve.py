@@ -10,6 +10,7 @@ from pillion_core import config, headers
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 from pillion_kube.pins import record
+from pillion_kube.resources import run
 from pillion_kube.resources.agent import OverrideSource
 from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import CONFIG_MAP, SERVICE, Json
@@ -95,6 +96,22 @@ def header_values(written: Iterable[Header], namespace: str, lookup: Lookup) -> 
             raise Unresolved(f"header {header.name}: {error}") from None
         layers.append({header.name: value.strip()})
     return headers.merge(*layers)
+
+
+def variables(written: run.Run, namespace: str, lookup: Lookup) -> dict[str, str]:
+    """A stdio server's environment, with each $(NAME) filled in as the kubelet would."""
+    values: dict[str, str] = {}
+    for each in written.env:
+        try:
+            if each.value_from is None:
+                values[each.name] = run.expand(each.value or "", values)
+            elif (value := _value(each.value_from, namespace, lookup)) is not None:
+                if "\0" in value:
+                    raise Unresolved(f"{_describe(each.value_from)} holds a NUL character")
+                values[each.name] = value
+        except Unresolved as error:
+            raise Unresolved(f"pillion.run.env {each.name}: {error}") from None
+    return values
 
 
 def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
-"""`pillion proxy` as a child that ends with its parent. `local.local_proxy` runs this module."""
+"""A `pillion` command as a child that ends with its parent. `local.children` runs this module."""
 
+import json
 import os
 import signal
 import sys
@@ -15,5 +16,8 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    # These come after Python has started, so that a server's PYTHONPATH does not apply to Pillion.
+    words, variables = json.loads(sys.stdin.buffer.readline())
+    os.environ.update(variables)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    main(["proxy", *sys.argv[1:]])
+    main([*sys.argv[1:], *words])
