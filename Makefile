@@ -19,7 +19,7 @@ TAG ?= $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/pillion/Chart.yaml)
 IMAGES := webhook runtime
 
 .PHONY: demo test test-3.13 lint test-apiserver test-cluster test-long test-images \
-	conformance bench fuzz images push
+	previous-images conformance bench fuzz images push
 
 demo: $(VENV)
 	@$(BIN)/pillion demo
@@ -44,11 +44,15 @@ test-apiserver: $(VENV)
 test-cluster: $(VENV) test-images
 	scripts/sandbox $(BIN)/pytest -m "not long" $(call SELECT,tests/cluster)
 
-test-long: $(VENV) test-images
+test-long: $(VENV) test-images previous-images
 	scripts/sandbox $(BIN)/pytest -m long $(TESTS)
 
 test-images:
 	scripts/build-test-images
+
+# After test-images, which makes the base that both share.
+previous-images: test-images
+	scripts/build-test-images previous
 
 conformance: $(VENV)
 	tests/interop/install.sh

@@ -42,13 +42,13 @@ class Release:
     def helm(self, *arguments, values=None):
         return helm(f"--kubeconfig={self.kubectl.kubeconfig}", *arguments, values=values)
 
-    def try_upgrade(self, changes=None, *flags):
+    def try_upgrade(self, changes=None, *flags, chart=CHART):
         """Installs or upgrades, with `changes` over the first values, and returns the process."""
         values = merged(self.values, changes or {})
-        return self.helm("upgrade", "--install", RELEASE, CHART, *flags, values=values)
+        return self.helm("upgrade", "--install", RELEASE, chart, *flags, values=values)
 
-    def upgrade(self, changes=None, *flags):
+    def upgrade(self, changes=None, *flags, chart=CHART):
         """The same, but it must succeed, and waits until the release is ready."""
-        done = self.try_upgrade(changes, "--wait", "--timeout=110s", *flags)
+        done = self.try_upgrade(changes, "--wait", "--timeout=110s", *flags, chart=chart)
         assert done.returncode == 0, done.stderr + self.kubectl.report()
         return done.stdout

@@ -57,13 +57,9 @@ class Cluster(ControlPlane):
 
     def _start(self):
         self._start_containerd()
-        load = [require_tool("ctr"), "--namespace=k8s.io", "images", "import"]
-        archives = (ROOT / ".tools/images").glob("*.tar")
-        imports = [self.enter_context(Process(*load, archive)) for archive in archives]
-        super()._start()
-        self._start_services()
-        for process in imports:
-            assert process.popen.wait() == 0, process.output
+        with importing((ROOT / ".tools/images").glob("*.tar")):
+            super()._start()
+            self._start_services()
         self.kubectl.wait_for("node", "node", _takes_pods, timeout=120)
 
     def _start_containerd(self):
@@ -109,6 +105,17 @@ class Cluster(ControlPlane):
             daemon("coredns", conf=self.write("Corefile", _DNS.format(address=NODE_IP, **access))),
         ):
             self.enter_context(process)
+
+
+@contextlib.contextmanager
+def importing(archives):
+    """Gives the node these images while the block runs, and waits for that at its end."""
+    load = [require_tool("ctr"), "--namespace=k8s.io", "images", "import"]
+    with contextlib.ExitStack() as stack:
+        imports = [stack.enter_context(Process(*load, archive)) for archive in archives]
+        yield
+        for process in imports:
+            assert process.popen.wait() == 0, process.output
 
 
 def _takes_pods(node):
