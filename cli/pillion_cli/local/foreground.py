@@ -36,8 +36,9 @@ def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     except OSError as error:
         click.echo(f"Error: cannot run {command[0]!r}: {error.strerror}", err=True)
         return 127 if isinstance(error, FileNotFoundError) else 126
+    # The child may have been running for a while by now, and so have had a Ctrl-C of its own.
     for received in early:
-        child.send_signal(received)
+        pass_on(received, None)
     return child.wait()
 
 
