@@ -187,7 +187,8 @@ class Kube:
         return await self._session.ws_connect(
             self._target.url + path,
             protocols=[protocol],
-            headers=self._target.credentials(),
+            # The API server answers 406 if such a request accepts only JSON.
+            headers={"Accept": "*/*", **self._target.credentials()},
             server_hostname=self._target.server_name,
         )
 
