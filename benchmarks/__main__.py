@@ -9,6 +9,7 @@ import click
 import uvloop
 
 from benchmarks import chart, growth, guardrails, large_results, peers, report, soak
+from benchmarks.bridge import costs as bridge
 from benchmarks.client import CallFailed, WrongReply
 from benchmarks.programs import CORES
 from pillion_core.errors import PillionError
@@ -20,6 +21,7 @@ PARTS = {
     "guardrails": guardrails,
     "large-results": large_results,
     "soak": soak,
+    "bridge": bridge,
 }
 
 
@@ -27,7 +29,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--quick", is_flag=True, help="Short, rough runs that leave the docs alone.")
 def main(parts: tuple[str, ...], quick: bool) -> None:
-    """Measures the proxy on loopback, and rewrites the figures of docs/performance.md.
+    """Measures the proxy and the bridge on loopback, and rewrites their figures in docs/.
 
     Runs every part unless some are named. Fails on a wrong reply or a missed target.
     """
@@ -44,7 +46,7 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
         click.echo("\n\n".join([*blocks.values(), f"({time.monotonic() - start:.0f} s)\n"]))
         missed += [target for target in part.targets(result) if not target.is_met]
         if not quick:
-            report.publish(name, result, blocks)
+            report.publish(name, result, blocks, bridge.PAGE if part is bridge else report.PAGE)
             if part is peers:
                 groups = [comparison[:4] for comparison in peers.comparisons(result)]
                 report.PAGE.with_suffix(".svg").write_text(chart.draw(groups), "utf-8")

@@ -1,4 +1,4 @@
-"""Stores a part's figures in results/, and writes its tables into docs/performance.md."""
+"""Stores a part's figures in results/, and writes its tables into the docs."""
 
 import datetime
 import json
@@ -25,19 +25,21 @@ def machine() -> str:
     )
 
 
-def publish(part: str, result: Mapping[str, Any], blocks: Mapping[str, str]) -> None:
+def publish(
+    part: str, result: Mapping[str, Any], blocks: Mapping[str, str], file: Path = PAGE
+) -> None:
     """Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->`, for each block."""
     RESULTS.mkdir(exist_ok=True)
     stored = {"date": str(datetime.date.today()), "machine": machine(), "result": result}
     (RESULTS / f"{part}.json").write_text(json.dumps(_rounded(stored), indent=1) + "\n")
-    page = PAGE.read_text()
+    page = file.read_text()
     for name, block in blocks.items():
         before, opening, rest = page.partition(f"<!-- {name} -->\n")
         _, closing, after = rest.partition(f"<!-- /{name} -->")
         if not closing:
-            raise PillionError(f"{PAGE.name} has no markers for the block {name!r}")
+            raise PillionError(f"{file.name} has no markers for the block {name!r}")
         page = f"{before}{opening}{block}\n{closing}{after}"
-    PAGE.write_text(page)
+    file.write_text(page)
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -31,7 +31,8 @@ def read(line: bytes | TooLong) -> list[Message] | Unreadable:
     """The line's messages. A line that has none is meant for people."""
     if isinstance(line, TooLong):
         return _unreadable(*line, f"is larger than the limit of {wire.MAX_MESSAGE_BYTES >> 20} MiB")
-    if _MARK not in line:
+    # The mark is nearly always at one end, and looking there first spares reading a long line.
+    if _MARK not in line[-EXCERPT_BYTES:] and _MARK not in line:
         return []
     try:
         return wire.parse_from_server(line)

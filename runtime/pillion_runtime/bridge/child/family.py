@@ -8,6 +8,7 @@ their parent. Collecting every child here, and not by id, also makes the bridge 
 import asyncio
 import contextlib
 import ctypes
+import fcntl
 import os
 import signal
 import subprocess
@@ -22,6 +23,8 @@ from pillion_runtime.bridge.settings import Program
 
 # How long a server has to exit by itself once its input is closed.
 EXIT_SECONDS = 1.0
+# Four times the usual size, so that a large message wakes each side fewer times.
+PIPE_BYTES = 256 << 10
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 Popen = subprocess.Popen[bytes]
@@ -81,6 +84,11 @@ class Family:
             cwd=program.cwd,
             start_new_session=True,
         )
+        if sys.platform == "linux":
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                # A user's pipes have a quota, past which they keep their size.
+                with contextlib.suppress(OSError):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         self._running[process.pid] = process, on_exit
         self._tell_keeper(process.pid)
         return process

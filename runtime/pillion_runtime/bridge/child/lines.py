@@ -22,7 +22,12 @@ class Lines:
         self._size = 0
 
     def feed(self, chunk: bytes) -> list[bytes | TooLong]:
-        *ends, rest = chunk.split(b"\n")
+        # Most chunks hold one line end at most, and finding it is far quicker than splitting.
+        first, found, rest = chunk.partition(b"\n")
+        if b"\n" in rest:
+            *ends, rest = chunk.split(b"\n")
+        else:
+            ends, rest = ([first], rest) if found else ([], first)
         lines = [self._finish(end) if self._size or len(end) > self._limit else end for end in ends]
         if rest:
             self._add(rest)

@@ -8,14 +8,13 @@ from typing import IO, Protocol
 
 from pillion_core.background import spawn
 from pillion_core.mcp import wire
-from pillion_runtime.bridge.child.family import Family
+from pillion_runtime.bridge.child.family import PIPE_BYTES, Family
 from pillion_runtime.bridge.child.lines import Lines, TooLong
 from pillion_runtime.bridge.child.output import MAX_LINE_BYTES, Output
 from pillion_runtime.bridge.settings import Program
 
-_READ_BYTES = 64 << 10
 # A pipe holds 1 MiB at most, so more than this comes from a descendant that still writes.
-_LAST_READS = 32
+_LAST_READS = 8
 
 
 class Owner(Protocol):
@@ -138,7 +137,7 @@ class _Pipe:
 
     def _read(self) -> bool:
         try:
-            chunk = os.read(self._file.fileno(), _READ_BYTES)
+            chunk = os.read(self._file.fileno(), PIPE_BYTES)
         except BlockingIOError:
             return False
         if chunk:

@@ -1,0 +1,1 @@
+"""The bridge beside supergateway and mcp-proxy, each in front of the same published server."""
