@@ -36,14 +36,14 @@ def is_running(pid):
 class Bridge(Process):
     """Use it with `with`. Each of `variables` is passed on to the server."""
 
-    def __init__(self, command, *flags, variables=None, env=None):
+    def __init__(self, command, *flags, variables=None, env=None, launcher=PILLION):
         port, variables = free_port(), {k: str(v) for k, v in (variables or {}).items()}
         self.origin = f"http://127.0.0.1:{port}"
         self.url = f"{self.origin}/mcp"
         self.journal_file = variables.get("JOURNAL")
         flags = "--port", port, "--host", "127.0.0.1", *flags, *(f"--env={n}" for n in variables)
         env = variables | (env or {})
-        super().__init__(*PILLION, "bridge", *flags, "--", *command, port=port, env=env, cwd=ROOT)
+        super().__init__(*launcher, "bridge", *flags, "--", *command, port=port, env=env, cwd=ROOT)
 
     def health(self):
         return httpx2.get(f"{self.origin}/healthz", verify=False).status_code

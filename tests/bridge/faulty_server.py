@@ -65,6 +65,14 @@ def ask(method):
     return state["answer"]
 
 
+def can_read_environment(pid):
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            return bool(file.read())
+    except PermissionError:
+        return False
+
+
 def crash(last_words=""):
     print(last_words, file=sys.stderr, flush=True)
     os._exit(7)
@@ -75,6 +83,7 @@ TOOLS = {
     "count": count,
     "hello": lambda: state["hello"],
     "environment": lambda: dict(os.environ),
+    "can_read_environment": can_read_environment,
     "cwd": os.getcwd,
     "echo": lambda text: text,
     "large": lambda size: "x" * size,

@@ -11,7 +11,7 @@ from pillion_core.errors import PillionError
 from pillion_runtime.bridge.command import BASE_VARIABLES
 from pillion_runtime.bridge.listening import EVERYWHERE, host_for
 from tests.bridge.bridges import FAULTY, Client
-from tests.support.processes import pillion
+from tests.support.processes import PILLION, pillion, require_tool
 from tests.support.waiting import eventually
 
 KEY = "the-key-of-the-bridge"
@@ -26,7 +26,7 @@ async def test_every_request_needs_the_key_except_the_health_check(faulty, http)
         for verb in ("POST", "GET", "DELETE"):
             headers = client.headers | {"Authorization": wrong}
             assert (await http.request(verb, bridge.url, headers=headers)).status_code == 401
-    assert await client.call("count") == 1
+    assert "PILLION_BRIDGE_KEY" not in await client.call("environment")
     assert KEY not in bridge.output
 
 
@@ -74,6 +74,16 @@ async def test_the_server_gets_only_its_own_variables(faulty, connect, tmp_path)
     assert (got["GREETING"], got["PATH"]) == ("a $b; 'c'", os.environ["PATH"])
     assert await client.call("cwd") == str(tmp_path)
     assert bridge.log("a variable for the server is not set")[0]["name"] == "UNSET"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /proc")
+async def test_the_server_cannot_read_the_bridges_environment(faulty, connect):
+    # Without its capabilities, root is held to the same rule as any other user.
+    as_user = (require_tool("setpriv"), "--bounding-set=-all") if os.getuid() == 0 else ()
+    bridge = faulty(launcher=(*as_user, *PILLION))
+    client = await connect(bridge)
+    assert await client.call("can_read_environment", pid="self")
+    assert not await client.call("can_read_environment", pid=bridge.popen.pid)
 
 
 async def test_a_socket_is_served_kept_from_a_second_bridge_and_replaced_when_stale(
