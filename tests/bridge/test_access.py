@@ -66,12 +66,14 @@ def test_without_a_key_only_loopback_is_allowed(asked):
 
 async def test_the_server_gets_only_its_own_variables(faulty, connect, tmp_path):
     env = {"PILLION_BRIDGE_KEY": "", "NEIGHBOURS_TOKEN": "x", "LANG": "C.UTF-8"}
+    env["NODE_EXTRA_CA_CERTS"] = "/company-ca.pem"
     flags = "--cwd", tmp_path, "--env=UNSET"
     bridge = faulty(*flags, variables={"GREETING": "a $b; 'c'"}, env=env)
     client = await connect(bridge)
     got = await client.call("environment")
     assert got.keys() - {*BASE_VARIABLES} == {"GREETING", "JOURNAL"}
     assert (got["GREETING"], got["PATH"]) == ("a $b; 'c'", os.environ["PATH"])
+    assert got["NODE_EXTRA_CA_CERTS"] == "/company-ca.pem"
     assert await client.call("cwd") == str(tmp_path)
     assert bridge.log("a variable for the server is not set")[0]["name"] == "UNSET"
 

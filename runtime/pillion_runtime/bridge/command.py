@@ -13,6 +13,8 @@ from pillion_runtime.bridge.settings import KEY_VARIABLE, Address, Program, Sett
 BASE_VARIABLES = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH"),
     *("SHELL", "TERM", "TMPDIR", "TZ", "USER"),
+    # These are paths, and without them no download works on a machine that trusts a private CA.
+    *("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"),
 )
 _SECONDS = click.FloatRange(0, 1e9, min_open=True)
 
