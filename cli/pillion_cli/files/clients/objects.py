@@ -18,7 +18,6 @@ from pillion_kube.resources.mcpserver import MCPServer
 
 _TELLING = re.compile(r"key|token|secret|pass|pwd|auth|cred|bearer|header|cookie|dsn|\bpat\b", re.I)
 _NAMED_VALUE = re.compile(r"(?<![-\w.])([-\w.]++)[\"']?\s*+[=:\s]\s*+\S")
-_URL_PART = re.compile(r"://[^/\s]*@|://[^?\s]*\?.")
 
 
 def looks_private(word: str, previous: str, private: Collection[str]) -> bool:
@@ -28,7 +27,8 @@ def looks_private(word: str, previous: str, private: Collection[str]) -> bool:
         or (previous.startswith("-") and not word.startswith("--") and _tells(previous))
         or previous in ("-k", "-p", "-t")
         or any(_tells(name) for name in _NAMED_VALUE.findall(word))
-        or _URL_PART.search(word) is not None
+        # These two mark a URL's user and its query.
+        or not {"@", "?"}.isdisjoint(word.partition("://")[2])
         or any(
             re.search(r"\d", part) or not (part.islower() or part.istitle())
             for part in re.findall(r"[A-Za-z0-9]{16,}", word)

@@ -1,7 +1,8 @@
 """What keeps an entry from working in a cluster as it does on its owner's machine."""
 
+import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from pillion_cli.files.clients.entry import EntryError, Process, Remote
 from pillion_cli.files.clients.fields import quoted
 from pillion_cli.files.clients.launchers import Package
 from pillion_cli.files.clients.objects import looks_private
-from pillion_cli.files.clients.variables import Filler, is_general
+from pillion_cli.files.clients.variables import Filler, Surroundings, is_general
 from pillion_kube.resources import run
 
 _PATTERNS = {"npm": run.NPM_PATTERN, "pypi": run.PYPI_PATTERN, "image": run.IMAGE_PATTERN}
@@ -40,7 +41,7 @@ def package(process: Process, filler: Filler) -> Package:
         if found.kind == "image":
             raise EntryError("docker run's image is not a valid name; correct it")
         raise EntryError(f"it runs a folder, a file or a URL, not a published package; {_BUILD}")
-    filler.warnings += [*found.warnings, *_doubts(found, filler.private)]
+    filler.warnings += [*found.warnings, *_doubts(found, filler)]
     if process.cwd:
         filler.warnings.append(f"cwd is left out: {_MOUNT}")
     if found.kind == "image":
@@ -57,14 +58,19 @@ def check_remote(remote: Remote, filler: Filler) -> None:
         filler.warnings.append(f"its URL {_ADDRESS}")
 
 
-def _doubts(found: Package, private: Collection[str]) -> Iterator[str]:
+def _doubts(found: Package, filler: Filler) -> Iterator[str]:
     values = {f"the variable {quoted(k)}": v for k, v in found.env.items() if not is_general(k)}
     for number, (previous, word) in enumerate(pairwise(("", *found.args)), 1):
-        hidden = looks_private(word, previous, private)
+        hidden = looks_private(word, previous, filler.private)
         values[f"argument {number}" if hidden else f"the argument {quoted(word)}"] = word
     for place, value in values.items():
         # An image brings its own files, so a path that it is given is likely one of those.
-        if found.kind != "image" and (_PATH.search(value) or _LOCAL_FILE.fullmatch(value)):
+        if found.kind != "image" and _is_path(value, filler.surroundings):
             yield f"{place} is a path, and {_MOUNT}"
         elif _THIS_MACHINE.search(value):
             yield f"the address in {place} {_ADDRESS}"
+
+
+def _is_path(value: str, surroundings: Surroundings) -> bool:
+    looks_so = _PATH.search(value) or _LOCAL_FILE.fullmatch(value)
+    return bool(looks_so or (value and os.path.exists(surroundings.locate(value))))

@@ -9,6 +9,8 @@ from pillion_cli.files.clients import syntax
 from pillion_cli.files.clients.entry import EntryError
 from pillion_cli.files.clients.fields import MAX_TEXT, as_text, quoted
 
+MAX_ADDED = 256 << 10
+
 # These describe the machine and hold no credential, so every program may have them.
 _GENERAL = re.compile(
     r"HOME|PATH|PWD|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LC_\w+|XDG_\w+|DISPLAY|USERPROFILE"
@@ -73,6 +75,7 @@ class Filler:
     # The values that came from outside the file, any of which may be a credential.
     private: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+    added: int = 0
 
     def optional(self, name: str) -> str | None:
         """A variable of the caller's. An empty one counts as unset, as a missing CI secret is."""
@@ -97,14 +100,12 @@ class Filler:
 
     def fill(self, text: str, own: Mapping[str, str] | None = None) -> str:
         """`own` holds the entry's variables, which come before the caller's."""
-        size = len(text)
 
         def value(found: re.Match[str]) -> str:
-            nonlocal size
             filled = self._value(found["bare"] or found["inner"], own or {})
-            size += len(filled or "")
-            if size > 2 * MAX_TEXT:
-                raise EntryError(f"a value is longer than {MAX_TEXT:,} characters when filled in")
+            self.added += len(filled or "")
+            if self.added > MAX_ADDED:
+                raise EntryError(f"its variables add more than {MAX_ADDED:,} characters to it")
             return found[0] if filled is None else filled
 
         return (_ANY_BARE if self.bare else _WHOLE_BARE).sub(value, text)

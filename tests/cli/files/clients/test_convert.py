@@ -38,6 +38,7 @@ def test_any_names_become_different_valid_ones(written):
         ["-p", "hunter2"],
         ["API_TOKEN=hunter2"],
         ["postgres://me:hunter2@db/app"],
+        ["postgres://me:a/hunter2@db/app"],
         ["https://example.com/?k=hunter2"],
         ["--config", '{"apiKey": "hunter2"}'],
         ["Server=db;Password=hunter2"],

@@ -251,6 +251,7 @@ def test_the_callers_variables_are_recorded_even_for_an_entry_that_is_not_used()
         (local({"a": "hunter2"}), 'env "TOKEN" must be text'),
         (local("hunter2\0"), "NUL"),
         (local("hunter2" * 10_000), "longer than 65,536 characters"),
+        (NPX | {"args": ["${A}" * 300], "env": {"A": "a" * 1000}}, "add more than 262,144"),
         (NPX | {"env": {"A B": "hunter2"}}, '"A B" cannot be a variable\'s name'),
         (NPX | {"envFile": "none"}, 'cannot read "none": No such file'),
         (NPX | {"args": "hunter2"}, "args must be a list"),

@@ -144,3 +144,9 @@ def test_what_is_only_on_this_machine_is_a_warning_with_the_fix(line, env, warni
     server = command(line, env)
     (given,) = server.warnings
     assert server.objects and warning in given and "hunter2" not in given
+
+
+def test_a_plain_word_is_a_path_if_the_project_has_such_a_folder(tmp_path):
+    (tmp_path / "repo").mkdir()
+    (warning,) = command("uvx git --repository repo serve", current=tmp_path).warnings
+    assert warning.startswith('the argument "repo" is a path')
