@@ -194,7 +194,7 @@ class Probes:
 def _lacking(server: MCPServer, target: config.ServerConfig, status: int) -> list[str]:
     """The headers that runs must set and the probe did not, if their absence explains a refusal."""
     # With spec.authorization, the controller is meant to have a token that the server accepts.
-    if status not in (401, 403) or server.spec.authorization:
+    if status not in (400, 401, 403) or server.spec.authorization:
         return []
     sent = {name.lower() for name in target.headers}
     return [name for name in target.overrides.require if name.lower() not in sent]

@@ -101,11 +101,13 @@ async def test_a_bug_in_a_probe_is_a_failure_that_shows_no_text(outcome, capsys)
 @pytest.mark.parametrize(
     ("method", "code", "headers", "reason"),
     [
+        ("*", 400, {}, "PerRunCredentials"),
         ("*", 401, {}, "PerRunCredentials"),
         ("*", 403, {"X-Gateway-Key": "shared"}, "PerRunCredentials"),
         ("tools/list", 401, {}, "PerRunCredentials"),
         ("tools/list", 403, {}, "PerRunCredentials"),
         ("*", 401, {"authorization": "Bearer for-listing"}, "ClientCreationFailed"),
+        ("*", 404, {}, "ClientCreationFailed"),
         ("*", 503, {}, "ClientCreationFailed"),
     ],
 )
