@@ -11,7 +11,9 @@ import aiohttp
 import msgspec
 
 from benchmarks.protocol import LEGACY, MODERN, expected_text
+from pillion_core import conventions
 
+NOTE_MARKS = {conventions.REPEATED_META, conventions.STATE_LOST_META}
 IDENTITY = {"name": "benchmark", "version": "1"}
 MODERN_META = {
     "io.modelcontextprotocol/protocolVersion": MODERN,
@@ -54,7 +56,10 @@ class Client:
         result = await self.request("tools/call", params)
         if result.get("isError"):
             raise CallFailed(result["content"][0]["text"])
-        if [block["text"] for block in result["content"]] != [expected_text(n, size, mark)]:
+        texts = [block["text"] for block in result["content"]]
+        # Pillion adds a sentence, marked in `_meta`, when it repeats a read or loses a session.
+        notes = len(NOTE_MARKS & result.get("_meta", {}).keys())
+        if texts[: len(texts) - notes] != [expected_text(n, size, mark)]:
             raise WrongReply(f"call {n} got {str(result)[:200]}")
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:

@@ -3,8 +3,8 @@
 from unittest import mock
 
 from pillion_cli.main import main
-from pillion_runtime.proxy.limits import Limiter
-from pillion_runtime.proxy.selection import Grant
+from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.servers.limits import Limiter
 
 
 async def admit(_: Limiter) -> None:

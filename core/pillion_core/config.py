@@ -17,7 +17,9 @@ from pillion_core.mcp import patterns
 VERSION = 1
 # A Secret holds 1 MiB. Files written by hand get more room.
 MAX_BYTES = 8 << 20
-FEATURES = frozenset({"limits", "pins", "prefixed-patterns", "required-overrides", "tool-policy"})
+FEATURES = frozenset(
+    {"limits", "pins", "prefixed-patterns", "required-overrides", "tool-policy", "unix-socket"}
+)
 # The fields of an Agent and of its parts that every sidecar enforces, or may ignore without serving
 # more. Any other field that is set makes the Agent require the feature "agent.FIELD".
 _PLAIN_AGENT_FIELDS = frozenset(
@@ -40,6 +42,8 @@ class UnknownVersionError(ConfigError):
 
 
 class _Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """The base of every part of the file."""
+
     def __repr__(self) -> str:
         # Records hold credentials, and a repr ends up in tracebacks.
         return f"{type(self).__name__}({getattr(self, 'name', '...')})"
@@ -55,6 +59,8 @@ class Overrides(_Record, frozen=True):
 
 
 class ToolPolicy(_Record, frozen=True):
+    """Which of a server's tools may be listed and called."""
+
     allow: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
     read_only: bool = False
@@ -65,11 +71,15 @@ class ToolPolicy(_Record, frozen=True):
 
 
 class Limits(_Record, frozen=True):
+    """How much of a server one pod may use."""
+
     max_concurrent_calls: Count | None = None
     calls_per_minute: Count | None = None
 
 
 class ServerConfig(_Record, frozen=True):
+    """One server, with its address and credentials resolved."""
+
     # Unique in the file: the prefix of its tools and the name in its own route.
     name: str
     # The MCPServer as "namespace/name", for metrics.
@@ -77,6 +87,8 @@ class ServerConfig(_Record, frozen=True):
     url: str = ""
     # The address came from a Secret, so no part of it may be shown.
     secret_url: bool = False
+    # A Unix socket to connect to. The URL then gives only the path and the Host header.
+    socket: str | None = None
     transport: Literal["http", "sse"] = "http"
     headers: dict[str, str] = {}
     # The names of the headers whose values came from a Secret.
@@ -102,16 +114,22 @@ class ServerConfig(_Record, frozen=True):
 
 
 class ToolRef(_Record, frozen=True):
+    """One tool of one server, by the server's own name for it."""
+
     server: str
     tool: str
 
 
 class InlineServer(_Record, frozen=True):
+    """A server that is given by its address alone, with no MCPServer."""
+
     name: str
     url: str
 
 
 class Agent(_Record, frozen=True):
+    """An Agent's prompt, and the tools and headers that its pods get."""
+
     name: str
     prompt: str = ""
     tools: tuple[ToolRef, ...] = ()
@@ -128,6 +146,8 @@ class Agent(_Record, frozen=True):
 
 
 class Config(_Record, frozen=True):
+    """The whole file: one namespace's servers and Agents."""
+
     version: int
     revision: str = ""
     servers: tuple[ServerConfig, ...] = ()
@@ -135,16 +155,22 @@ class Config(_Record, frozen=True):
 
 
 class _Versioned(msgspec.Struct):
+    """The one field that is read before the format is known."""
+
     version: int
 
 
 class _Outline(msgspec.Struct):
+    """The file with its entries still undecoded."""
+
     revision: str = ""
     servers: list[msgspec.Raw] = []
     agents: list[msgspec.Raw] = []
 
 
 class _EntryOutline(msgspec.Struct):
+    """What tells whether this release can enforce an entry."""
+
     name: str
     requires: list[str] = []
 
@@ -199,7 +225,7 @@ def _entries(raws: list[msgspec.Raw], kind: type[_Entry]) -> tuple[_Entry, ...]:
     entries: dict[str, _Entry] = {}
     for raw in raws:
         outline = msgspec.json.decode(raw, type=_EntryOutline)
-        label = f"{kind.__name__.lower()} {outline.name!r}"
+        label = f"{kind.__name__.removesuffix('Config').lower()} {outline.name!r}"
         if outline.name in entries:
             raise ConfigError(f"{label} appears twice")
         if unknown := sorted(set(outline.requires) - FEATURES):
@@ -225,6 +251,7 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
         "prefixed-patterns": any(patterns.is_prefixed(p, server.name) for p in policy.deny),
         "required-overrides": bool(server.overrides.require),
         "tool-policy": policy.allow is not None or bool(policy.deny) or policy.read_only,
+        "unix-socket": server.socket is not None,
     }
     return tuple(feature for feature, is_used in used.items() if is_used)
 

@@ -21,7 +21,13 @@ ADMIN_PORT = 7412
 URL_VARIABLE = "AGENT_MCP_URL"
 SERVERS_VARIABLE = "AGENT_MCP_SERVERS"
 
+SESSION_HEADER = "Pillion-Session"
+SESSION_META = "pillion.dev/session"
 OVERRIDES_HEADER = "Pillion-Overrides"
 OVERRIDES_META = "pillion.dev/overrides"
 # In a tool result's `_meta`, as {"server": NAME}, when the server refused a run's own credential.
 UNAUTHORIZED_META = "pillion.dev/unauthorized"
+# In a result's `_meta`, as {"server": NAME}: the server may have acted on the request more than
+# once, or has lost the state that the client had built up.
+REPEATED_META = "pillion.dev/repeated"
+STATE_LOST_META = "pillion.dev/state-lost"

@@ -28,7 +28,9 @@ def configure(level: str = "info") -> None:
     global _threshold
     _threshold = LEVELS[level]
     # Below warnings, HTTP libraries log URLs and headers, which can hold credentials.
-    logging.basicConfig(level=max(_threshold, logging.WARNING), handlers=[_Bridge()], force=True)
+    logging.basicConfig(
+        level=max(_threshold, logging.WARNING), handlers=[_LibraryHandler()], force=True
+    )
 
 
 def debug(message: str, /, **fields: object) -> None:
@@ -73,7 +75,9 @@ def _escape(match: re.Match[str]) -> str:
     return "".join(f"\\u{unit}" for unit in units)
 
 
-class _Bridge(logging.Handler):
+class _LibraryHandler(logging.Handler):
+    """Writes libraries' log records in the same format."""
+
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info[1] if record.exc_info else None
         fields = {"logger": record.name, **(_origin(cause) if cause else {})}

@@ -13,6 +13,8 @@ OVERDRAFTS = 2
 
 
 class Budget:
+    """Owns the bytes that one process may hold in large messages."""
+
     def __init__(self, size: int = SHARED_BYTES) -> None:
         self.left = size
         self.overdrawn: dict[object, Allowance] = {}

@@ -10,12 +10,20 @@ from typing import Self
 
 from pillion_core.errors import PillionError
 
+UNKNOWN = "the outcome is unknown, as the server may have acted"
+
 
 class ServerError(PillionError):
     """The request failed, and sending it again would not help."""
 
     # The failure came while preparing, so the request itself was never sent.
     before_request = False
+    # The request reached the server, which may have acted on it.
+    _may_follow_action = True
+
+    @property
+    def may_have_run(self) -> bool:
+        return self._may_follow_action and not self.before_request
 
     def detached(self) -> Self:
         """A copy to keep. The original's traceback holds the messages of the call that failed."""
@@ -24,35 +32,55 @@ class ServerError(PillionError):
         return copy
 
 
-class AddressRefused(ServerError):
+class NotRun(ServerError):
+    """The server certainly did not act on the request."""
+
+    _may_follow_action = False
+
+
+class AddressRefused(NotRun):
     """An address guard does not allow the connection."""
 
 
-class ConnectFailed(ServerError):
+class ConnectFailed(NotRun):
     """The request never reached the server."""
+
+
+class Declined(NotRun):
+    """The server answered the opening request, but not as this era's or transport's servers do."""
+
+
+class OpeningRefused(Declined):
+    """The server answered the opening request with a JSON-RPC error."""
+
+
+class SessionLost(NotRun):
+    """The server has forgotten the session. The request may be sent again on a new one."""
+
+
+class StaleSchema(NotRun):
+    """The server wanted other Mcp-Param headers. List its tools again, then resend."""
 
 
 class OutcomeUnknown(ServerError):
     """The request was sent and no answer came, so it must not be repeated."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}; the outcome is unknown, as the server may have acted")
+        super().__init__(f"{cause}; {UNKNOWN}")
         self.cause = cause
-
-
-class SessionLost(ServerError):
-    """The server has forgotten the session. The request may be sent again on a new one."""
-
-
-class StaleSchema(ServerError):
-    """The server wanted other Mcp-Param headers. List its tools again, then resend."""
 
 
 class ListingFailed(ServerError):
     """The server was connected, but gave no usable list."""
 
 
+class ListingRefused(ListingFailed):
+    """The server answered the request for a list with a JSON-RPC error."""
+
+
 class HttpStatus(ServerError):
+    """An HTTP error status that came with no answer to the request."""
+
     def __init__(
         self, status: int, *, retry_after: str | None = None, challenges: Sequence[str] = ()
     ) -> None:
@@ -61,14 +89,19 @@ class HttpStatus(ServerError):
         self.status = status
         self.retry_after = retry_after
         self.challenges = list(challenges)
+        self._may_follow_action = status not in (401, 403, 429)
 
 
 class Unauthorized(HttpStatus):
     """HTTP 401."""
 
 
-class EraInDoubt(HttpStatus):
-    """A refusal such as a server of the other protocol era gives. Connect again to find out."""
+def may_be_about_credentials(error: ServerError | None) -> bool:
+    """Whether the server is there, and might have answered somebody else."""
+    if isinstance(error, HttpStatus):
+        return error.status in (400, 401, 403)
+    # A bare 400 for a missing header cannot be told from one for a session.
+    return isinstance(error, Declined | ListingRefused | SessionLost)
 
 
 _ADVICE = {

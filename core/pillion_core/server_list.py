@@ -20,6 +20,8 @@ class ServerListError(PillionError):
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    """One server of the list, as the variable spells it."""
+
     name: str
     url: str
 

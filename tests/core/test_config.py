@@ -42,6 +42,7 @@ def test_whatever_narrows_access_is_required():
     narrow = ServerConfig(
         "a",
         tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}),
+        socket="/run/a.sock",
         limits=Limits(1),
         overrides=config.Overrides(require=("X",)),
     )

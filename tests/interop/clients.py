@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import uuid
 from dataclasses import dataclass
 from unittest import mock
 
 import anyio
+import httpx2
 import mcp
 import mcp_types as types
 from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.interop.eras import LEGACY, MODERN
 
@@ -39,15 +42,22 @@ async def connect(kind, base_url, **options):
         if not isinstance(message, Exception):
             notices.append(message)
 
+    transport, http = f"{base_url}/mcp", contextlib.nullcontext()
+    if kind.transport == "sse":
+        transport = sse_client(f"{base_url}/sse")
+    elif kind.revision == MODERN:
+        # A client that names no conversation would be steered to the legacy era.
+        http = httpx2.AsyncClient(headers={"Pillion-Session": uuid.uuid4().hex}, timeout=None)
+        transport = streamable_http_client(transport, http_client=http)
     client = mcp.Client(
-        sse_client(f"{base_url}/sse") if kind.transport == "sse" else f"{base_url}/mcp",
+        transport,
         mode="auto" if kind.revision == MODERN else "legacy",
         message_handler=record,
         read_timeout_seconds=60,
         cache=None,
         **options,
     )
-    async with contextlib.AsyncExitStack() as stack:
+    async with http, contextlib.AsyncExitStack() as stack:
         # The SDK has no setting for the revision that its handshake offers.
         with mock.patch("mcp.client.session.LATEST_HANDSHAKE_VERSION", min(kind.revision, LEGACY)):
             await stack.enter_async_context(client)

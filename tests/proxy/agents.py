@@ -15,6 +15,10 @@ def text_of(answer):
     return answer["result"]["content"][0]["text"]
 
 
+def texts_of(answer):
+    return [block["text"] for block in answer["result"]["content"]]
+
+
 def failure_of(answer):
     assert answer["result"].get("isError") is True, answer
     return text_of(answer)

@@ -44,6 +44,16 @@ def status(code, body="", **headers):
     return step
 
 
+def rpc_error(http_status, code, message, *, with_id=True):
+    """A step that answers with a JSON-RPC error under that HTTP status."""
+
+    async def step(call):
+        error = call.error(code, message)
+        return web.json_response(error if with_id else {**error, "id": None}, status=http_status)
+
+    return step
+
+
 async def hang(call):
     await asyncio.Event().wait()
 
@@ -96,8 +106,10 @@ class Scripted:
         self.next = defaultdict(deque)
         self.always = {}
         self.sessions = set()
+        self.is_stateless = False
+        self.instructions = None
         self.streams = {}
-        self.unknown_session = lambda: web.Response(status=404)
+        self.unknown_session = lambda call: web.Response(status=404)
         self.endpoint = "messages?session={}"
         self._ids = itertools.count(1)
         self._tls = tls
@@ -114,12 +126,15 @@ class Scripted:
     def got(self, method):
         return [call for call in self.calls if call.message["method"] == method]
 
-    async def start(self):
+    async def start(self, socket_path=None):
         app = web.Application(client_max_size=64 << 20)
         app.router.add_route("*", "/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self._tls).start()
+        if socket_path:
+            await web.UnixSite(self._runner, socket_path).start()
+        else:
+            await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self._tls).start()
         return self
 
     async def stop(self):
@@ -144,7 +159,7 @@ class Scripted:
         self.calls.append(call)
         method = message["method"]
         if call.session and call.session not in self.sessions:
-            return self.unknown_session()
+            return self.unknown_session(call)
         step = (
             self.next[method].popleft()
             if self.next[method]
@@ -168,7 +183,7 @@ class Scripted:
             await self.streams[call.session].write(event(outcome))
             return web.Response(status=202, text="Accepted")
         headers = {}
-        if call.message["method"] == "initialize":
+        if call.message["method"] == "initialize" and "result" in outcome and not self.is_stateless:
             headers["Mcp-Session-Id"] = self._new_session()
         return web.json_response(outcome, headers=headers)
 
@@ -190,9 +205,10 @@ class Scripted:
             self.sessions.discard(call.session)
         if "id" not in call.message or method == "response":
             return web.Response(status=202)
+        hello = {"capabilities": CAPABILITIES, "instructions": self.instructions}
         return {
-            "initialize": {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES},
-            "server/discover": {"supportedVersions": [MODERN], "capabilities": CAPABILITIES},
+            "initialize": {"protocolVersion": "2025-11-25", **hello},
+            "server/discover": {"supportedVersions": [MODERN], **hello},
             "tools/list": {"tools": self.tools},
             "tools/call": text(json.dumps([call.params.get("name"), call.params.get("arguments")])),
             "prompts/list": {"prompts": self.prompts},

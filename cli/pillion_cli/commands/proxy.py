@@ -1,3 +1,5 @@
+"""`pillion proxy`."""
+
 import os
 from pathlib import Path
 
@@ -76,8 +78,8 @@ def command(
     """Run the sidecar: serve the config's MCP servers on loopback."""
     from pillion_core import server_list
     from pillion_runtime.proxy import serve
-    from pillion_runtime.proxy.retry import RetryLimits
-    from pillion_runtime.proxy.selection import Selection
+    from pillion_runtime.proxy.policy.retry import RetryLimits
+    from pillion_runtime.proxy.policy.selection import Selection
     from pillion_runtime.proxy.settings import Settings
 
     try:

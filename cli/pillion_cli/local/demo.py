@@ -18,9 +18,10 @@ from pillion_controller.render.offline import render_manifests
 from pillion_core import config, conventions
 from pillion_core.client import listing
 from pillion_core.client.connect import connect
-from pillion_core.client.connection import Connection, Request
+from pillion_core.client.connection import Connection
 from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.request import Request
 from pillion_core.errors import PillionError
 from pillion_core.mcp import wire
 from pillion_runtime.samples import app, background
@@ -125,10 +126,12 @@ async def _call(client: Connection, tool: str, arguments: Json) -> None:
     _say(f"> {tool} {json.dumps(arguments)}")
     request = Request("tools/call", {"name": tool, "arguments": arguments})
     result = wire.plain(await client.request(request))
-    text = " ".join(block["text"] for block in result["content"])
+    texts = [block["text"] for block in result["content"]]
     if result.get("isError"):
+        text = " ".join(texts)
         raise PillionError(f"the call failed: {text}; is an ARK_MCP_* variable set in this shell?")
-    _say(f"< {text}", fg="green")
+    for text in texts:
+        _say(textwrap.fill(text, 90, initial_indent="< ", subsequent_indent="  "), fg="green")
 
 
 def _retries(metrics: str) -> int:

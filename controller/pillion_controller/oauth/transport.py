@@ -11,13 +11,13 @@ from urllib.parse import parse_qsl
 
 import httpx2
 import msgspec
-from aiohttp import ClientResponse
 
 from pillion_controller.oauth.errors import Unavailable
 from pillion_controller.oauth.subject import Subject
 from pillion_core import config, server_errors
+from pillion_core.client.http.client import Response
 from pillion_core.client.http.network import Network
-from pillion_core.client.http.origin import Origin, next_chunk
+from pillion_core.client.http.origin import Origin
 
 MAX_BODY_BYTES = 256 << 10
 CONNECT_SECONDS = 8.0
@@ -38,28 +38,26 @@ async def send(
         target.name, url=url, secret_url=target.secret_url, ca=target.ca, timeout=CONNECT_SECONDS
     )
     try:
-        async with (
-            Network(subject.context.guard) as network,
-            await Origin(network, peer, {}).send(method, headers, body) as response,
-        ):
-            answer = await _read(response)
+        async with Network(subject.context.guard) as network:
+            with await Origin(network, peer, {}).send(method, headers, body) as response:
+                answer = await _read(response)
     except server_errors.OutcomeUnknown as error:
         raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
     except server_errors.ServerError as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
-    if response.content_type in _FORM_TYPES and b"{" not in answer:
+    if response.media_type in _FORM_TYPES and b"{" not in answer:
         # The SDK reads only JSON.
         answer = msgspec.json.encode(dict(parse_qsl(answer.decode("ascii", "replace").strip())))
     retry_after = response.headers.get("Retry-After", "").encode("ascii", "replace")
     return httpx2.Response(response.status, headers={b"Retry-After": retry_after}, content=answer)
 
 
-async def _read(response: ClientResponse) -> bytes:
+async def _read(response: Response) -> bytes:
     content = bytearray()
-    while chunk := await next_chunk(response):
+    while chunk := await response.next_chunk():
         content += chunk
         if len(content) > MAX_BODY_BYTES:
-            if response.ok:
+            if response.status < 400:
                 raise server_errors.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
             # Drop an oversized error page, since its status is enough.
             return b""

@@ -3,16 +3,17 @@
 import asyncio
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from aiohttp import ClientResponse, StreamReader
 from yarl import URL
 
-from pillion_core import config
+from pillion_core import config, credentials
+from pillion_core.client.http.client import Response
+from pillion_core.client.http.cookies import Cookies
 from pillion_core.client.http.network import Guard, Network
-from pillion_core.client.http.origin import Origin, credentials
+from pillion_core.client.http.origin import Origin
 from pillion_core.client.probe import visit
 from pillion_core.mcp import wire
 from pillion_core.memory import Allowance
@@ -75,10 +76,10 @@ class _MeteredOrigin(Origin):
     def __init__(
         self, network: Network, server: config.ServerConfig, turns: asyncio.Semaphore
     ) -> None:
-        super().__init__(network, server, credentials(server))
+        super().__init__(network, server, credentials.headers_for(server))
         self._turns = turns
         self._turn: asyncio.Task[bool] | None = None
-        self._bodies: list[StreamReader] = []
+        self._responses: list[Response] = []
         self._is_over = False
 
     def allowance(self) -> Allowance:
@@ -90,15 +91,17 @@ class _MeteredOrigin(Origin):
         headers: Mapping[str, str],
         body: bytes | None = None,
         url: URL | None = None,
-    ) -> ClientResponse:
+        cookies: Cookies | None = None,
+        before_call: Callable[[], None] | None = None,
+    ) -> Response:
         if method != "DELETE":
             await self.admit()
-        response = await super().send(method, headers, body, url)
-        self._bodies.append(response.content)
+        response = await super().send(method, headers, body, url, cookies, before_call)
+        self._responses.append(response)
         return response
 
     async def admit(self) -> None:
-        if not self._is_over and sum(body.total_bytes for body in self._bodies) > FREE_BYTES:
+        if not self._is_over and sum(r.received_bytes for r in self._responses) > FREE_BYTES:
             self._turn = self._turn or asyncio.create_task(self._turns.acquire())
             await asyncio.shield(self._turn)
 

@@ -21,7 +21,7 @@ from pillion_controller.probing.hooks import Authorizer, Context
 from pillion_core import config, log
 from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
-from pillion_core.server_errors import HttpStatus, ListingFailed, ServerError
+from pillion_core.server_errors import ListingFailed, ServerError, may_be_about_credentials
 from pillion_kube.resources.conditions import Failure
 from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import Key
@@ -180,7 +180,7 @@ class Probes:
     async def _assess(
         self, server: MCPServer, target: config.ServerConfig, error: ServerError | None
     ) -> Finding | None:
-        if isinstance(error, HttpStatus) and (lacking := _lacking(server, target, error.status)):
+        if may_be_about_credentials(error) and (lacking := _lacking(server, target)):
             return Finding(_per_run_credentials(server, lacking))
         try:
             return await self._authorizer.assess(server, target, error)
@@ -191,10 +191,10 @@ class Probes:
         return Finding(authorization=server.status.authorization)
 
 
-def _lacking(server: MCPServer, target: config.ServerConfig, status: int) -> list[str]:
-    """The headers that runs must set and the probe did not, if their absence explains a refusal."""
+def _lacking(server: MCPServer, target: config.ServerConfig) -> list[str]:
+    """The headers that runs must set and the probe did not, whose absence explains a refusal."""
     # With spec.authorization, the controller is meant to have a token that the server accepts.
-    if status not in (400, 401, 403) or server.spec.authorization:
+    if server.spec.authorization:
         return []
     sent = {name.lower() for name in target.headers}
     return [name for name in target.overrides.require if name.lower() not in sent]

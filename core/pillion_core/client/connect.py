@@ -1,4 +1,4 @@
-"""Finds the era and transport that a server speaks, and opens a connection in them.
+"""Finds the era, transport and version that a server speaks, and opens a connection in them.
 
 The preferred way is tried first. A refusal of the modern probe proves nothing, whatever its
 status, since old servers and their gateways refuse unknown methods in every way; so `initialize`
@@ -6,28 +6,36 @@ is tried as well. A failure to connect ends the search.
 """
 
 import asyncio
+import enum
 from collections.abc import Mapping
+from functools import partial
 
-from pillion_core.client.connection import NOBODY, Connection, Peer
-from pillion_core.client.event_source import EventSourceConnection, NotAStream
+from pillion_core.client.connection import Connection
 from pillion_core.client.http.origin import Origin
-from pillion_core.client.legacy import LegacyConnection
+from pillion_core.client.legacy import LegacyConnection, VersionRefused
 from pillion_core.client.modern import ModernConnection
-from pillion_core.client.streamable import StreamableConnection
-from pillion_core.mcp.wire import RpcError
+from pillion_core.client.request import NOBODY, Peer
+from pillion_core.client.transports.event_source import EventSource
+from pillion_core.client.transports.streamable import Streamable
+from pillion_core.mcp import protocol
 from pillion_core.server_errors import (
     AddressRefused,
     ConnectFailed,
+    Declined,
     HttpStatus,
+    OpeningRefused,
     OutcomeUnknown,
     ServerError,
     SessionLost,
-    StaleSchema,
 )
 
 
-class _Declined(ServerError):
-    """The server answered the opening request, but not as this era's servers do."""
+class _Way(enum.Enum):
+    """An era over a transport."""
+
+    MODERN = enum.auto()
+    STREAMABLE = enum.auto()
+    EVENT_SOURCE = enum.auto()
 
 
 async def connect(
@@ -36,21 +44,24 @@ async def connect(
     *,
     prefer_legacy: bool = False,
     capabilities: Mapping[str, object] | None = None,
+    like: Connection | None = None,
 ) -> Connection:
-    ways: list[type[ModernConnection | LegacyConnection]] = [ModernConnection, StreamableConnection]
-    if prefer_legacy:
-        ways.reverse()
-    ways.insert(0 if origin.server.transport == "sse" else 2, EventSourceConnection)
+    """`like` is an earlier connection, whose transport and legacy version are tried first."""
+    ways = [_Way.STREAMABLE, _Way.MODERN] if prefer_legacy else [_Way.MODERN, _Way.STREAMABLE]
+    transport = like.transport.name if like else origin.server.transport
+    ways.insert(0 if transport == "sse" else 2, _Way.EVENT_SOURCE)
+    versions = sorted(protocol.LEGACY, reverse=True)
+    versions.sort(key=lambda version: like is None or version != like.offered)
     try:
         async with asyncio.timeout(origin.server.timeout):
-            return await _first_that_works(ways, origin, peer, capabilities or {})
+            return await _Search(origin, peer, capabilities or {}, versions).first_of(ways)
     except TimeoutError:
         failure: ServerError = ConnectFailed(
             f"it did not finish connecting within {origin.server.timeout:g} s"
         )
     except OutcomeUnknown as error:
         failure = ConnectFailed(f"while connecting, {error.cause}")
-    except (SessionLost, StaleSchema) as error:
+    except SessionLost as error:
         failure = ConnectFailed(f"while connecting, {error}")
     except ServerError as error:
         failure = error
@@ -58,54 +69,59 @@ async def connect(
     raise failure from None
 
 
-async def _first_that_works(
-    ways: list[type[ModernConnection | LegacyConnection]],
-    origin: Origin,
-    peer: Peer,
-    capabilities: Mapping[str, object],
-) -> Connection:
-    failures: dict[type[Connection], ServerError] = {}
-    for way in ways:
-        if way is EventSourceConnection and not all(map(_is_wrong_way, failures.values())):
-            break
-        connection = way(origin, peer)
-        try:
-            await _open(connection, capabilities)
-        except BaseException as error:
-            connection.retire()
-            if not isinstance(error, ServerError) or _ends_search(way, error):
-                raise
-            failures[way] = error
-        else:
-            return connection
-    # The probe's failure comes last: it tells something only if `initialize` was the wrong way.
-    errors = [failures[way] for way in sorted(failures, key=lambda way: way is ModernConnection)]
-    raise min(errors, key=lambda error: (_is_wrong_way(error), not isinstance(error, HttpStatus)))
+class _Search:
+    """Tries the ways of connecting to one server, and the legacy versions within each."""
 
+    def __init__(
+        self, origin: Origin, peer: Peer, capabilities: Mapping[str, object], versions: list[str]
+    ) -> None:
+        self._origin = origin
+        self._peer = peer
+        self._capabilities = capabilities
+        self._versions = versions
 
-def _ends_search(way: type[Connection], error: ServerError) -> bool:
-    is_final = way is EventSourceConnection and not _is_wrong_way(error)
-    return is_final or isinstance(error, ConnectFailed | AddressRefused)
+    async def first_of(self, ways: list[_Way]) -> Connection:
+        failures: dict[_Way, ServerError] = {}
+        for way in ways:
+            if way is _Way.EVENT_SOURCE and not all(map(_is_wrong_way, failures.values())):
+                break
+            try:
+                return await self._in_any_version(way)
+            except ServerError as error:
+                is_final = way is _Way.EVENT_SOURCE and not _is_wrong_way(error)
+                if is_final or isinstance(error, ConnectFailed | AddressRefused):
+                    raise
+                failures[way] = error
+        # The probe's failure comes last: it tells something only if `initialize` was the wrong way.
+        errors = [failures[way] for way in sorted(failures, key=lambda way: way is _Way.MODERN)]
+        telling = HttpStatus | OpeningRefused
+        raise min(errors, key=lambda e: (_is_wrong_way(e), not isinstance(e, telling)))
 
+    async def _in_any_version(self, way: _Way) -> Connection:
+        causes = []
+        for version in [protocol.MODERN] if way is _Way.MODERN else self._versions:
+            connection = self._new(way)
+            try:
+                await connection.open(version, self._capabilities)
+            except BaseException as error:
+                connection.retire()
+                if not isinstance(error, VersionRefused):
+                    raise
+                causes.append(error.cause)
+            else:
+                return connection
+        raise causes[0]
 
-async def _open(
-    connection: ModernConnection | LegacyConnection, capabilities: Mapping[str, object]
-) -> None:
-    try:
-        if isinstance(connection, LegacyConnection):
-            await connection.open(capabilities)
-            return
-        # Some old servers never answer a method that they do not know.
-        async with asyncio.timeout(connection.patience):
-            if not await connection.open():
-                raise _Declined("it speaks no protocol version that Pillion knows")
-    except TimeoutError:
-        raise _Declined("it did not answer server/discover") from None
-    except RpcError as error:
-        raise _Declined(f"it refused to connect, with JSON-RPC error {error.code}") from None
+    def _new(self, way: _Way) -> Connection:
+        origin, is_modern = self._origin, way is _Way.MODERN
+        reopen = partial(connect, origin, prefer_legacy=not is_modern)
+        if way is _Way.EVENT_SOURCE:
+            return LegacyConnection(origin, EventSource(origin), self._peer, reopen)
+        kind = ModernConnection if is_modern else LegacyConnection
+        return kind(origin, Streamable(origin, is_modern=is_modern), self._peer, reopen)
 
 
 def _is_wrong_way(error: ServerError) -> bool:
     if isinstance(error, HttpStatus):
         return error.status in (400, 404, 405, 406)
-    return isinstance(error, _Declined | NotAStream)
+    return isinstance(error, Declined)

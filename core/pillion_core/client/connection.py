@@ -1,85 +1,64 @@
-"""One conversation with a server, and what its transports have in common.
+"""One handshake with a server, and the requests that follow it.
 
-Requests go out under the connection's own ids and progress tokens, so clients' never cross.
-What the server says besides its answers goes to the `Peer` of the request that it came with, or
-else to the connection's own.
+Requests go out under the connection's own ids and progress tokens, so clients' never cross. What
+the server says besides its answers goes to the `Peer` of the request that it came with, or else to
+the connection's own.
+
+A connection never sends a request twice. When a refusal might mean that the server has forgotten
+it, it asks for the tool list. `SessionLost` is raised only if that is refused in the same way.
 """
 
 import asyncio
 import contextlib
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection, Mapping
 
-from aiohttp import ClientResponse
 from msgspec import Raw
 
 from pillion_core.background import spawn
-from pillion_core.client.http.origin import TOO_LARGE, Origin, is_stream, next_chunk
-from pillion_core.mcp import protocol, sse, wire
+from pillion_core.client import refusals
+from pillion_core.client.http.origin import Origin
+from pillion_core.client.request import NOBODY, Peer, Request
+from pillion_core.client.transports.base import COURTESY_SECONDS, Outgoing, Refusal, Transport
+from pillion_core.client.transports.replies import has_id, own_id
+from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
-from pillion_core.memory import Allowance
-from pillion_core.server_errors import OutcomeUnknown, ServerError
+from pillion_core.server_errors import ServerError, SessionLost
 
-MAX_STREAM_BYTES = 4 * wire.MAX_MESSAGE_BYTES
-MAX_STREAM_EVENTS = 100_000
 MAX_SERVER_REQUESTS = 64
 MAX_PATIENCE_SECONDS = 10.0
-# For messages whose failure changes nothing, such as a goodbye.
-COURTESY_SECONDS = 5.0
-_LINGER_SECONDS = 0.25
 
-
-class Peer:
-    """Whoever hears a server's notices and answers its requests. This one does neither."""
-
-    def notify(self, method: str, params: Fields) -> None:
-        pass
-
-    async def ask(self, method: str, params: Fields) -> Fields:
-        raise RpcError(wire.METHOD_NOT_FOUND, "The client does not support this method")
-
-    async def caught_up(self) -> None:
-        """Returns when the peer is ready for more notices."""
-
-
-NOBODY = Peer()
-
-
-@dataclass(slots=True)
-class Request:
-    method: str
-    # Without `_meta`, which is in `meta`.
-    params: Mapping[str, object] = field(default_factory=dict)
-    meta: Mapping[str, Raw] = field(default_factory=dict)
-    peer: Peer = NOBODY
-    allowance: Allowance | None = None
-    trace_headers: Mapping[str, str] = field(default_factory=dict)
-    # The rest reaches only a modern server. A legacy one learns such things per session.
-    param_headers: Mapping[str, str] = field(default_factory=dict)
-    capabilities: Mapping[str, object] = field(default_factory=dict)
-    log_level: str | None = None
+Reopen = Callable[[], Awaitable["Connection"]]
 
 
 class Connection(ABC):
-    transport = "http"
+    """Owns what the server said in its handshake, and the requests in flight both ways."""
 
-    def __init__(self, origin: Origin, peer: Peer) -> None:
+    is_modern = False
+
+    def __init__(self, origin: Origin, transport: Transport, peer: Peer, reopen: Reopen) -> None:
         self.origin = origin
-        self.version = ""
+        self.transport = transport
         self.capabilities: Fields = {}
         self.instructions: str | None = None
+        # The version that the handshake offered, which the server may have answered with another.
+        self.offered = ""
         self._peer = peer
-        self._session_id: str | None = None
+        self._reopen = reopen
         self._ids = itertools.count(1)
         self._pending: dict[int, Request] = {}
         self._answering: dict[bytes, asyncio.Task[None]] = {}
+        self._requests = 0
+        self._failures_in_a_row = 0
+        self._checking: asyncio.Task[Refusal | None] | None = None
+        # How the server refuses this connection, once it is known to have forgotten it.
+        self._loss: Refusal | None = None
         self._retired = False
 
     @property
-    def is_modern(self) -> bool:
-        return self.version == protocol.MODERN
+    def version(self) -> str:
+        return self.transport.version
 
     @property
     def patience(self) -> float:
@@ -91,26 +70,35 @@ class Connection(ABC):
             wire.read(wire.read(self.capabilities, capability, Fields) or {}, feature, bool)
         )
 
+    @abstractmethod
+    async def open(self, version: str, capabilities: Mapping[str, object]) -> None: ...
+
     async def request(self, request: Request) -> Fields:
-        """The result. Raises the server's `RpcError`, or an `ServerError`."""
-        identifier = next(self._ids)
-        meta: Mapping[str, object] = request.meta
-        if "progressToken" in meta:
-            meta = {**meta, "progressToken": identifier}
-        allowance = request.allowance or self.origin.allowance()
-        self._pending[identifier] = request
+        """The result. Raises the server's `RpcError`, or a `ServerError`."""
+        if self._loss:
+            raise self._lost(self._loss)
+        self._requests += 1
         try:
-            return (await self._exchange(identifier, request, meta, allowance)).outcome()
-        except asyncio.CancelledError:
-            if not self.is_modern and request.method not in ("initialize", "server/discover"):
-                self.tell(wire.notification(protocol.CANCELLED, {"requestId": identifier}))
-            raise
+            reply = await self._exchange(request)
+            if isinstance(reply, Refusal):
+                raise await self._explain(request.method, reply)
+            self._failures_in_a_row = 0
+            return reply
         finally:
-            del self._pending[identifier]
-            if request.allowance is None:
-                allowance.release()
-            if self._retired and not self._pending:
+            self._requests -= 1
+            if self._retired and not self._requests:
                 spawn(self.close())
+
+    async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
+        """Passes notices on until their stream ends. False if the server offers no such stream."""
+        outcome = await self._listen(uris, opened)
+        if not isinstance(outcome, Refusal):
+            return outcome
+        if refusals.is_suspect(outcome, self.transport.has_session):
+            await self._check()
+        if self._loss:
+            raise self._lost(self._loss)
+        raise refusals.as_error(outcome, prefer_status=True)
 
     def tell(self, message: bytes) -> None:
         """Sends a notification without waiting for it or minding its failure."""
@@ -120,115 +108,18 @@ class Connection(ABC):
         """Closes the connection once its requests have ended."""
         if not self._retired:
             self._retired, self._peer = True, NOBODY
-            if not self._pending:
+            if not self._requests:
                 spawn(self.close())
 
     async def close(self) -> None:
         for task in self._answering.values():
             task.cancel()
-        if self._session_id:
-            with contextlib.suppress(ServerError, TimeoutError):
-                async with asyncio.timeout(COURTESY_SECONDS):
-                    (await self.origin.send("DELETE", self._headers({}))).release()
+        await self.transport.close()
 
-    @abstractmethod
-    async def listen(self, uris: Collection[str], opened: asyncio.Event) -> bool:
-        """Passes notices on until their stream ends. False if the server offers no such stream."""
-
-    @abstractmethod
-    async def _exchange(
-        self, identifier: int, request: Request, meta: Mapping[str, object], allowance: Allowance
-    ) -> Message:
-        """Sends the request and returns its response."""
-
-    @abstractmethod
-    async def _post(self, message: bytes) -> None:
-        """Sends a notification or a response."""
-
-    def _headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        headers = dict(headers)
-        if self.version:
-            headers["MCP-Protocol-Version"] = self.version
-        if self._session_id:
-            headers["Mcp-Session-Id"] = self._session_id
-        return headers
-
-    async def _post_politely(self, message: bytes) -> None:
-        with contextlib.suppress(ServerError, TimeoutError):
-            async with asyncio.timeout(COURTESY_SECONDS):
-                await self._post(message)
-
-    def _take_info(self, result: Fields) -> None:
-        self.capabilities = wire.read(result, "capabilities", Fields) or {}
-        self.instructions = wire.read(result, "instructions", str)
-
-    async def _read_reply(
-        self, response: ClientResponse, identifier: int, allowance: Allowance, parser: sse.Parser
-    ) -> Message:
-        """Finds a request's response in a JSON body or an event stream."""
-        if not is_stream(response):
-            body = await self.origin.read(response, allowance)
-            if answer := self._receive(body, identifier):
-                return answer
-            raise OutcomeUnknown(f"it answered HTTP {response.status} with no JSON-RPC response")
-        size = count = 0
-        peer = self._pending[identifier].peer
-        while chunk := await next_chunk(response):
-            for event in parser.feed(chunk):
-                count += 1
-                if event.oversized:
-                    raise ServerError(TOO_LARGE)
-                if event.name == b"message" and (answer := self._receive(event.data, identifier)):
-                    return answer
-            size += len(chunk)
-            if parser.pending > wire.MAX_MESSAGE_BYTES + sse.EXCERPT_BYTES:
-                raise ServerError(TOO_LARGE)
-            if size > MAX_STREAM_BYTES or count > MAX_STREAM_EVENTS:
-                raise ServerError(
-                    f"it sent over {MAX_STREAM_BYTES >> 20} MiB or {MAX_STREAM_EVENTS} events "
-                    "without answering"
-                )
-            await allowance.cover(parser.pending, self.origin.server.name)
-            await peer.caught_up()
-        raise OutcomeUnknown("its reply stream ended with no answer")
-
-    async def _read_notices(self, response: ClientResponse, parser: sse.Parser) -> None:
-        """Reads a stream that belongs to no request, to its end."""
-        allowance = self.origin.allowance()
-        try:
-            while chunk := await next_chunk(response):
-                self._on_events(parser.feed(chunk), allowance)
-                if parser.pending > MAX_STREAM_BYTES:
-                    return
-                await allowance.cover(parser.pending, self.origin.server.name)
-        except OutcomeUnknown:
-            return
-        finally:
-            allowance.release()
-
-    def _on_events(self, events: list[sse.Event], allowance: Allowance) -> None:
-        """Apart from the reader's loop, whose variable would keep the last event until the next."""
-        for event in events:
-            self._on_event(event, allowance)
-            allowance.release()
-
-    def _on_event(self, event: sse.Event, allowance: Allowance) -> None:
-        if event.name == b"message" and not event.oversized:
-            self._receive(event.data, None)
-
-    def _receive(self, data: bytes, awaited: int | None) -> Message | None:
-        """Passes on the notices and requests in `data`, and returns the awaited response."""
-        answer = None
-        for message in parse(data):
-            if message.method is not None:
-                self._dispatch(message.method, message, self._pending.get(awaited or 0))
-            elif own_id(message.id) == awaited or (message.error and not has_id(message)):
-                answer = message
-        return answer
-
-    def _dispatch(self, method: str, message: Message, origin: Request | None) -> None:
-        params = message.params or {}
-        peer = origin.peer if origin else self._peer
+    def receive(self, message: Message, awaited: int) -> None:
+        method, params = message.method or "", message.params or {}
+        came_with = self._pending.get(awaited)
+        peer = came_with.peer if came_with else self._peer
         if has_id(message):
             self._on_request(bytes(message.id), method, params, peer)
         elif method == protocol.PROGRESS:
@@ -242,6 +133,110 @@ class Connection(ABC):
             self._peer.notify(method, params)
         else:
             peer.notify(method, params)
+
+    async def caught_up(self, awaited: int) -> None:
+        await self._pending[awaited].peer.caught_up()
+
+    @abstractmethod
+    def _encode(
+        self, identifier: int, request: Request, meta: Mapping[str, object]
+    ) -> tuple[bytes, dict[str, str]]:
+        """The body and the headers of a request in this era."""
+
+    @abstractmethod
+    async def _listen(self, uris: Collection[str], opened: asyncio.Event) -> bool | Refusal: ...
+
+    def _take_info(self, version: str, result: Fields) -> None:
+        self.transport.version = version
+        self.capabilities = wire.read(result, "capabilities", Fields) or {}
+        self.instructions = wire.read(result, "instructions", str)
+
+    async def _exchange(self, request: Request) -> Fields | Refusal:
+        identifier = next(self._ids)
+        meta: Mapping[str, object] = request.meta
+        if "progressToken" in meta:
+            meta = {**meta, "progressToken": identifier}
+        allowance = request.allowance or self.origin.allowance()
+        body, headers = self._encode(identifier, request, meta)
+        self._pending[identifier] = request
+        try:
+            reply = await self.transport.exchange(
+                Outgoing(identifier, body, headers, allowance, request.before_send)
+            )
+        except asyncio.CancelledError:
+            if self.version and not self.is_modern:
+                self.tell(wire.notification(protocol.CANCELLED, {"requestId": identifier}))
+            raise
+        finally:
+            del self._pending[identifier]
+            if request.allowance is None:
+                allowance.release()
+        if isinstance(reply, Refusal):
+            return reply
+        return (reply.result or {}) if reply.error is None else refusals.of_error(reply)
+
+    async def _explain(self, method: str, refusal: Refusal) -> ServerError | RpcError:
+        self._failures_in_a_row += 1
+        # A lost session may also show as an ordinary error that never stops, so the second error
+        # in a row is checked too, then the fourth, and so on.
+        count = self._failures_in_a_row
+        persists = refusal.status is None and count > 1 and count.bit_count() == 1
+        check = None
+        if persists or refusals.is_suspect(refusal, self.transport.has_session):
+            check = await self._check()
+        if self._loss and refusals.was_turned_away(refusal, self._loss):
+            return self._lost(self._loss)
+        # A list's failure is for Pillion, which acts on the status. So is a refused credential.
+        is_for_pillion = method.endswith("/list") and refusals.status(refusal) not in (400, 404)
+        lacks_login = check and refusals.status(check) == refusals.status(refusal) == 401
+        return refusals.as_error(refusal, prefer_status=is_for_pillion or bool(lacks_login))
+
+    async def _check(self) -> Refusal | None:
+        """How the server refuses a harmless request, if it does. All who ask share one check."""
+        if self._loss:
+            return self._loss
+        if self._checking is None or self._checking.done():
+            self._checking = spawn(self._look_for_loss())
+        return await asyncio.shield(self._checking)
+
+    async def _look_for_loss(self) -> Refusal | None:
+        check = None
+        with contextlib.suppress(ServerError, TimeoutError):
+            async with asyncio.timeout(2 * self.patience):
+                check = await self._ask_harmlessly()
+                if check and not refusals.proves_loss(check):
+                    # The server may be refusing everybody, and then the session is worth keeping.
+                    if not await self._another_works():
+                        return check
+                    check = await self._ask_harmlessly()
+                self._loss = check
+        return check
+
+    async def _another_works(self) -> bool:
+        other = await self._reopen()
+        try:
+            return await other._ask_harmlessly() is None
+        finally:
+            other.retire()
+
+    async def _ask_harmlessly(self) -> Refusal | None:
+        """Servers answer `ping` even before a handshake, so it is the tool list that tells."""
+        reply = await self._exchange(Request("tools/list"))
+        if isinstance(reply, Refusal) and refusals.code(reply) != wire.METHOD_NOT_FOUND:
+            return reply
+        return None
+
+    def _lost(self, loss: Refusal) -> SessionLost:
+        if loss.status and not self.transport.has_session:
+            return SessionLost(str(loss.status))
+        sign = f"HTTP {loss.status.status}" if loss.status else f"error {refusals.code(loss)}"
+        return SessionLost(f"it does not accept its session ({sign})")
+
+    async def _post_politely(self, message: bytes) -> None:
+        with contextlib.suppress(ServerError, TimeoutError):
+            async with asyncio.timeout(COURTESY_SECONDS):
+                if not self.is_modern:
+                    await self.transport.post(message)
 
     def _on_request(self, identifier: bytes, method: str, params: Fields, peer: Peer) -> None:
         if self.is_modern or identifier in self._answering:
@@ -258,29 +253,3 @@ class Connection(ABC):
         except RpcError as error:
             outcome = error
         await self._post_politely(wire.response(identifier, outcome))
-
-
-def parse(data: bytes) -> list[Message]:
-    """The messages in `data`. Servers also send keep-alives and the like, which are none."""
-    try:
-        return wire.parse_from_server(data)
-    except wire.Malformed:
-        return []
-
-
-def has_id(message: Message) -> bool:
-    return bool(message.id) and message.id != wire.NULL
-
-
-def own_id(value: Raw) -> int:
-    """One of this side's ids or tokens, which some servers return as a string; else 0."""
-    digits = bytes(value).strip(b'"')
-    return int(digits) if digits.isdigit() and len(digits) < 20 else 0
-
-
-def finish(response: ClientResponse) -> None:
-    """Lets go of an answered response. The end of its body is usually close behind, and waiting
-    for that saves the connection."""
-    if not response.content.is_eof():
-        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, response.close)
-        response.content.on_eof(timer.cancel)

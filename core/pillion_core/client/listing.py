@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from pillion_core.client.connection import Connection, Request
+from pillion_core.client.connection import Connection
+from pillion_core.client.request import Request
 from pillion_core.mcp import json_shape, wire
 from pillion_core.mcp.wire import Fields, RpcError
-from pillion_core.server_errors import ConnectFailed, ListingFailed, OutcomeUnknown
+from pillion_core.server_errors import ConnectFailed, ListingFailed, ListingRefused, OutcomeUnknown
 
 MAX_PAGES = 1000
 MAX_ITEMS = 10_000
@@ -20,6 +21,8 @@ _KEY_BYTES = 100
 
 
 class Kind(NamedTuple):
+    """One of the four things that a server lists."""
+
     method: str
     capability: str
     # The result's field that holds the items, and the item's field that names it.
@@ -34,6 +37,8 @@ TEMPLATES = Kind("resources/templates/list", "resources", "resourceTemplates", "
 
 
 class Listing(NamedTuple):
+    """A whole list, by the names of its items, and how long the server says that it holds."""
+
     items: dict[str, Fields]
     ttl_seconds: float
 
@@ -56,7 +61,7 @@ async def fetch(
         is_optional = kind is not TOOLS or kind.capability not in connection.capabilities
         if error.code == wire.METHOD_NOT_FOUND and is_optional:
             return Listing({}, 0)
-        raise ListingFailed(f"{kind.method} failed with JSON-RPC error {error.code}") from None
+        raise ListingRefused(f"{kind.method} failed with JSON-RPC error {error.code}") from None
 
 
 async def _pages(connection: Connection, kind: Kind, capabilities: Mapping[str, object]) -> Listing:
@@ -96,7 +101,7 @@ def _items(text: bytes, kind: Kind) -> list[Fields]:
         text, 2 * wire.MAX_VALUES
     ):
         raise ListingFailed(f"a page of {kind.method} has more than {wire.MAX_VALUES} values")
-    items = [] if text == b"null" else wire.read({"": Raw(text)}, "", list[Fields])
+    items = [] if text == b"null" else wire.decode(Raw(text), list[Raw])
     if items is None:
-        raise ListingFailed(f"the result of {kind.method} is not a list of objects")
-    return items
+        raise ListingFailed(f"the result of {kind.method} is not a list")
+    return [fields for item in items if (fields := wire.decode(item, Fields))]

@@ -66,7 +66,7 @@ def argument(arguments: Raw | None, path: tuple[str, ...]) -> str | Decimal | No
         return literal
     if _NUMBER.fullmatch(literal):
         return Decimal(literal)
-    return wire.read({"": value or wire.NULL}, "", str)
+    return wire.decode(value or wire.NULL, str)
 
 
 def derive(mirror: Mirrored, arguments: Raw | None) -> dict[str, str]:

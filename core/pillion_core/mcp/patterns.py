@@ -11,9 +11,11 @@ from pillion_core.mcp import names
 
 def is_prefixed(pattern: str, server: str, limit: int = names.MAX_LENGTH) -> bool:
     """Whether the pattern starts with the server's prefix."""
-    head, separator, _ = pattern.partition(names.SEPARATOR)
-    cleaned = (names.prefix(server, n).removesuffix(separator) for n in {limit, names.MAX_LENGTH})
-    return bool(separator) and any(fnmatchcase(name, head) for name in (server, *cleaned))
+    prefixes = server + names.SEPARATOR, names.prefix(server, limit), names.prefix(server)
+    head = "".join(pattern.partition(names.SEPARATOR)[:2])
+    return names.SEPARATOR in pattern and any(
+        pattern.startswith(prefix) or fnmatchcase(prefix, head) for prefix in prefixes
+    )
 
 
 def matches(pattern: str, server: str, tool: str, limit: int = names.MAX_LENGTH) -> bool:

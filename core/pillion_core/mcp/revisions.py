@@ -52,14 +52,6 @@ def error(failure: RpcError, method: str, version: str, from_modern: bool) -> Rp
     return RpcError(code, failure.message, failure.data)
 
 
-def legacy_tool(fields: Fields) -> Fields:
-    """Legacy clients know only object output, and some reject a whole list over another kind."""
-    schema = wire.read(fields, "outputSchema", Fields)
-    if "outputSchema" not in fields or wire.read(schema or {}, "type", str) == "object":
-        return fields
-    return {key: value for key, value in fields.items() if key != "outputSchema"}
-
-
 def legacy_input_request(request: Fields) -> tuple[str, Fields]:
     method = wire.read(request, "method", str) or ""
     params = wire.read(request, "params", Fields) or {}

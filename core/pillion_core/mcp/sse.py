@@ -18,6 +18,8 @@ _USUAL = re.compile(rb"(?:event: message\r?\n)?data: ([^\r\n]+)\r?\n\r?\n")
 
 
 class Event(NamedTuple):
+    """One whole event."""
+
     name: bytes
     data: bytes
     # The event was over the limit, and `data` is only its beginning and its end.
@@ -43,6 +45,8 @@ def _line_ends(chunk: bytes) -> Iterator[tuple[int, int]]:
 
 
 class Parser:
+    """Owns the unfinished event of one stream, of which it keeps at most `limit` bytes."""
+
     def __init__(self, limit: int) -> None:
         self.last_id: str | None = None
         self.retry_seconds: float | None = None
@@ -60,6 +64,11 @@ class Parser:
     def pending(self) -> int:
         """The size so far of the unfinished event, whether or not all of it is kept."""
         return self._data_size + self._line_size
+
+    @property
+    def kept(self) -> int:
+        """How much of the unfinished event may be in memory."""
+        return min(self.pending, self._limit)
 
     def feed(self, chunk: bytes) -> list[Event]:
         if not chunk:

@@ -58,6 +58,8 @@ class Malformed(RpcError):
 
 
 class Message(msgspec.Struct, gc=False):
+    """A request, a notification or a response."""
+
     id: Raw = ABSENT
     method: str | None = None
     params: Fields | None = None
@@ -68,9 +70,12 @@ class Message(msgspec.Struct, gc=False):
         """A response's result, or its error as an exception."""
         if self.error is None:
             return self.result or {}
-        code = read(self.error, "code", int)
-        message = read(self.error, "message", str) or "Unknown error"
-        raise RpcError(INTERNAL_ERROR if code is None else code, message, self.error.get("data"))
+        raise self.failure()
+
+    def failure(self) -> RpcError:
+        error = self.error or {}
+        code, message = read(error, "code", int), read(error, "message", str) or "Unknown error"
+        return RpcError(INTERNAL_ERROR if code is None else code, message, error.get("data"))
 
 
 class _Key:
@@ -83,6 +88,8 @@ class _Key:
 
 
 class _Outline(msgspec.Struct):
+    """A message's objects, for counting their keys."""
+
     params: dict[_Key, Raw] | None = None
     result: dict[_Key, Raw] | None = None
     error: dict[_Key, Raw] | None = None
@@ -104,6 +111,7 @@ _decoders: dict[type, Callable[[Raw], Any]] = {}
 _decode_keys = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=_Key).decode
 _decode_batch = msgspec.json.Decoder(list[Raw]).decode
 _decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
+_decode_lines = msgspec.json.Decoder(Message).decode_lines
 _KNOWN_KEYS = frozenset(
     ("jsonrpc", "id", "method", "params", "result", "error", "name", "arguments", "uri", "_meta")
 )
@@ -124,8 +132,12 @@ def raw(value: object) -> Raw:
 
 def read(fields: Mapping[str, Raw], key: str, kind: type[_T]) -> _T | None:
     """A field's value, or None if it is absent or of another type."""
-    if (value := fields.get(key)) is None:
-        return None
+    value = fields.get(key)
+    return None if value is None else decode(value, kind)
+
+
+def decode(value: Raw, kind: type[_T]) -> _T | None:
+    """The value, or None if it is of another type."""
     if len(value) > MAX_VALUES and json_shape.wider_than(bytes(value), MAX_VALUES):
         return None
     try:
@@ -229,15 +241,22 @@ def parse_from_server(data: bytes) -> list[Message]:
             return _lenient_messages(data)
         except ValueError:
             # JavaScript servers cut strings inside a surrogate pair, which is no Unicode text.
-            return _lenient_messages(_ESCAPE.sub(lambda m: b"\\ufffd" if m[1] else m[0], data))
+            mended = _ESCAPE.sub(lambda m: b"\\ufffd" if m[1] else m[0], data)
+            return _lenient_messages(mended.removeprefix(codecs.BOM_UTF8), or_lines=True)
     except (ValueError, RecursionError):
         raise Malformed("The message is not JSON-RPC", PARSE_ERROR) from None
 
 
-def _lenient_messages(data: bytes) -> list[Message]:
+def _lenient_messages(data: bytes, *, or_lines: bool = False) -> list[Message]:
     if len(data) > _COUNTED_FROM_BYTES and data.count(b",") > MAX_VALUES:
         _check_keys(data, _Outline, "The message")
-    decoded: Message | list[Message] = _decode_messages(data)
+    try:
+        decoded: Message | list[Message] = _decode_messages(data)
+    except msgspec.DecodeError:
+        # Some servers put several messages in one body or event, a line each.
+        if not or_lines or data.count(b"\n") > MAX_KEYS or not data.strip():
+            raise
+        decoded = _decode_lines(data)
     return decoded if isinstance(decoded, list) else [decoded]
 
 

@@ -47,7 +47,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             while True:
                 await asyncio.sleep(_SWEEP_SECONDS)
                 app.sessions.end_idle()
-                connections.drop_stalled(server)
+                server.drop_stalled()
                 heap.sweep()
 
         upkeep = background.spawn(keep_up())
@@ -57,7 +57,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             await _until_signal(background.spawn(app.drain(DRAIN_SECONDS)), signals)
         finally:
             await pool.close()
-            await server.shutdown()
+            await server.close()
 
 
 async def _until_signal(work: asyncio.Task[None], signals: asyncio.Queue[None]) -> None:

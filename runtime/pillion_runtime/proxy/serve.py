@@ -8,19 +8,20 @@ import resource
 import signal
 import socket
 
-import uvicorn
 import uvloop
 
 from pillion_core import background, log
 from pillion_core.client.http.network import Network
 from pillion_core.errors import PillionError
-from pillion_runtime.proxy import reply, tracing
-from pillion_runtime.proxy.admin import Admin
-from pillion_runtime.proxy.app import App
-from pillion_runtime.proxy.config_file import ConfigFile
+from pillion_runtime.proxy.endpoints import reply
+from pillion_runtime.proxy.endpoints.admin import Admin
+from pillion_runtime.proxy.endpoints.app import App
 from pillion_runtime.proxy.http import connections, heap
-from pillion_runtime.proxy.hub import Hub
-from pillion_runtime.proxy.settings import Settings
+from pillion_runtime.proxy.http.running import Running
+from pillion_runtime.proxy.servers.config_file import ConfigFile
+from pillion_runtime.proxy.servers.registry import ServerRegistry
+from pillion_runtime.proxy.settings import Settings, Sidecar
+from pillion_runtime.proxy.telemetry import tracing
 
 POLL_SECONDS = 0.2
 MAX_CONNECTIONS = 4096
@@ -55,24 +56,26 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, _on_signal, stop, number)
     async with Network() as network:
-        hub = Hub(settings, network)
-        config_file = ConfigFile(settings.config, hub)
+        registry = ServerRegistry(Sidecar(settings, network, Running()))
+        config_file = ConfigFile(settings.config, registry)
         config_file.check()
-        if hub.plan is None and config_file.error is None:
+        if registry.plan is None and config_file.error is None:
             log.warning("waiting for the config file", path=str(settings.config))
-        app = App(hub, config_file)
-        servers = [
+        app = App(registry, config_file)
+        ports = [
             await connections.listen(app, main, MAX_CONNECTIONS),
-            await connections.listen(Admin(hub, config_file, app), admin, MAX_ADMIN_CONNECTIONS),
+            await connections.listen(
+                Admin(registry, config_file, app), admin, MAX_ADMIN_CONNECTIONS
+            ),
         ]
         log.info("listening", port=main.getsockname()[1], admin_port=admin.getsockname()[1])
-        upkeep = background.spawn(_keep_up(hub, config_file, servers))
+        upkeep = background.spawn(_keep_up(registry, config_file, ports))
         await stop.wait()
         log.info("finishing the calls in flight")
         await app.drain()
         upkeep.cancel()
-        hub.close()
-        await asyncio.gather(*(server.shutdown() for server in servers))
+        registry.close()
+        await asyncio.gather(*(port.close() for port in ports))
         await background.settle(_GOODBYE_SECONDS)
 
 
@@ -82,7 +85,9 @@ def _on_signal(stop: asyncio.Event, number: int) -> None:
     stop.set()
 
 
-async def _keep_up(hub: Hub, config_file: ConfigFile, servers: list[uvicorn.Server]) -> None:
+async def _keep_up(
+    registry: ServerRegistry, config_file: ConfigFile, ports: list[connections.Listener]
+) -> None:
     for tick in itertools.count():
         await asyncio.sleep(POLL_SECONDS)
         reply.watch_pending()
@@ -90,9 +95,11 @@ async def _keep_up(hub: Hub, config_file: ConfigFile, servers: list[uvicorn.Serv
             config_file.check()
         except Exception as error:
             log.bug("applying the config failed", error)
+        for server in registry.servers.values():
+            server.free_turns()
         if tick % _TICKS_PER_SWEEP == 0:
-            for service in hub.services.values():
-                service.forget_overrides()
-            for server in servers:
-                connections.drop_stalled(server)
+            for server in registry.servers.values():
+                server.sweep()
+            for port in ports:
+                port.drop_stalled()
             heap.sweep()

@@ -12,7 +12,7 @@ from pillion_controller.probing.hooks import Context
 from pillion_core.config import Overrides, ServerConfig
 from pillion_kube.resources.mcpserver import MCPServer
 from tests.support.kube.manifests import mcp_server
-from tests.support.scripted import Scripted, status
+from tests.support.scripted import Scripted, rpc_error, status
 from tests.support.waiting import eventually
 
 SERVER = MCPServer.parse(mcp_server("docs", pollInterval="0s"))
@@ -99,23 +99,27 @@ async def test_a_bug_in_a_probe_is_a_failure_that_shows_no_text(outcome, capsys)
 
 
 @pytest.mark.parametrize(
-    ("method", "code", "headers", "reason"),
+    ("method", "reply", "headers", "reason"),
     [
-        ("*", 400, {}, "PerRunCredentials"),
-        ("*", 401, {}, "PerRunCredentials"),
-        ("*", 403, {"X-Gateway-Key": "shared"}, "PerRunCredentials"),
-        ("tools/list", 401, {}, "PerRunCredentials"),
-        ("tools/list", 403, {}, "PerRunCredentials"),
-        ("*", 401, {"authorization": "Bearer for-listing"}, "ClientCreationFailed"),
-        ("*", 404, {}, "ClientCreationFailed"),
-        ("*", 503, {}, "ClientCreationFailed"),
+        ("*", status(400), {}, "PerRunCredentials"),
+        ("*", status(401), {}, "PerRunCredentials"),
+        ("*", status(403), {"X-Gateway-Key": "shared"}, "PerRunCredentials"),
+        ("initialize", rpc_error(200, -32001, "who are you?"), {}, "PerRunCredentials"),
+        ("tools/list", rpc_error(200, -32001, "who are you?"), {}, "PerRunCredentials"),
+        ("tools/list", status(503), {}, "ToolListingFailed"),
+        ("tools/list", status(400), {}, "PerRunCredentials"),
+        ("tools/list", status(401), {}, "PerRunCredentials"),
+        ("tools/list", status(403), {}, "PerRunCredentials"),
+        ("*", status(401), {"authorization": "Bearer for-listing"}, "ClientCreationFailed"),
+        ("*", status(404), {}, "ClientCreationFailed"),
+        ("*", status(503), {}, "ClientCreationFailed"),
     ],
 )
 async def test_a_refusal_is_no_fault_if_the_probe_lacks_what_runs_must_set(
-    authorizer, method, code, headers, reason
+    authorizer, method, reply, headers, reason
 ):
     docs = await Scripted().start()
-    docs.always[method] = status(code)
+    docs.always[method] = reply
     required = Overrides(require=("Authorization",))
     target = ServerConfig("docs", url=docs.url, headers=headers, overrides=required)
     context = Context(None, None, None, allow_loopback=True)
@@ -125,4 +129,4 @@ async def test_a_refusal_is_no_fault_if_the_probe_lacks_what_runs_must_set(
     finally:
         running.stop(SERVER.key)
         await docs.stop()
-    assert found.finding.failure.reason == reason
+    assert found.finding.failure.reason == reason, found.finding.failure.message

@@ -24,6 +24,8 @@ _SCOPE = re.compile(r"[!#-\[\]-~]{1,512}")
 
 @dataclass(frozen=True)
 class Challenge:
+    """What a server's `WWW-Authenticate` headers ask of a client."""
+
     # Every `resource_metadata`, in order, from any scheme (RFC 9728, section 5.1).
     metadata_urls: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()

@@ -1,16 +1,20 @@
-"""Connections to servers: pooling, private CAs, egress proxies and the address guard."""
+"""Connections to servers: pooling, egress proxies and the address guard."""
 
 import asyncio
 import contextlib
 import socket
 import urllib.request
+from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 import aiohttp
 from yarl import URL
 
 from pillion_core import __version__
+from pillion_core.mcp.redaction import Redactor
 from pillion_core.memory import FREE_BYTES, Budget
 from pillion_core.server_errors import AddressRefused
 
@@ -43,6 +47,44 @@ def _exempts(rule: str, host: str, port: int | None) -> bool:
     return rule == "*" or f".{host}".endswith(suffix) or f".{host}:{port}".endswith(suffix)
 
 
+class Attempt:
+    """Owns the moment at which the running task's request gets its connection and leaves."""
+
+    __slots__ = ("before_send", "is_sent")
+
+    def __init__(self, before_send: Callable[[], None] | None) -> None:
+        self.before_send = before_send
+        self.is_sent = False
+        _attempt.set(self)
+
+
+_attempt: ContextVar[Attempt] = ContextVar("attempt")
+
+
+class _Connector(aiohttp.BaseConnector):
+    """Tells the running `Attempt` when connecting ends, which aiohttp's errors do not show."""
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        attempt = _attempt.get()
+        try:
+            if attempt.before_send:
+                attempt.before_send()
+        except BaseException:
+            connection.release()
+            raise
+        attempt.is_sent = True
+        return connection
+
+
+class _TcpConnector(_Connector, aiohttp.TCPConnector):
+    """Connects to a host and port."""
+
+
+class _UnixConnector(_Connector, aiohttp.UnixConnector):
+    """Connects to a Unix socket."""
+
+
 class Network:
     """The connection pools of one process or probe. Use it with `async with`."""
 
@@ -50,35 +92,37 @@ class Network:
         self.budget = Budget()
         # What the guard last said. The connector reports it only as a failure to connect.
         self.refusal: AddressRefused | None = None
+        # By host and port, for the credentials that all of a pod's callers share.
+        self.redactors: defaultdict[tuple[str | None, int | None], Redactor] = defaultdict(Redactor)
         self._guard = guard
-        self._sessions: dict[tuple[str, bool], aiohttp.ClientSession] = {}
+        self._pools: dict[object, aiohttp.ClientSession] = {}
 
     async def __aenter__(self) -> "Network":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session in self._sessions.values():
-            await session.close()
+        for pool in self._pools.values():
+            await pool.close()
 
-    async def session(self, url: URL, proxy: str | None) -> aiohttp.ClientSession:
-        """A session that reaches `url` only at addresses that the guard allows."""
+    async def pool(self, url: URL, proxy: str | None, path: str | None) -> aiohttp.ClientSession:
+        """A pool that reaches `url` at the socket `path`, or at addresses that the guard allows."""
         if proxy and self._guard:
             await self._check_name(url, self._guard)
-        key = (url.scheme, self._guard is not None and not proxy)
-        if key not in self._sessions:
-            connector = aiohttp.TCPConnector(
-                limit=0,
-                keepalive_timeout=_IDLE_SECONDS[url.scheme],
-                socket_factory=self._guarded_socket if key[1] else None,
-            )
-            self._sessions[key] = aiohttp.ClientSession(
-                connector=connector,
+        is_guarded = self._guard is not None and not proxy
+        key = (url.scheme, is_guarded, path)
+        if key not in self._pools:
+            idle = _IDLE_SECONDS[url.scheme]
+            factory = self._guarded_socket if is_guarded else None
+            self._pools[key] = aiohttp.ClientSession(
+                connector=_UnixConnector(path, limit=0, keepalive_timeout=idle)
+                if path
+                else _TcpConnector(limit=0, keepalive_timeout=idle, socket_factory=factory),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": f"pillion/{__version__}"},
                 read_bufsize=FREE_BYTES,
                 max_field_size=32 << 10,
             )
-        return self._sessions[key]
+        return self._pools[key]
 
     def _guarded_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, (host, *_) = address

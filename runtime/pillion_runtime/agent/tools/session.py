@@ -14,13 +14,14 @@ from urllib.parse import urlsplit
 from pillion_core.background import spawn
 from pillion_core.client import listing
 from pillion_core.client.connect import connect
-from pillion_core.client.connection import Connection, Request
+from pillion_core.client.connection import Connection
 from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.request import Request
 from pillion_core.config import ServerConfig
 from pillion_core.mcp import param_headers, wire
 from pillion_core.mcp.wire import Fields, RpcError
-from pillion_core.server_errors import ConnectFailed, EraInDoubt, ServerError, SessionLost
+from pillion_core.server_errors import ConnectFailed, NotRun, ServerError, SessionLost
 from pillion_core.text import visible
 from pillion_runtime.agent.models import results
 from pillion_runtime.agent.models.results import CallResult
@@ -123,13 +124,14 @@ class Session:
     async def _call_on(self, tool: Tool, params: dict[str, Any], connection: Connection) -> Fields:
         if self._has_lost_state and not tool.is_read_only:
             raise _StateLost
-        request = Request("tools/call", params, self._meta)
+        # With `before_send`, a redirect that may follow an action is not taken for a refusal.
+        request = Request("tools/call", params, self._meta, before_send=lambda: None)
         if connection.is_modern:
             return await _call_stateless(connection, request, tool)
         may_have_run = not tool.is_read_only
         try:
             return await connection.request(request)
-        except (SessionLost, ConnectFailed):
+        except NotRun:
             may_have_run = False
             raise
         finally:
@@ -162,7 +164,7 @@ class Session:
             self._connection = connection
         try:
             return await request(connection)
-        except (SessionLost, EraInDoubt):
+        except SessionLost:
             if connection is self._connection:
                 self._has_lost_state |= self._may_hold_state
                 self._may_hold_state = False

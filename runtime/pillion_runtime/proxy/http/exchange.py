@@ -1,6 +1,7 @@
 """One HTTP request of an agent's and its response, on plain ASGI."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -29,13 +30,28 @@ class Gone(Exception):
 
 
 class HttpError(RpcError):
+    """A refusal that is about HTTP, with its status and any headers that go with it."""
+
     def __init__(self, status: int, message: str, headers: HeaderList = ()) -> None:
         super().__init__(wire.INVALID_REQUEST, message, status=status)
         self.headers = headers
 
 
 class Http:
-    __slots__ = ("_gone", "_receive", "_send", "allowance", "headers", "scope", "size", "started")
+    """Owns one request and its response, and their share of the memory budget."""
+
+    __slots__ = (
+        "_gone",
+        "_receive",
+        "_send",
+        "allowance",
+        "arrived",
+        "give_way",
+        "headers",
+        "scope",
+        "size",
+        "started",
+    )
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, budget: Budget) -> None:
         self.scope = scope
@@ -44,6 +60,9 @@ class Http:
         self.size = 0
         self.headers: dict[bytes, bytes] = {name: value.strip() for name, value in scope["headers"]}
         self.started = False
+        self.arrived = time.monotonic()
+        # Cancels the work. It is set once the client has hung up without cancelling.
+        self.give_way: Callable[[], None] | None = None
         self._receive = receive
         self._send = send
         self._gone: asyncio.Task[None] | None = None

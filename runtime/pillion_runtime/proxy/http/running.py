@@ -11,6 +11,8 @@ from pillion_runtime.proxy.http.exchange import Http, HttpError
 
 MAX_REQUESTS = 1024
 MAX_BYTES = 40 << 20
+# A request this small is let in whatever large ones hold.
+_SMALL_BYTES = 4 << 10
 
 Outcome = Mapping[str, object] | RpcError | None
 
@@ -47,34 +49,88 @@ class Work:
         self._is_cancelled = True
 
 
-class Running:
-    def __init__(self) -> None:
-        self.count = 0
+class Slots:
+    """Owns room for some requests. One whose client has hung up gives way to a live one."""
+
+    def __init__(self, most: int, most_bytes: int) -> None:
+        self.most = most
+        self.most_bytes = most_bytes
+        self._held: dict[Http, None] = {}
         self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    @property
+    def free(self) -> int:
+        return self.most - len(self._held)
+
+    @property
+    def has_live_request(self) -> bool:
+        return any(http.give_way is None for http in self._held)
+
+    def take(self, http: Http) -> bool:
+        while len(self._held) >= self.most or (
+            self._bytes + http.size > self.most_bytes and http.size > _SMALL_BYTES
+        ):
+            if not self.evict():
+                return False
+        self._held[http] = None
+        self._bytes += http.size
+        return True
+
+    def release(self, http: Http) -> None:
+        if http in self._held:
+            del self._held[http]
+            self._bytes -= http.size
+
+    def evict(self) -> bool:
+        """Cancels the oldest request that nobody waits for. False if there is none."""
+        for http in self._held:
+            if http.give_way:
+                http.give_way()
+                self.release(http)
+                return True
+        return False
+
+
+class Running(Slots):
+    """Owns the requests of the whole process, and the wait for them at shutdown."""
+
+    def __init__(self) -> None:
+        super().__init__(MAX_REQUESTS, MAX_BYTES)
         self.is_draining = False
         self._idle = asyncio.Event()
 
     def check_room(self) -> None:
         if self.is_draining:
             raise HttpError(503, "The proxy is shutting down")
-        if self.count >= MAX_REQUESTS:
+        if not self.free and not self.evict():
             raise HttpError(429, f"The proxy has {MAX_REQUESTS} requests in flight, the most")
 
     def enter(self, http: Http) -> None:
         self.check_room()
-        if self._bytes + http.size > MAX_BYTES:
+        if not self.take(http):
             raise HttpError(429, f"The requests in flight would pass {MAX_BYTES >> 20} MiB")
-        self.count += 1
-        self._bytes += http.size
 
     def leave(self, http: Http) -> None:
-        self._bytes -= http.size
-        self.count -= 1
+        self.release(http)
+        # The work refers to its request, so this would otherwise be left as a cycle.
+        http.give_way = None
         heap.let_go(http.size + http.allowance.last_size)
-        if self.is_draining and not self.count:
+        if self.is_draining and not self._held:
             self._idle.set()
+
+    def abandon(self, http: Http, cancel: Callable[[], None]) -> None:
+        """Lets a request run on after its client has hung up, until its room is needed."""
+        http.give_way = cancel
+        if self.is_draining:
+            cancel()
 
     async def drain(self) -> None:
         self.is_draining = True
-        if self.count:
+        for http in self._held:
+            if http.give_way:
+                http.give_way()
+        if self._held:
             await self._idle.wait()

@@ -14,6 +14,8 @@ MAX_EARLY_BYTES = 8 << 10
 
 
 class Stream:
+    """Owns the events that wait for one reader."""
+
     def __init__(self, *, is_open: bool = False) -> None:
         self.is_open = is_open
         self.has_ended = False

@@ -1,0 +1,1 @@
+"""How messages are framed on the way to a server and back."""

@@ -1,0 +1,167 @@
+"""An agent as the proxy knows it, and one request of the agent's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec import Raw
+
+from pillion_core import conventions
+from pillion_core.client.request import Peer
+from pillion_core.mcp import protocol, wire
+from pillion_core.mcp.wire import Fields, Message, RpcError
+from pillion_runtime.proxy.conversation import Conversation, Conversations
+from pillion_runtime.proxy.http.exchange import Http
+from pillion_runtime.proxy.policy import overrides
+from pillion_runtime.proxy.policy.overrides import RunOverrides
+
+# Of a tool, a prompt or a URI.
+MAX_NAME_LENGTH = 8192
+MAX_CONVERSATION_NAME_LENGTH = 256
+
+OVERRIDES_HEADER = conventions.OVERRIDES_HEADER.lower().encode()
+CONVERSATION_HEADER = conventions.SESSION_HEADER.lower().encode()
+_OWN_META = (conventions.OVERRIDES_META, conventions.SESSION_META)
+_NO_OVERRIDES: RunOverrides = {}
+_NO_ARGUMENTS = Raw(b"{}")
+
+
+class Caller(Peer):
+    """Owns what an agent has said about itself, for a legacy session or for one request."""
+
+    # It has a session with the proxy, and so can take a server's own requests.
+    is_legacy = False
+    # The conversation of its requests, unless they name one.
+    conversation: Conversation | None = None
+    log_level: str | None = None
+    # Pillion's own headers, where they stand for all of its requests.
+    standing_headers: Mapping[bytes, bytes] = {}
+    # The request that made it a listener, which says whose change notices it hears.
+    listens_as: tuple[RunOverrides, Conversation | None] = (_NO_OVERRIDES, None)
+    # When it last answered a server's question. While one is open, that time lies ahead.
+    answered_at = -math.inf
+    has_ended = False
+
+    def __init__(self, route: str | None, version: str, capabilities: Fields) -> None:
+        # The one server that it addresses, or None for all of them.
+        self.route = route
+        self.version = version
+        self.is_modern = version == protocol.MODERN
+        self.declare(capabilities)
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether it holds a stream open, which shows that it has not left."""
+        return False
+
+    def declare(self, capabilities: Fields) -> None:
+        """Takes the caller's capabilities, without tasks, which the proxy does not relay."""
+        capabilities.pop("tasks", None)
+        if extensions := wire.read(capabilities, "extensions", Fields):
+            extensions.pop(protocol.TASKS_EXTENSION, None)
+            capabilities["extensions"] = wire.raw(extensions)
+        self.capabilities = capabilities
+        self.takes_requests = self.is_legacy and not capabilities.keys().isdisjoint(
+            protocol.CLIENT_METHODS.values()
+        )
+
+    async def ask_on(self, via: Peer, method: str, params: Fields) -> Fields:
+        """Puts a server's request to the caller, by way of the request that it came with."""
+        return await Peer.ask(self, method, params)
+
+    def wants(self, method: str, params: Fields) -> bool:
+        if method != protocol.LOG_MESSAGE:
+            return True
+        if self.log_level is None:
+            return not self.is_modern
+        levels = protocol.LOG_LEVELS
+        return wire.read(params, "level", str) not in levels[: levels.index(self.log_level)]
+
+
+@dataclass(slots=True)
+class Call:
+    """One request of a caller's, with what it says to the proxy taken apart from the rest."""
+
+    caller: Caller
+    method: str
+    # What may go on to a server: the parameters, and apart from them `_meta`.
+    params: Fields
+    meta: Fields
+    overrides: RunOverrides
+    conversation: Conversation
+    http: Http
+    # Takes the notices and requests that come with the answer.
+    peer: Peer
+
+    @classmethod
+    def of(
+        cls,
+        caller: Caller,
+        message: Message,
+        meta: Fields,
+        http: Http,
+        peer: Peer,
+        conversations: Conversations,
+    ) -> "Call":
+        params = message.params or {}
+        params.pop("_meta", None)
+        params.pop("task", None)
+        in_meta = named_in_meta = None
+        if meta:
+            in_meta = meta.pop(conventions.OVERRIDES_META, None)
+            named_in_meta = meta.pop(conventions.SESSION_META, None)
+            for key in protocol.ENVELOPE_KEYS:
+                meta.pop(key, None)
+        standing, headers = caller.standing_headers, http.headers
+        sources = (standing.get(OVERRIDES_HEADER), headers.get(OVERRIDES_HEADER), in_meta)
+        given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
+        header = headers.get(CONVERSATION_HEADER, standing.get(CONVERSATION_HEADER))
+        if header is None and named_in_meta is None:
+            conversation = caller.conversation or conversations.anonymous
+        else:
+            conversation = conversations.named(_conversation_name(header, named_in_meta))
+            conversation.client = caller if caller.is_legacy else conversation.client
+        return cls(caller, message.method or "", params, meta, given, conversation, http, peer)
+
+    @property
+    def arguments(self) -> Raw:
+        """The protocol lets a client leave them out, but many servers insist on an object."""
+        arguments = self.params.get("arguments", wire.NULL)
+        return _NO_ARGUMENTS if arguments == wire.NULL else arguments
+
+    def text(self, key: str, within: Fields | None = None) -> str:
+        value = wire.read(self.params if within is None else within, key, str)
+        if value is None or len(value) > MAX_NAME_LENGTH:
+            raise RpcError(
+                wire.INVALID_PARAMS,
+                f"{self.method} needs a string of up to {MAX_NAME_LENGTH} characters in {key}",
+            )
+        return value
+
+
+def log_level(fields: Fields, key: str) -> str:
+    level = wire.read(fields, key, str)
+    if level is None or level not in protocol.LOG_LEVELS:
+        levels = ", ".join(protocol.LOG_LEVELS)
+        raise RpcError(wire.INVALID_PARAMS, f"The log level must be one of {levels}")
+    return level
+
+
+def meta_of(message: Message) -> Fields:
+    meta = (message.params or {}).get("_meta", wire.NULL)
+    return {} if meta == wire.NULL else wire.strict_object(meta, "_meta", known=_OWN_META)
+
+
+def _conversation_name(header: bytes | None, in_meta: Raw | None) -> str:
+    """A name that cannot be read refuses the request, which would otherwise share a session."""
+    if in_meta is None:
+        name = (header or b"").decode(errors="surrogateescape")
+    else:
+        name = (wire.decode(in_meta, str) or "").strip()
+    if not 0 < len(name) <= MAX_CONVERSATION_NAME_LENGTH:
+        raise RpcError(
+            wire.INVALID_PARAMS,
+            f"{conventions.SESSION_HEADER} and {conventions.SESSION_META} take a string "
+            f"of 1 to {MAX_CONVERSATION_NAME_LENGTH} characters",
+        )
+    return name

@@ -1,0 +1,1 @@
+"""The one way that every relayed request takes to its server."""

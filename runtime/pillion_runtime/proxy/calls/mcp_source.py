@@ -1,0 +1,113 @@
+"""MCP servers as the source of tools: their lists, and the sending of one request."""
+
+from functools import partial
+
+from pillion_core.client import listing
+from pillion_core.client.connection import Connection
+from pillion_core.client.request import Request
+from pillion_core.mcp import param_headers, revisions
+from pillion_core.mcp.tool import Tool
+from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.server_errors import ServerError, SessionLost, StaleSchema
+from pillion_runtime.proxy.calls.errors import Outdated
+from pillion_runtime.proxy.calls.routed import RoutedCall
+from pillion_runtime.proxy.servers.catalog import Catalog
+from pillion_runtime.proxy.servers.lists import MISS_SECONDS, Lists
+
+# A legacy caller that set no level gets what a legacy server would usually send.
+_DEFAULT_LOG_LEVEL = "info"
+
+
+class McpSource:
+    """Finds tools in a server's list, and sends requests on the call's connection."""
+
+    def find(self, call: RoutedCall) -> Tool | None:
+        kept = _lists(call).kept.get(listing.TOOLS)
+        if kept is None or (call.server.grant.depends_on_definitions and kept.is_stale):
+            return None
+        return _tool_in(kept.catalog, call)
+
+    async def look_up(self, call: RoutedCall) -> Tool | None:
+        if call.account.primary.last_connection is None:
+            await call.account.primary.connected()
+        lists = _lists(call)
+        kept, tool = lists.kept.get(listing.TOOLS), self.find(call)
+        if tool is None and (kept is None or kept.age > MISS_SECONDS):
+            tool = _tool_in(await lists.fresh(listing.TOOLS), call)
+        if tool is None and call.original.caller.route and not call.server.grant.is_restricted:
+            # A server may have tools that it does not list.
+            return Tool(call.tool_name or "", {}, from_modern=False)
+        return tool
+
+    async def send(self, call: RoutedCall) -> Fields:
+        session, connection = call.session, call.connection
+        assert session
+        assert connection
+        try:
+            return await self._exchange(call, connection)
+        except RpcError as error:
+            version = call.original.caller.version
+            raise revisions.error(
+                error, call.original.method, version, connection.is_modern
+            ) from None
+        except ServerError as error:
+            error.before_request |= not call.is_sent
+            call.is_sent = error.may_have_run
+            if isinstance(error, SessionLost):
+                session.drop(connection)
+            elif isinstance(error, StaleSchema) and call.tool:
+                await _lists(call).fresh(listing.TOOLS)
+            raise
+
+    async def _exchange(self, call: RoutedCall, connection: Connection) -> Fields:
+        original, caller = call.original, call.original.caller
+        request = Request(
+            original.method,
+            call.params,
+            original.meta,
+            original.peer,
+            original.http.allowance,
+            call.trace_headers,
+            capabilities=caller.capabilities,
+            log_level=caller.log_level or (_DEFAULT_LOG_LEVEL if caller.is_legacy else None),
+            before_send=partial(_leave, call),
+        )
+        if call.tool and call.tool.mirrored:
+            arguments = original.params.get("arguments")
+            request.param_headers = param_headers.derive(call.tool.mirrored, arguments)
+        return await connection.request(request)
+
+
+class Subscribing(McpSource):
+    """Subscribes the caller to resources. The server is asked only for those that are new."""
+
+    def __init__(self, uris: list[str]) -> None:
+        self._uris = uris
+
+    async def _exchange(self, call: RoutedCall, connection: Connection) -> Fields:
+        assert call.session
+        _leave(call)
+        await call.session.notices.subscribe(call.original.caller, self._uris, connection)
+        return {}
+
+
+MCP_SERVERS = McpSource()
+
+
+def _leave(call: RoutedCall) -> None:
+    """Runs when a socket is at hand. The wait for it can be long enough for a new config."""
+    is_current = call.session and call.session.connection is call.connection
+    if call.server.grant is not call.grant or not is_current:
+        raise Outdated("its configuration or its session kept changing before the call was sent")
+    call.is_sent = True
+
+
+def _lists(call: RoutedCall) -> Lists:
+    return call.account.lister(call.original, listing.TOOLS).lists
+
+
+def _tool_in(catalog: Catalog, call: RoutedCall) -> Tool | None:
+    name = call.tool_name or ""
+    return catalog.tools.get(
+        name if call.original.caller.route else catalog.own_names.get(name, "")
+    )

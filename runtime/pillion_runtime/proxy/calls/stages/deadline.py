@@ -1,0 +1,65 @@
+"""Ends a request that takes too long, and says whether it had been sent."""
+
+import asyncio
+import time
+
+from pillion_core.mcp.wire import Fields
+from pillion_runtime.proxy.calls.errors import TimedOut
+from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
+
+# For a tool whose server sets no toolCallTimeout.
+LONGEST_CALL_SECONDS = 24 * 3600.0
+# Any other request may take as long as connecting may, and at least this long.
+MIN_REQUEST_SECONDS = 30.0
+
+
+async def stage(rest: Handler, call: RoutedCall) -> Fields:
+    server = call.server.grant.server
+    if call.tool_name is None:
+        seconds, name = max(server.timeout, MIN_REQUEST_SECONDS), "its timeout"
+    elif server.tool_call_timeout:
+        seconds, name = server.tool_call_timeout, "its toolCallTimeout"
+    else:
+        seconds, name = LONGEST_CALL_SECONDS, "the default toolCallTimeout"
+    call.deadline = time.monotonic() + seconds
+    alarm = _Alarm(call, seconds)
+    try:
+        return await rest(call)
+    except asyncio.CancelledError:
+        if not alarm.has_rung or alarm.task.uncancel():
+            raise
+        raise _timed_out(call, f"{name} of {seconds:g} s") from None
+    finally:
+        alarm.timer.cancel()
+
+
+class _Alarm:
+    """Cancels the running task when the time is up."""
+
+    __slots__ = ("has_rung", "task", "timer")
+
+    def __init__(self, call: RoutedCall, seconds: float) -> None:
+        task = asyncio.current_task()
+        assert task
+        self.task, self.has_rung = task, False
+        self.timer = task.get_loop().call_later(seconds, self._ring, call, seconds)
+
+    def _ring(self, call: RoutedCall, seconds: float) -> None:
+        # A person who is answering the server's question gets their time. A tool's clock runs on
+        # meanwhile, because toolCallTimeout is a limit for the whole call.
+        left = min(call.original.caller.answered_at + seconds - time.monotonic(), seconds)
+        if call.tool_name is None and left > 0:
+            self.timer = self.task.get_loop().call_later(left, self._ring, call, seconds)
+        else:
+            self.has_rung = True
+            self.task.cancel()
+
+
+def _timed_out(call: RoutedCall, limit: str) -> TimedOut:
+    if call.is_queued:
+        return TimedOut(f"{limit} ran out in the queue for maxConcurrentCalls")
+    if not call.is_sent:
+        when = "while waiting to try again" if call.attempts > 1 else "before the call was sent"
+        return TimedOut(f"{limit} ran out {when}")
+    outcome = "" if call.tool_name is None else "; the outcome is unknown"
+    return TimedOut(f"the call timed out at {limit}{outcome}")

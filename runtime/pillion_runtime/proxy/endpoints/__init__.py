@@ -1,0 +1,1 @@
+"""The routes that agents call, in each era and over each transport."""

@@ -1,0 +1,119 @@
+"""`/status` and `/agent`: what the proxy knows, without asking any server."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from pillion_core.client import listing
+from pillion_core.client.listing import Kind
+from pillion_core.mcp import names
+from pillion_runtime.proxy.servers import failures
+from pillion_runtime.proxy.servers.catalog import Catalog
+from pillion_runtime.proxy.servers.config_file import ConfigFile
+from pillion_runtime.proxy.servers.registry import ServerRegistry
+from pillion_runtime.proxy.servers.server import Server
+
+Page = dict[str, Any]
+
+
+def report(registry: ServerRegistry, file: ConfigFile) -> Page:
+    selection = registry.settings.selection
+    age = None if file.loaded_at is None else round(time.monotonic() - file.loaded_at, 1)
+    return {
+        "config": {"revision": file.revision, "ageSeconds": age, "error": file.error},
+        "selection": {"servers": selection.names, "agent": selection.agent},
+        "problems": registry.plan.problems if registry.plan else [registry.why_no_plan],
+        "servers": servers(registry),
+        "resourceClashes": _clashes(registry),
+    }
+
+
+async def agent(registry: ServerRegistry) -> tuple[int, Page]:
+    if registry.settings.selection.agent is None:
+        return 404, {"error": "This pod has no pillion.dev/agent annotation"}
+    if registry.plan is None:
+        await registry.await_plan()
+    if registry.plan is None or registry.plan.agent is None:
+        return 503, {"error": registry.plan.problems[0] if registry.plan else registry.why_no_plan}
+    return 200, {"name": registry.plan.agent.name, "prompt": registry.plan.agent.prompt}
+
+
+def servers(registry: ServerRegistry) -> list[Page]:
+    return [
+        {
+            "name": name,
+            "source": grant.server.source or name,
+            "state": "withheld",
+            "reason": grant.server.withheld,
+            "protocolVersion": None,
+            "transport": None,
+            "tools": [],
+            "withheldTools": [],
+            "limits": msgspec.to_builtins(grant.server.limits),
+            **(_live(registry.servers[name]) if name in registry.servers else {}),
+        }
+        for name, grant in (registry.plan.grants if registry.plan else {}).items()
+    ]
+
+
+def _live(server: Server) -> Page:
+    grant, trouble = server.grant, server.trouble()
+    connection, catalog = server.shared.primary.last_connection, _newest(server, listing.TOOLS)
+    state, reason = "ready" if catalog else "connecting", None
+    if trouble:
+        state, reason = "unreachable", failures.reason(*trouble)
+    elif server.serves_only_runs:
+        state, reason = "ready", "it answers only a run that brings its own credential"
+    page: Page = {
+        "state": state,
+        "reason": reason,
+        "protocolVersion": connection and connection.version,
+        "transport": connection and connection.transport.name,
+        "failingFast": server.shared.health.fast_failure is not None,
+        "withheldItems": [
+            {kind.key: name, "reason": defect}
+            for kind in (listing.PROMPTS, listing.RESOURCES, listing.TEMPLATES)
+            if (others := _newest(server, kind))
+            for name, defect in others.defects.items()
+        ],
+        "calls": {"running": server.limiter.running, "queued": server.limiter.queued},
+        "requiredOverrides": grant.server.overrides.require,
+    }
+    if catalog is None:
+        return page
+    shown = {own: name for name, own in catalog.own_names.items()}
+    reasons = {
+        own: grant.refusal(tool) or (None if own in shown else _taken(server, own))
+        for own, tool in catalog.tools.items()
+    }
+    for own in sorted((grant.tools or set()) - reasons.keys()):
+        reasons[own] = "the Agent names it, but the server does not list it"
+    page["tools"] = [{"name": shown[own], "tool": own} for own, why in reasons.items() if not why]
+    page["withheldTools"] = [{"tool": own, "reason": why} for own, why in reasons.items() if why]
+    return page
+
+
+def _taken(server: Server, own: str) -> str:
+    name = names.prefixed(server.name, own, server.grant.max_name_length)
+    return f"another tool has its name, {name}; it is still on the server's own route"
+
+
+def _newest(server: Server, kind: Kind) -> Catalog | None:
+    lists = filter(None, (session.lists.kept.get(kind) for session in server.shared))
+    newest = max(lists, key=lambda kept: kept.fetched, default=None)
+    return newest.catalog if newest else None
+
+
+def _clashes(registry: ServerRegistry) -> list[Page]:
+    offers: dict[str, list[str]] = {}
+    for server in registry.servers.values():
+        for kind in () if server.grant.is_restricted else (listing.RESOURCES, listing.TEMPLATES):
+            catalog = _newest(server, kind)
+            for uri in catalog.items if catalog else ():
+                offers.setdefault(uri, []).append(server.name)
+    return [
+        {"uri": uri, "winner": first, "losers": rest}
+        for uri, (first, *rest) in offers.items()
+        if rest
+    ]

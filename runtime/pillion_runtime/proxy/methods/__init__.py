@@ -1,0 +1,1 @@
+"""What each MCP method means, whichever route and era its request came in."""

@@ -1,0 +1,54 @@
+"""What a server listed, under its own names and under the prefixed ones."""
+
+import hashlib
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+from pillion_core.client import listing
+from pillion_core.client.listing import Kind
+from pillion_core.mcp import definitions, names, wire
+from pillion_core.mcp.tool import Tool
+from pillion_core.mcp.wire import Fields
+
+_in_use: WeakValueDictionary[object, "Catalog"] = WeakValueDictionary()
+
+
+class Catalog:
+    """Owns one list's items. Sessions and accounts that were given the same list share it."""
+
+    def __init__(
+        self, kind: Kind, items: dict[str, Fields], server: str, limit: int, from_modern: bool
+    ) -> None:
+        self.items = items
+        self.tools: dict[str, Tool] = {}
+        # Why each prompt or resource that is left out of `items` cannot be offered.
+        self.defects: dict[str, str] = {}
+        if kind is listing.TOOLS:
+            self.tools = {name: Tool(name, fields, from_modern) for name, fields in items.items()}
+        else:
+            self._repair(definitions.prompt if kind is listing.PROMPTS else definitions.resource)
+        # Prefixed name to the server's own. If two meet, the one that needed no cleaning stays.
+        self.own_names: dict[str, str] = {}
+        for name in sorted(self.items) if kind.key == "name" else ():
+            prefixed = names.prefixed(server, name, limit)
+            if prefixed not in self.own_names or prefixed == f"{server}{names.SEPARATOR}{name}":
+                self.own_names[prefixed] = name
+        # The items as the last caller to list them saw them, and what that view depended on.
+        self.view: tuple[object, Fields] = (None, {})
+
+    @classmethod
+    def of(
+        cls, kind: Kind, items: dict[str, Fields], server: str, limit: int, from_modern: bool
+    ) -> "Catalog":
+        key = kind, server, limit, from_modern, hashlib.sha256(wire.encode(items)).digest()
+        return _in_use.get(key) or _in_use.setdefault(
+            key, cls(kind, items, server, limit, from_modern)
+        )
+
+    def _repair(self, repaired: Callable[[Fields], Fields]) -> None:
+        listed, self.items = self.items, {}
+        for name, fields in listed.items():
+            try:
+                self.items[name] = repaired(fields)
+            except definitions.Defect as defect:
+                self.defects[name] = f"its {defect}, so clients would reject the whole list"

@@ -1,0 +1,43 @@
+"""Words a server's failure for the agent, with the way out where there is one."""
+
+from pillion_core import conventions
+from pillion_core.client.http import challenge
+from pillion_core.mcp import wire
+from pillion_core.mcp.wire import RpcError
+from pillion_core.server_errors import HttpStatus, ServerError, Unauthorized
+from pillion_runtime.proxy.servers.account import Account
+
+
+def reason(account: Account, error: ServerError) -> str:
+    login = account.target.server.login if account.target.uses_login else None
+    if isinstance(error, Unauthorized):
+        if _is_about_run(account, error):
+            return f"{error} to this run's own credential; the user must sign in again"
+        if login:
+            return f"{error} and needs a login; an operator must run: {login}"
+        return f"{error}; check the credentials in its MCPServer or in the Agent's overrides"
+    if login and isinstance(error, HttpStatus) and error.status == 403:
+        asked = challenge.parse(error.challenges)
+        if asked.insufficient_scope:
+            command = f"{login} --force{asked.scope_flags}"
+            return f"{error} and needs more scopes; an operator must run: {command}"
+    return str(error)
+
+
+def sentence(account: Account, error: ServerError) -> str:
+    return f"MCP server {account.target.server.name}: {reason(account, error)}"
+
+
+def marks(account: Account, error: ServerError) -> dict[str, object]:
+    """What a program can recognise the failure by."""
+    if _is_about_run(account, error):
+        return {conventions.UNAUTHORIZED_META: {"server": account.target.server.name}}
+    return {}
+
+
+def as_rpc_error(account: Account, error: ServerError) -> RpcError:
+    return RpcError(wire.INTERNAL_ERROR, sentence(account, error), marks(account, error) or None)
+
+
+def _is_about_run(account: Account, error: ServerError) -> bool:
+    return isinstance(error, Unauthorized) and bool(account.overrides)

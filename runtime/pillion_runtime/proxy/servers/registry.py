@@ -1,0 +1,158 @@
+"""The pod's servers under the current config, and the callers that listen to them."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+
+from pillion_core import config, log
+from pillion_core.mcp import names, protocol, wire
+from pillion_core.mcp.wire import RpcError
+from pillion_core.text import visible
+from pillion_runtime.proxy.caller import Call, Caller
+from pillion_runtime.proxy.conversation import Conversation, Conversations
+from pillion_runtime.proxy.policy import overrides, selection
+from pillion_runtime.proxy.policy.overrides import OverrideRefused
+from pillion_runtime.proxy.policy.selection import Grant, Plan
+from pillion_runtime.proxy.servers.account import Account
+from pillion_runtime.proxy.servers.limits import Limiter
+from pillion_runtime.proxy.servers.server import Server
+from pillion_runtime.proxy.settings import Sidecar
+
+CONFIG_WAIT_SECONDS = 2.0
+
+
+class ServerRegistry:
+    """Owns the plan that is in force, and a `Server` for each grant in it that is not withheld."""
+
+    def __init__(self, sidecar: Sidecar) -> None:
+        self.sidecar = sidecar
+        self.settings = sidecar.settings
+        # None while there is no config that may be served.
+        self.plan: Plan | None = None
+        self.why_no_plan = "no config has arrived yet; is the controller running?"
+        # In order of name.
+        self.servers: dict[str, Server] = {}
+        self.listeners: set[Caller] = set()
+        self.conversations = Conversations()
+        # The server whose result last linked to each URI.
+        self.linked_resources: dict[str, str] = {}
+        self._by_prefix: dict[str, list[str]] = {}
+        self._limiters: dict[str, Limiter] = {}
+        self._planned = asyncio.Event()
+        if not self.settings.selection.needs_config:
+            self.apply(config.Config(config.VERSION))
+
+    def apply(self, loaded: config.Config) -> None:
+        self.plan = selection.plan(loaded, self.settings.selection, self.settings.max_name_length)
+        self._planned.set()
+        for problem in self.plan.problems:
+            log.warning("tools withheld", reason=problem)
+        for name, grant in self.plan.grants.items():
+            if grant.server.withheld:
+                log.warning("server withheld", server=name, reason=grant.server.withheld)
+        self._serve(self.plan.grants)
+
+    def serve_nothing(self) -> None:
+        if self.settings.selection.needs_config:
+            self.plan = None
+            self._planned.clear()
+            self._serve({})
+
+    async def await_plan(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CONFIG_WAIT_SECONDS):
+                await self._planned.wait()
+
+    async def admit(self, call: Call) -> None:
+        """Refuses a request that comes before the config, or whose overrides it does not allow."""
+        if self.plan is None:
+            await self.await_plan()
+        if self.plan is None:
+            raise RpcError(wire.INTERNAL_ERROR, f"The proxy has no servers: {self.why_no_plan}")
+        for name, given in call.overrides.items():
+            if name not in self.plan.grants:
+                raise OverrideRefused(f"this pod has no server named {visible(name, limit=80)}")
+            server = self.servers.get(name)
+            if server and (problem := overrides.refusal(server.grant.server, given)):
+                raise OverrideRefused(problem)
+
+    def has_route(self, name: str) -> bool:
+        return self.plan is None or name in self.plan.grants
+
+    def in_scope(self, caller: Caller) -> list[Server]:
+        if caller.route is None:
+            return list(self.servers.values())
+        return [self.servers[caller.route]] if caller.route in self.servers else []
+
+    def accounts(self, caller: Caller) -> Iterable[Account]:
+        return (account for server in self.in_scope(caller) for account in server.accounts)
+
+    def owners(self, caller: Caller, name: str) -> list[str]:
+        """The servers that a tool's or a prompt's name may belong to, withheld ones included."""
+        if caller.route is not None:
+            return [caller.route]
+        found: list[str] = []
+        end = name.find(names.SEPARATOR, 0, names.LONGEST_LIMIT)
+        while end >= 0:
+            found += self._by_prefix.get(name[: end + len(names.SEPARATOR)], ())
+            end = name.find(names.SEPARATOR, end + 1, names.LONGEST_LIMIT)
+        return found
+
+    def add_listener(self, call: Call) -> None:
+        call.caller.listens_as = call.overrides, call.conversation
+        self.listeners.add(call.caller)
+
+    def release(self, caller: Caller) -> None:
+        """Ends what the servers hold for a caller that has gone."""
+        caller.has_ended = True
+        self.listeners.discard(caller)
+        for account in self.accounts(caller):
+            account.release(caller)
+
+    def close(self) -> None:
+        self._serve({})
+
+    def _serve(self, grants: dict[str, Grant]) -> None:
+        limit = self.settings.max_name_length
+        before, self.servers, self._by_prefix = self.servers, {}, {}
+        # A server that is withheld for a while keeps its counts.
+        self._limiters = {name: self._limiters.get(name) or Limiter() for name in grants}
+        changed = set()
+        for name, grant in grants.items():
+            for prefix in {name + names.SEPARATOR, names.prefix(name, limit)}:
+                self._by_prefix.setdefault(prefix, []).append(name)
+            if grant.server.withheld:
+                continue
+            server = before.get(name)
+            if server is None or server.grant.server.source != grant.server.source:
+                server = Server(grant, self._limiters[name], self.sidecar, self._announce)
+                changed.add(name)
+            elif (server := before.pop(name)).grant != grant:
+                if _offer(server.grant) != _offer(grant):
+                    changed.add(name)
+                server.reconfigure(grant)
+            self.servers[name] = server
+        for server in before.values():
+            server.close()
+        changed.update(before)
+        for caller in self.listeners:
+            if changed and (caller.route is None or caller.route in changed):
+                for notice in protocol.LIST_CHANGED:
+                    caller.notify(notice, {})
+
+    def _announce(self, account: Account, capability: str, only: Conversation | None) -> None:
+        name = account.server.name
+        for caller in self.listeners:
+            run, conversation = caller.listens_as
+            if only:
+                is_concerned = conversation is only or caller is only.client
+            else:
+                is_concerned = not account.overrides or run.get(name) == account.overrides
+            if is_concerned and caller.route in (None, name):
+                caller.notify(f"notifications/{capability}/list_changed", {})
+
+
+def _offer(grant: Grant) -> object:
+    """What decides the lists, apart from the server's own answers."""
+    server = grant.server
+    return server.url, server.socket, server.tools, server.overrides.require, grant.tools

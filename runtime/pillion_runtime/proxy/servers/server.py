@@ -1,0 +1,161 @@
+"""One of the pod's servers: what the pod may do with it, and an account for each run."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pillion_core.client import listing
+from pillion_core.server_errors import ServerError, may_be_about_credentials
+from pillion_runtime.proxy.caller import Caller
+from pillion_runtime.proxy.conversation import Conversation
+from pillion_runtime.proxy.http.running import Slots
+from pillion_runtime.proxy.policy import overrides
+from pillion_runtime.proxy.policy.overrides import Headers, RunOverrides
+from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.servers.account import Account
+from pillion_runtime.proxy.servers.credentials import RunCredentials, SharedCredentials
+from pillion_runtime.proxy.servers.limits import Limiter
+from pillion_runtime.proxy.servers.session import ServerSession
+from pillion_runtime.proxy.settings import Sidecar
+from pillion_runtime.proxy.telemetry.metrics import ServerMetrics
+
+# Below the limits of the whole proxy, so that a stuck server leaves room for the others.
+MAX_CALLS = 256
+MAX_REQUEST_BYTES = 24 << 20
+MAX_OWN_SESSIONS = 512
+# Past this many, a run's account is kept only while one of its sessions is in use or holds state.
+MAX_IDLE_ACCOUNTS = 64
+IDLE_SECONDS = 600.0
+IDLE_SECONDS_WITH_STATE = 12 * 3600.0
+
+Announce = Callable[[Account, str, Conversation | None], None]
+
+
+class Server:
+    """Owns a server's grant, its counts of calls, and its accounts."""
+
+    def __init__(
+        self, grant: Grant, limiter: Limiter, sidecar: Sidecar, announce: Announce
+    ) -> None:
+        self.name = grant.server.name
+        self.grant = grant
+        self.sidecar = sidecar
+        self.limiter = limiter
+        self.limiter.configure(grant.server.limits)
+        self.metrics = ServerMetrics(grant.server.source or self.name)
+        self.slots = Slots(MAX_CALLS, MAX_REQUEST_BYTES)
+        # The pipeline of each method, built once for the grant.
+        self.pipelines: dict[str, Any] = {}
+        self._announce = announce
+        self._credentials = SharedCredentials(grant)
+        self._has_served_a_run = False
+        self._runs: dict[Headers, Account] = {}
+        self.shared = Account(self, self._credentials, ())
+        self.shared.primary.lists.refresh(listing.TOOLS)
+
+    @property
+    def accounts(self) -> list[Account]:
+        return [self.shared, *self._runs.values()]
+
+    @property
+    def serves_only_runs(self) -> bool:
+        """Whether the server refuses the shared account, as one for per-run credentials does."""
+        self._has_served_a_run |= any(run.primary.lists.kept for run in self._runs.values())
+        is_for_runs = self._has_served_a_run or bool(self.grant.server.overrides.require)
+        return is_for_runs and may_be_about_credentials(self.shared.health.error)
+
+    def trouble(self) -> tuple[Account, ServerError] | None:
+        """Why the server counts as down. A run's refused credential says nothing about that."""
+        serves_only_runs, now = self.serves_only_runs, time.monotonic()
+        if self.shared.health.error and not serves_only_runs:
+            return self.shared, self.shared.health.error
+        for account in sorted(self.accounts, key=lambda account: -account.health.called_at):
+            error = account.health.call_error(now)
+            is_personal = account.overrides or serves_only_runs
+            if not (is_personal and may_be_about_credentials(error)):
+                return (account, error) if error else None
+        return None
+
+    def account(self, run: RunOverrides) -> Account:
+        given = run.get(self.name)
+        if given is None:
+            return self.shared
+        account = self._runs.pop(given, None)
+        if account is None:
+            self._forget_runs(keep=MAX_IDLE_ACCOUNTS - 1)
+            account = Account(self, RunCredentials(self._credentials, given), given)
+        self._runs[given] = account
+        account.used_at = time.monotonic()
+        return account
+
+    def offers_all(self, run: RunOverrides) -> bool:
+        """Whether prompts, resources and completion may be used, and not tools alone."""
+        lacking = overrides.missing(self.grant.server.overrides, run.get(self.name, ()))
+        return not (self.grant.is_restricted or lacking)
+
+    def reconfigure(self, grant: Grant) -> None:
+        before, self.grant, self.pipelines = self.grant, grant, {}
+        self.limiter.configure(grant.server.limits)
+        self._credentials.reconfigure(grant)
+        for given in [*self._runs]:
+            if overrides.refusal(grant.server, given):
+                self._runs.pop(given).close()
+        for account in self.accounts:
+            account.reconfigure(before)
+
+    def announce(self, account: Account, capability: str, only: Conversation | None) -> None:
+        if self.grant.is_restricted and capability != "tools":
+            return
+        # The shared account is the only one that is watched, so its news is every run's.
+        if only is None and account is self.shared:
+            for run in self._runs.values():
+                run.expire(capability)
+        self._announce(account, capability, only)
+
+    def make_room_for_session(self) -> None:
+        """Ends the own session that has idled longest, sparing those with state if it can."""
+        if sum(len(account.own) for account in self.accounts) < MAX_OWN_SESSIONS:
+            return
+        idle = [(a, owner, s) for a in self.accounts for owner, s in a.own.items() if s.is_idle]
+        if idle:
+            account, owner, _ = min(idle, key=lambda it: (it[2].holds_state, it[2].used_at))
+            account.own.pop(owner).close()
+
+    def free_turns(self) -> None:
+        """Cancels the calls that nobody waits for, if they may be keeping a live one queued."""
+        if self.limiter.queued and self.slots.has_live_request:
+            while self.slots.evict():
+                pass
+
+    def sweep(self) -> None:
+        """Lets go of the sessions and the runs' credentials that have not been used for long."""
+        now = time.monotonic()
+        for account in self.accounts:
+            for owner, session in [*account.own.items()]:
+                if _has_expired(session, owner, now):
+                    account.own.pop(owner).close()
+        self._forget_runs(keep=MAX_IDLE_ACCOUNTS)
+
+    def close(self) -> None:
+        self.metrics.remove()
+        for account in self.accounts:
+            account.close()
+
+    def _forget_runs(self, *, keep: int) -> None:
+        excess, now = len(self._runs) - keep, time.monotonic()
+        for place, (given, account) in enumerate([*self._runs.items()]):
+            if place >= excess and now - account.used_at < IDLE_SECONDS:
+                return
+            if account.calls or not all(session.is_idle for session in account):
+                continue
+            if not any(session.holds_state for session in account):
+                self._runs.pop(given).close()
+            elif account.primary.connection:
+                account.primary.drop(account.primary.connection)
+
+
+def _has_expired(session: ServerSession, owner: Conversation, now: float) -> bool:
+    if not session.is_idle or (isinstance(owner.client, Caller) and owner.client.is_listening):
+        return False
+    longest = IDLE_SECONDS_WITH_STATE if session.holds_state else IDLE_SECONDS
+    return now - session.used_at > longest

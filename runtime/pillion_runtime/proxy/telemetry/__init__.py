@@ -1,0 +1,1 @@
+"""Logs, metrics and traces, made from plain values."""
