@@ -16,7 +16,7 @@ INSTALL = $(1) -m venv $(@D) && $(@D)/bin/pip install --quiet --disable-pip-vers
 ENGINE ?= docker
 REGISTRY ?= localhost
 TAG ?= $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/pillion/Chart.yaml)
-IMAGES := webhook runtime
+IMAGES := webhook runtime runner
 
 .PHONY: demo test test-3.13 lint test-apiserver test-cluster test-long test-images \
 	previous-images conformance bench fuzz images push
@@ -42,9 +42,11 @@ test-apiserver: $(VENV)
 	$(BIN)/pytest -m "not long" $(call SELECT,tests/apiserver)
 
 test-cluster: $(VENV) test-images
+	tests/cluster/install.sh
 	scripts/sandbox $(BIN)/pytest -m "not long" $(call SELECT,tests/cluster)
 
 test-long: $(VENV) test-images previous-images
+	tests/cluster/install.sh
 	scripts/sandbox $(BIN)/pytest -m long $(TESTS)
 
 test-images:
@@ -68,7 +70,8 @@ images: $(IMAGES:%=image-%)
 
 image-%:
 	$(ENGINE) build --file Dockerfile.$* --tag $(REGISTRY)/pillion-$*:$(TAG) \
-		$(PLATFORM:%=--platform %) $(BASE_IMAGE:%=--build-arg BASE_IMAGE=%) $(BUILD_FLAGS) .
+		$(PLATFORM:%=--platform %) $(BASE_IMAGE:%=--build-arg BASE_IMAGE=%) \
+		$(if $(filter runner,$*),$(NODE_IMAGE:%=--build-arg NODE_IMAGE=%)) $(BUILD_FLAGS) .
 
 push: $(IMAGES:%=push-%)
 	@echo "Now run: helm install pillion charts/pillion --namespace pillion-system --create-namespace" \

@@ -72,6 +72,22 @@ runtime:
     limits: {cpu: "1", memory: 384Mi}
   env: {} # Such as ARK_MCP_TOOL_CALL_MAX_ATTEMPTS, HTTPS_PROXY and OTEL_EXPORTER_OTLP_ENDPOINT.
 
+# The containers of stdio servers: MCPServers that have spec.pillion.run.
+runner:
+  image:
+    repository: localhost/pillion-runner
+    tag: ""
+    pullPolicy: IfNotPresent
+    pullSecrets: [] # Added to the servers' pods, so each must exist in their namespaces.
+  services: true # false: the controller gets no right to write Deployments or Services.
+  npmRegistry: "" # A mirror's URL. Empty: npm's default.
+  pypiIndex: "" # A mirror's URL, which usually ends in /simple. Empty: uv's default.
+  user: 65532 # A service's user and group. 0: the cluster chooses, as OpenShift demands.
+  resources:
+    requests: {cpu: 20m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  env: {} # Such as HTTPS_PROXY. The servers see these too.
+
 oauth:
   callbackURL: "" # Empty: `pillion auth login` relays the callback from the user's machine.
   loginGroups: [system:authenticated]

@@ -24,6 +24,7 @@ from pillion_controller.oauth.login_api.router import router
 from pillion_controller.probing.hooks import Context
 from pillion_core import __version__, log
 from pillion_core.errors import PillionError
+from pillion_core.runner import RunnerSettings
 from pillion_kube.client.api import Kube
 from pillion_kube.client.kubeconfig import in_cluster, load
 from pillion_kube.resources.kinds import MCP_SERVER
@@ -46,6 +47,7 @@ class Settings:
     callback_url: str | None = None
     # As NAMESPACE/NAME:PORT.
     api_service: str | None = None
+    runner: RunnerSettings | None = None
 
 
 async def run(settings: Settings) -> None:
@@ -77,6 +79,7 @@ async def _serve(
         allow_loopback=settings.allow_loopback,
         callback_url=settings.callback_url,
         namespaces=settings.namespaces,
+        runner=settings.runner,
     )
     port = listener.getsockname()[1]
     term = functools.partial(lead, context, events, _login_api(settings, port), synced)

@@ -14,10 +14,11 @@ from pillion_controller.probing.reviewer import Reviewer
 from pillion_controller.reconcilers.agent_status import AgentStatuses
 from pillion_controller.reconcilers.configs import Configs
 from pillion_controller.reconcilers.nudge import Nudges
+from pillion_controller.reconcilers.runs import Runs
 from pillion_controller.reconcilers.servers import Servers
 from pillion_core import log
 from pillion_kube.client.api import Kube, KubeError
-from pillion_kube.resources.kinds import NAMESPACE
+from pillion_kube.resources.kinds import NAMESPACE, Key
 
 _RECHECK_SECONDS = 2.0
 
@@ -71,8 +72,14 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     nudges = Nudges(cluster)
     configs = Configs(cluster, events, nudges)
     agents = AgentStatuses(cluster, configs, events)
-    servers = Servers(cluster, configs, events, context, authorizer, reviewer, login_api)
-    leftovers = Loop("leftovers", configs.find_leftovers)
+    runs = Runs(cluster, context.runner)
+    servers = Servers(cluster, configs, runs, events, context, authorizer, reviewer, login_api)
+
+    async def find_leftovers(key: Key) -> None:
+        await configs.find_leftovers(key)
+        await runs.find_leftovers(key)
+
+    leftovers = Loop("leftovers", find_leftovers)
     for namespace in context.namespaces or [""]:
         leftovers.add((namespace, ""))
     loops = [configs.loop, nudges.loop, agents.loop, servers.loop, servers.tokens, leftovers]
@@ -80,13 +87,13 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     metrics.LEADER.set(1)
     try:
         async with asyncio.TaskGroup() as tasks:
-            watches = cluster.watches()
+            watches = cluster.watches() + runs.watches()
             for watch in watches:
                 tasks.create_task(watch.run())
             # A render from half-filled mirrors would take tools away from running pods.
             for watch in watches:
                 await watch.synced.wait()
-            for loop in (*loops, servers.tools.loop):
+            for loop in (*loops, runs.loop, servers.tools.loop):
                 tasks.create_task(loop.run())
             tasks.create_task(servers.probes.run())
             log.info("watching", namespaces=context.namespaces or "all")

@@ -7,18 +7,19 @@ from tests.support.kube.helm import RELEASE, SYSTEM, template
 from tests.support.kube.namespaces import namespaces
 
 ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+POLICY_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
-    """The control plane, with the chart's CRDs and RBAC."""
+    """The control plane, with the chart's CRDs, RBAC and admission policy."""
     with (
         ControlPlane(tmp_path_factory.mktemp("apiserver")) as plane,
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("KUBECONFIG", str(plane.kubeconfig))
         system = plane.kubectl.new_namespace(None, name=SYSTEM)
-        kinds = ("CustomResourceDefinition", *ACCESS_KINDS)
+        kinds = ("CustomResourceDefinition", *ACCESS_KINDS, *POLICY_KINDS)
         system.apply(*(item for item in template({}, "--skip-tests") if item["kind"] in kinds))
         system("wait", "--for=condition=Established", "crd", "--all")
         yield plane

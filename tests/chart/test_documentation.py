@@ -50,5 +50,5 @@ def test_the_chart_has_the_packages_version():
 
 @pytest.mark.parametrize("path", ["docs/install.md", "examples/quickstart/quickstart.yaml"])
 def test_instructions_name_the_current_images(path):
-    tags = re.findall(r"pillion-(?:runtime|webhook):(\S+)", (ROOT / path).read_text())
+    tags = re.findall(r"pillion-(?:runner|runtime|webhook):(\S+)", (ROOT / path).read_text())
     assert set(tags) == {__version__}

@@ -116,7 +116,7 @@ def test_the_extras_are_off_by_default():
 
 
 def test_the_webhook_has_no_rights(full):
-    bindings = [item for item in full if item["kind"].endswith("Binding")]
+    bindings = [item for item in full if item["kind"].endswith("RoleBinding")]
     subjects = {subject["name"] for binding in bindings for subject in binding["subjects"]}
     assert subjects == {"pillion-controller", "system:authenticated"}
     assert pod_of(full, "webhook")["spec"]["automountServiceAccountToken"] is False
@@ -158,6 +158,15 @@ def test_the_controller_gets_its_callback_variables_and_placement():
     assert spec["priorityClassName"] == "high"
 
 
+def test_without_services_the_controller_may_write_no_workload():
+    objects = template({"runner": {"services": False}})
+    [role] = of_kind(objects, "ClusterRole").values()
+    rules = [rule for rule in role["rules"] if {"services", "deployments"} & {*rule["resources"]}]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
+    assert not of_kind(objects, "ValidatingAdmissionPolicy")
+    assert "--runner" not in str(pod_of(objects, "controller"))
+
+
 def test_a_null_quantity_is_left_out():
     unset = {"resources": {"limits": {"ephemeral-storage": None}}}
     assert template(dict.fromkeys(["webhook", "controller", "runtime"], unset)) == template()
@@ -183,6 +192,7 @@ def test_the_longest_release_name_gives_valid_names():
         ({"runtime": {"port": 7412}}, "runtime.adminPort"),
         ({"runtime": {"resources": {"limits": {"memory": "1 GB"}}}}, "memory"),
         ({"oauth": {"callbackURL": "http://pillion.example/"}}, "callbackURL"),
+        ({"runner": {"npmRegistry": "https://user:key@npm.example"}}, "npmRegistry"),
         ({"namespaces": ["kube-system"]}, "never injected"),
     ],
 )

@@ -1,9 +1,14 @@
-"""The `runtime` values, from the chart through the webhook's own code to a pod."""
+"""The `runtime` and `runner` values, from the chart through the webhook's own code to a pod."""
 
 import json
 
+import msgspec
 import pytest
 
+from pillion_core import __version__
+from pillion_core.runner import RunnerSettings, Variable
+from pillion_webhook.inject import settings
+from pillion_webhook.inject.environment.expansion import expand
 from tests.support.kube.helm import template
 from tests.support.kube.manifests import agent_pod, container, from_secret
 from tests.support.processes import pillion
@@ -87,6 +92,29 @@ def test_a_null_quantity_is_absent_even_if_it_has_no_default(injected):
 def test_the_sidecar_can_go_without_requests_and_limits(injected):
     spec = injected({"resources": {"requests": None, "limits": None}})
     assert spec["initContainers"][0]["resources"] == {}
+
+
+def runner_settings(values):
+    """What the controller and the webhook each get."""
+    objects = {
+        item["kind"] + item["metadata"]["name"]: item for item in template({"runner": values})
+    }
+    [controller] = objects["Deploymentpillion-controller"]["spec"]["template"]["spec"]["containers"]
+    flag = expand(controller["args"][-1], lambda name: "filled in").removeprefix("--runner=")
+    file = json.loads(objects["ConfigMappillion-webhook"]["data"]["settings.json"])
+    return msgspec.json.decode(flag, type=RunnerSettings), settings.read(file).runner
+
+
+def test_the_controller_and_the_webhook_get_the_same_runner():
+    assert runner_settings({})[0] == RunnerSettings(f"localhost/pillion-runner:{__version__}")
+    values = {"npmRegistry": "http://npm.example", "user": 1000650000, "env": {"A": "$(POD_NAME)"}}
+    controllers, webhooks = runner_settings(values)
+    assert controllers == webhooks
+    assert controllers.user == 1000650000
+    assert controllers.env == (
+        Variable("A", "$(POD_NAME)"),
+        Variable("NPM_CONFIG_REGISTRY", "http://npm.example"),
+    )
 
 
 def test_a_changed_setting_replaces_the_webhooks_pods_and_not_the_controllers():

@@ -2,19 +2,24 @@
 
 import pytest
 
+from tests.support import mirror
 from tests.support.kube.helm import SYSTEM, Release
 from tests.support.kube.manifests import RESTRICTED
 from tests.support.kube.namespaces import namespaces
-from tests.support.kube.node import RUNTIME_IMAGE, WEBHOOK_IMAGE, Cluster
+from tests.support.kube.node import NODE_IP, RUNNER_IMAGE, RUNTIME_IMAGE, WEBHOOK_IMAGE, Cluster
 
 
 def _image(reference):
     return {"image": dict(zip(("repository", "tag"), reference.split(":"), strict=True))}
 
 
+_MIRROR_PORT = 4873
+_MIRROR = f"http://{NODE_IP}:{_MIRROR_PORT}"
 VALUES = {
     "webhook": _image(WEBHOOK_IMAGE),
     "runtime": _image(RUNTIME_IMAGE),
+    "runner": _image(RUNNER_IMAGE)
+    | {"npmRegistry": f"{_MIRROR}/npm", "pypiIndex": f"{_MIRROR}/pypi"},
     "tls": {"provider": "self-signed"},
 }
 
@@ -45,6 +50,13 @@ def chart(kubectl):
     release = Release(kubectl, VALUES)
     release.upgrade()
     return release
+
+
+@pytest.fixture(scope="package")
+def packages(cluster):
+    """The package mirror that the chart's values name."""
+    with mirror.serving(NODE_IP, _MIRROR_PORT):
+        yield
 
 
 def _namespaces(request, chart):

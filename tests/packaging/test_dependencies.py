@@ -4,8 +4,10 @@ import ast
 import functools
 import importlib.metadata
 import re
+import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -51,6 +53,10 @@ def distribution_of(name):
 def needs(folder):
     """The distributions that a top-level folder imports, at any depth of any function."""
     names = {name for path in (ROOT / folder).rglob("*.py") for name in imported_names(path)}
+    return third_party(names)
+
+
+def third_party(names):
     found = {
         distribution_of(name)
         for name in names
@@ -74,6 +80,18 @@ def test_an_image_installs_exactly_what_its_folders_import(image):
         # The CLI loads it only for the commands that talk to a cluster.
         imported.discard("kubernetes")
     assert set(PROJECT["dependency-groups"][group]) == imported
+
+
+def test_the_runner_image_installs_exactly_what_the_runner_loads_and_its_two_programs():
+    """It copies all of core and the runtime, but can run only the runner and the bridge."""
+    program = (
+        "import sys, pillion_runtime.runner.command, pillion_runtime.bridge.command;"
+        "print(*(m.__file__ for n, m in sys.modules.items() if n.startswith('pillion_')))"
+    )
+    files = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    names = {name for file in files for name in imported_names(Path(file))}
+    group = set(PROJECT["dependency-groups"]["runner-image"])
+    assert group == third_party(names) | {"patchelf", "uv"}
 
 
 def test_each_dependency_is_pinned_to_a_version_that_the_project_accepts():

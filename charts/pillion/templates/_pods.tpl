@@ -32,6 +32,22 @@ seccompProfile: {type: RuntimeDefault}
 {{- toJson $resources }}
 {{- end }}
 
+{{/* The `runner` values as JSON, for the controller and the webhook. */}}
+{{- define "pillion.runner" -}}
+{{- $runner := .Values.runner }}
+{{- $env := deepCopy $runner.env }}
+{{- with $runner.npmRegistry }}{{ $_ := set $env "NPM_CONFIG_REGISTRY" . }}{{ end }}
+{{- with $runner.pypiIndex }}{{ $_ := set $env "UV_DEFAULT_INDEX" . }}{{ end }}
+{{- dict
+  "image" (include "pillion.image" (list . $runner.image))
+  "imagePullPolicy" $runner.image.pullPolicy
+  "imagePullSecrets" $runner.image.pullSecrets
+  "user" (int $runner.user)
+  "resources" (include "pillion.resources" $runner.resources | fromJson)
+  "env" (include "pillion.env" $env | fromJsonArray)
+  | toJson }}
+{{- end }}
+
 {{/* What the webhook's and the controller's Deployments share, from (list $ COMPONENT).
      It ends inside the pod's spec. */}}
 {{- define "pillion.deployment" -}}

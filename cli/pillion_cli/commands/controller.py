@@ -5,10 +5,13 @@ import re
 from typing import Any
 
 import click
+import msgspec
 
 from pillion_cli.commands import options
 from pillion_core import log
+from pillion_core.runner import RunnerSettings
 from pillion_core.server_list import is_http_url
+from pillion_core.text import visible
 
 _NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
@@ -29,6 +32,13 @@ def _url(ctx: click.Context, _: click.Parameter, value: str | None) -> str | Non
     if value is not None and not is_http_url(value):
         raise click.BadParameter("it must be a full http:// or https:// URL")
     return value
+
+
+def _runner(ctx: click.Context, _: click.Parameter, value: str | None) -> RunnerSettings | None:
+    try:
+        return None if value is None else msgspec.json.decode(value, type=RunnerSettings)
+    except msgspec.DecodeError as error:
+        raise click.BadParameter(visible(str(error))) from None
 
 
 @click.command()
@@ -66,6 +76,12 @@ def _url(ctx: click.Context, _: click.Parameter, value: str | None) -> str | Non
     metavar="URL",
     callback=_url,
     help="The public URL of the OAuth callback. Default: the CLI relays it.",
+)
+@click.option(
+    "--runner",
+    metavar="JSON",
+    callback=_runner,
+    help="Start stdio servers as services, with this image and these defaults. {} will do.",
 )
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:

@@ -50,6 +50,7 @@ def _names(text: str) -> tuple[str, ...]:
     default="",
     help="Fail /healthz until these servers have listed their tools.",
 )
+@click.option("--run", metavar="A,B", default="", help="The stdio servers that run in this pod.")
 @click.option(
     "--log-level",
     type=click.Choice(list(log.LEVELS), case_sensitive=False),
@@ -72,6 +73,7 @@ def command(
     agent: str | None,
     inline: str | None,
     wait_for: str,
+    run: str,
     log_level: str,
     max_name_length: int,
 ) -> None:
@@ -90,6 +92,7 @@ def command(
         None if servers is None else _names(servers),
         None if agent is None else agent.strip(),
         inline_servers,
+        _names(run),
     )
     log.configure(log_level)
     serve.run(

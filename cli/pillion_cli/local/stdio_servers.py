@@ -11,7 +11,7 @@ from pillion_cli.files import manifests
 from pillion_cli.files.clients.convert import Server, choose
 from pillion_cli.files.clients.variables import is_general
 from pillion_cli.files.manifests import Manifest, ManifestError
-from pillion_controller.render import resolve
+from pillion_controller.render import run as runs
 from pillion_controller.render.offline import render_manifests
 from pillion_core import config
 from pillion_core.conventions import API_VERSION
@@ -139,10 +139,10 @@ def _resolved(
     manifest: Manifest, run: Run, namespace: str, lookup: Lookup, cwd: Path | None
 ) -> StdioServer:
     try:
-        variables = resolve.variables(run, namespace, lookup)
+        variables = runs.variables(run, namespace, lookup)
     except Unresolved as error:
         raise ManifestError(f"{manifest}: {error}") from None
-    secret = {each.name for each in run.env if each.value_from and each.value_from.secret_key_ref}
+    secret = run.secret_names
     words = expand_all(command_line(run), variables)
     if run.image:
         # The container's PATH or HOME must not become those of the docker command itself.

@@ -22,6 +22,7 @@ from pillion_core.conventions import (
     INJECTED_LABEL,
 )
 from pillion_core.errors import PillionError
+from pillion_core.runner import RUN_LABEL
 from pillion_kube.client.api import Kube
 from pillion_kube.resources.kinds import (
     AGENT,
@@ -237,12 +238,13 @@ def _trim_pod(body: Json) -> Json:
 
 def _trim_namespace(body: Json) -> Json:
     metadata = body["metadata"]
+    labels = metadata.get("labels") or {}
     return {
         "metadata": {
             "name": metadata["name"],
             "uid": metadata["uid"],
             "deletionTimestamp": metadata.get("deletionTimestamp"),
-            "labels": {INJECT_LABEL: (metadata.get("labels") or {}).get(INJECT_LABEL, "")},
+            "labels": {name: labels.get(name, "") for name in (INJECT_LABEL, RUN_LABEL)},
             "annotations": {
                 IMPORT_ANNOTATION: (metadata.get("annotations") or {}).get(IMPORT_ANNOTATION, "")
             },

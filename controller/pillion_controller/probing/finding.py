@@ -8,6 +8,7 @@ from pillion_kube.resources.conditions import Failure
 # The reasons of failures that the status or the next attempt treats in a way of their own.
 NOT_PROBED = "NotProbed"
 PER_RUN_CREDENTIALS = "PerRunCredentials"
+STARTING = "Starting"
 TOOL_LISTING_FAILED = "ToolListingFailed"
 TOOL_CREATION_FAILED = "ToolCreationFailed"
 

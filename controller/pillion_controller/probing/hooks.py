@@ -7,6 +7,7 @@ from typing import Protocol
 from pillion_controller.probing.finding import Finding
 from pillion_core import config
 from pillion_core.client.http import addresses
+from pillion_core.runner import RunnerSettings
 from pillion_core.server_errors import ServerError
 from pillion_kube.client.api import Kube
 from pillion_kube.resources.kinds import Key
@@ -32,6 +33,8 @@ class Context:
     callback_url: str | None = None
     # Empty means all.
     namespaces: tuple[str, ...] = ()
+    # None if the controller is to start no services.
+    runner: RunnerSettings | None = None
 
     def guard(self, address: addresses.Address) -> None:
         addresses.guard(address, self.allow_loopback)

@@ -15,6 +15,7 @@ from pillion_controller.probing.probes import Outcome, Probes
 from pillion_controller.probing.reviewer import Reviewer
 from pillion_controller.reconcilers import status
 from pillion_controller.reconcilers.configs import Configs
+from pillion_controller.reconcilers.runs import Runs
 from pillion_controller.reconcilers.tool_sync import ToolSync
 from pillion_controller.render import resolve
 from pillion_core import config
@@ -51,6 +52,7 @@ class Servers:
         self,
         cluster: Cluster,
         configs: Configs,
+        runs: Runs,
         events: Events,
         context: Context,
         authorizer: Authorizer,
@@ -66,7 +68,8 @@ class Servers:
         self._large_catalogue = asyncio.Lock()
         self._mirror = cluster.mirrors[MCP_SERVER]
         self._mirror.listeners.append(self._changed)
-        configs.listeners[MCP_SERVER] = self.loop.add
+        self._runs = runs
+        configs.listeners[MCP_SERVER] = runs.listener = self.loop.add
 
     def _changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         self.loop.add(key)
@@ -96,12 +99,17 @@ class Servers:
         found = await self._cluster.read(self.loop, key, functools.partial(_resolve, server))
         finding: Finding | None = None
         retry = None
-        if isinstance(found.result, Failure):
+        started = self._runs.report(server)
+        if server.spec.pillion.run and (started is None or started.failure):
+            # The other loop knows why a stdio server cannot be called, or is about to.
+            self.probes.stop(key)
+            finding = Finding(started.failure) if started and started.failure else None
+        elif isinstance(found.result, Failure):
             self.probes.stop(key)
             authorization = server.status.authorization if server.spec.authorization else None
             finding = Finding(found.result, authorization=authorization)
         else:
-            stamp = server.metadata.uid, server.metadata.generation, found.tokens
+            stamp = server.metadata.uid, server.metadata.generation, found.tokens, started
             if outcome := self.probes.latest(server, found.result, stamp):
                 is_large = outcome.catalogue and outcome.catalogue.is_large
                 if is_large and self._large_catalogue.locked():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pillion_controller.probing.finding import (
     NOT_PROBED,
     PER_RUN_CREDENTIALS,
+    STARTING,
     TOOL_CREATION_FAILED,
     TOOL_LISTING_FAILED,
     Finding,
@@ -25,7 +26,11 @@ from pillion_kube.resources.conditions import (
 from pillion_kube.resources.mcpserver import ExtensionStatus, MCPServer, MCPServerStatus
 
 # What `Available` is when the tools cannot be listed for a reason that is no fault.
-_NO_FAULT: dict[str, Truth] = {NOT_PROBED: "Unknown", PER_RUN_CREDENTIALS: "True"}
+_NO_FAULT: dict[str, Truth] = {
+    NOT_PROBED: "Unknown",
+    PER_RUN_CREDENTIALS: "True",
+    STARTING: "Unknown",
+}
 _MAX_IGNORED = 100
 
 
@@ -101,7 +106,7 @@ def _server_claims(finding: Finding) -> Claims:
     if reason == TOOL_LISTING_FAILED:
         claims[DISCOVERING] = Claim("True", "ServerConnectedAndToolListingFailed", message)
     elif reason != TOOL_CREATION_FAILED:
-        claims[DISCOVERING] = Claim("False", reason, message)
+        claims[DISCOVERING] = Claim("True" if reason == STARTING else "False", reason, message)
     return claims
 
 

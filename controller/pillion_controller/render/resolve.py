@@ -5,17 +5,19 @@ import ssl
 from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
+from pillion_controller.render import run, values
 from pillion_controller.tokens import secret as tokens
-from pillion_core import config, headers
+from pillion_core import config, headers, runner
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 from pillion_kube.pins import record
-from pillion_kube.resources import run
-from pillion_kube.resources.agent import OverrideSource
 from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import CONFIG_MAP, SERVICE, Json
-from pillion_kube.resources.lookup import Lookup, Unresolved, secret, text
+from pillion_kube.resources.lookup import Lookup, Unresolved, secret
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.run import Run
 from pillion_kube.resources.values import Header, KeySource, ServiceRef
 
 MAX_URL_LENGTH = 8192
@@ -27,16 +29,16 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
     namespace, name = resource.key
     url = address(resource, lookup)
     policy, overrides = extensions.tools, extensions.overrides
-    values = header_values(spec.headers, namespace, lookup)
+    sent = header_values(spec.headers, namespace, lookup)
     takes_no_login = spec.authorization.client_credentials if spec.authorization else spec.headers
-    return config.ServerConfig(
+    entry = config.ServerConfig(
         name,
         source=f"{namespace}/{name}",
         url=url,
         secret_url=has_secret_address(resource),
         transport=spec.transport,
-        headers=values,
-        secret_headers=secret_names(spec.headers, values),
+        headers=sent,
+        secret_headers=secret_names(spec.headers, sent),
         bearer=_bearer(resource, url, lookup),
         login=None if takes_no_login else tokens.login_command(resource),
         ca=_authority(extensions.tls.ca, namespace, lookup),
@@ -55,6 +57,21 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
             extensions.limits.max_concurrent_calls, extensions.limits.calls_per_minute
         ),
     )
+    return _started(entry, resource, extensions.run, lookup) if extensions.run else entry
+
+
+def _started(
+    entry: config.ServerConfig, resource: MCPServer, spec: Run, lookup: Lookup
+) -> config.ServerConfig:
+    """The entry of a server that Pillion starts, whose only credential is its bridge's key."""
+    sent = run.headers(resource, spec, lookup)
+    return replace(
+        entry,
+        socket=runner.socket_path(entry.name) if spec.placement == "pod" else None,
+        headers=sent,
+        secret_headers=tuple(sent),
+        login=None,
+    )
 
 
 def has_secret_address(resource: MCPServer) -> bool:
@@ -65,14 +82,15 @@ def has_secret_address(resource: MCPServer) -> bool:
 def address(resource: MCPServer, lookup: Lookup) -> str:
     written, namespace = resource.spec.address, resource.metadata.namespace
     if written is None:
-        raise Unresolved("pillion.run: this controller does not start servers")
+        assert resource.spec.pillion.run
+        return run.address(resource, resource.spec.pillion.run)
     try:
         if (source := written.value_from) is None:
             url = (written.value or "").strip()
         elif source.service_ref:
             url = _service_url(source.service_ref, namespace, lookup)
         else:
-            url = _value(source, namespace, lookup, may_be_optional=False) or ""
+            url = values.read(source, namespace, lookup, may_be_optional=False) or ""
         if len(url) > MAX_URL_LENGTH:
             raise Unresolved(f"the URL is longer than {MAX_URL_LENGTH} characters")
         if not is_http_url(url):
@@ -87,31 +105,15 @@ def header_values(written: Iterable[Header], namespace: str, lookup: Lookup) -> 
     for header in written:
         source = header.value.value_from
         try:
-            value = _value(source, namespace, lookup) if source else (header.value.value or "")
+            value = values.read(source, namespace, lookup) if source else (header.value.value or "")
             if value is None:
                 continue
             if problem := headers.problem(header.name, value.strip()):
-                raise Unresolved(f"{_describe(source)}: {problem}" if source else problem)
+                raise Unresolved(f"{values.describe(source)}: {problem}" if source else problem)
         except Unresolved as error:
             raise Unresolved(f"header {header.name}: {error}") from None
         layers.append({header.name: value.strip()})
     return headers.merge(*layers)
-
-
-def variables(written: run.Run, namespace: str, lookup: Lookup) -> dict[str, str]:
-    """A stdio server's environment, with each $(NAME) filled in as the kubelet would."""
-    values: dict[str, str] = {}
-    for each in written.env:
-        try:
-            if each.value_from is None:
-                values[each.name] = run.expand(each.value or "", values)
-            elif (value := _value(each.value_from, namespace, lookup)) is not None:
-                if "\0" in value:
-                    raise Unresolved(f"{_describe(each.value_from)} holds a NUL character")
-                values[each.name] = value
-        except Unresolved as error:
-            raise Unresolved(f"pillion.run.env {each.name}: {error}") from None
-    return values
 
 
 def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str, ...]:
@@ -155,12 +157,14 @@ def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str 
     if source is None:
         return None
     try:
-        pem = _value(source, namespace, lookup)
+        pem = values.read(source, namespace, lookup)
         return None if pem is None else _certificates(pem)
     except Unresolved as error:
         raise Unresolved(f"tls.ca: {error}") from None
     except (ssl.SSLError, ValueError, TypeError):
-        raise Unresolved(f"tls.ca: {_describe(source)} must hold certificates in PEM") from None
+        raise Unresolved(
+            f"tls.ca: {values.describe(source)} must hold certificates in PEM"
+        ) from None
 
 
 # Every render resolves every server, and a whole bundle takes tens of milliseconds to parse.
@@ -173,35 +177,6 @@ def _certificates(pem: str) -> str:
     certificates = "".join(f"{line}\n" for line in lines)
     ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificates)
     return certificates
-
-
-def _describe(source: KeySource) -> str:
-    reference = source.secret_key_ref or source.config_map_key_ref
-    assert reference
-    kind = "Secret" if source.secret_key_ref else "ConfigMap"
-    return f'key "{reference.key}" of {kind} "{reference.name}"'
-
-
-def _value(
-    source: KeySource, namespace: str, lookup: Lookup, may_be_optional: bool = True
-) -> str | None:
-    if isinstance(source, OverrideSource) and source.query_parameter_ref is not None:
-        raise Unresolved("Pillion has no Query to take a parameter from; use a per-run override")
-    if reference := source.secret_key_ref:
-        kind, found = "Secret", secret(lookup, namespace, reference.name)
-    else:
-        reference = source.config_map_key_ref
-        assert reference
-        kind, found = "ConfigMap", lookup.get(CONFIG_MAP, namespace, reference.name)
-    value = text(found, reference.key) if found else None
-    if value is not None or (reference.optional and may_be_optional):
-        return value
-    if found is None:
-        raise Unresolved(f'{kind} "{reference.name}" is not in namespace {namespace}; create it')
-    keys = [*(found.get("data") or {}), *(found.get("binaryData") or {})]
-    raise Unresolved(
-        f'{kind} "{reference.name}" has no key "{reference.key}" (it has: {_listing(sorted(keys))})'
-    )
 
 
 def _service_url(reference: ServiceRef, namespace: str, lookup: Lookup) -> str:
@@ -223,8 +198,6 @@ def _port(reference: ServiceRef, ports: list[Json]) -> Json:
             return port
     offered = [f"{port.get('name', '')} {port['port']}".strip() for port in ports]
     wanted = f'port "{visible(reference.port, limit=64)}"' if reference.port else "port"
-    raise Unresolved(f'Service "{reference.name}" has no {wanted} (it has: {_listing(offered)})')
-
-
-def _listing(names: list[str]) -> str:
-    return visible(", ".join(names), limit=300) or "none"
+    raise Unresolved(
+        f'Service "{reference.name}" has no {wanted} (it has: {values.listing(offered)})'
+    )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pillion_controller.render import gates, resolve
+from pillion_controller.render import gates, resolve, run
 from pillion_core import config
 from pillion_core.conventions import IMPORT_ANNOTATION
 from pillion_core.mcp import names, patterns
@@ -131,8 +131,9 @@ class Scope:
         try:
             server = resolve.server(MCPServer.parse(body), self._lookup)
         except (InvalidError, Unresolved) as error:
-            fault, source = str(error), "/".join(key)
-            told = fault if key[0] == self.namespace else "it does not resolve; see its status"
+            source = "/".join(key)
+            fault = None if isinstance(error, run.NotRunning) else str(error)
+            told = error if key[0] == self.namespace else "it does not resolve; see its status"
             server = config.ServerConfig(
                 key[1], source=source, withheld=f"MCPServer {source}: {told}"
             )

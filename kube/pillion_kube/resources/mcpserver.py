@@ -70,6 +70,16 @@ class Limits(Model):
 class Extensions(Model):
     """`spec.pillion`: the settings that Ark does not have."""
 
+    cross_checks = (
+        Rule(
+            "shareWith",
+            "cannot be set with run.placement: pod; create the MCPServer in each namespace",
+            "!(has(self.shareWith) && size(self.shareWith) > 0"
+            " && has(self.run) && has(self.run.placement) && self.run.placement == 'pod')",
+            lambda own: not (own.share_with and own.run and own.run.placement == "pod"),
+        ),
+    )
+
     run: Run | None = None
     """A stdio server for Pillion to start, in place of an address."""
     retry: Retry = Retry()

@@ -166,6 +166,11 @@ class Run(Model):
         """The package or the image. A bare command has neither."""
         return [source for source in (self.npm, self.pypi, self.image) if source]
 
+    @property
+    def secret_names(self) -> set[str]:
+        """The variables that come from a Secret."""
+        return {it.name for it in self.env if it.value_from and it.value_from.secret_key_ref}
+
 
 def command_line(run: Run) -> list[str]:
     """The program and its arguments, with each $(NAME) still in place.
@@ -178,9 +183,13 @@ def command_line(run: Run) -> list[str]:
         return ["npx", "--yes", *chosen, *run.args]
     if run.pypi:
         program = run.command or [re.split(r"[^-\w.]", run.pypi)[0]]
-        requirement = run.pypi.removesuffix("@latest").replace("@", "==")
-        return ["uvx", "--from", requirement, *program, *run.args]
+        return ["uvx", "--from", requirement(run.pypi), *program, *run.args]
     return [*run.command, *run.args]
+
+
+def requirement(pypi: str) -> str:
+    """The package as pip takes it. uvx also takes NAME@VERSION and NAME@latest."""
+    return pypi.removesuffix("@latest").replace("@", "==")
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:

@@ -165,6 +165,10 @@ INVALID = [
     (running(image="a", placement="pod"), "spec.pillion.run.image"),
     (running(npm="a", placement="pod", volumes=[]), "spec.pillion.run.volumes"),
     (running(npm="a", placement="pod", resources={}), "spec.pillion.run.resources"),
+    (
+        running(spec={"pillion": {"run": {"npm": "a", "placement": "pod"}, "shareWith": ["b"]}}),
+        "spec.pillion.shareWith",
+    ),
     (running(npm="a", spec={"address": URL}), "spec.address"),
     (running(npm="a", spec={"transport": "sse"}), "spec.transport"),
     (running(npm="a", spec={"headers": header({"value": "a"})}), "spec.headers"),

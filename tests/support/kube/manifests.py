@@ -4,6 +4,7 @@ from pillion_core.conventions import API_VERSION, INJECT_LABEL
 from tests.support.kube.node import RUNTIME_IMAGE
 
 SAMPLE_PORT = 8000
+MAY_RUN = {"pillion.dev/run": "enabled"}
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
 
@@ -84,6 +85,17 @@ def mcp_server(name, *, url=None, service=None, transport="http", headers=None, 
             ],
             **spec,
         },
+    }
+
+
+def stdio_server(name, *, env=None, pillion=None, **run):
+    """An MCPServer with `run`. A dict in env is a valueFrom."""
+    run["env"] = container(name, env=env)["env"]
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "MCPServer",
+        "metadata": {"name": name},
+        "spec": {"pillion": {"run": run, **(pillion or {})}},
     }
 
 

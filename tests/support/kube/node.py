@@ -13,6 +13,7 @@ from tests.support.waiting import wait_until
 NODE_IP = "10.200.0.1"
 POD_RANGE = "10.244.0.0/24"
 RUNTIME_IMAGE = "localhost/pillion-runtime:test"
+RUNNER_IMAGE = "localhost/pillion-runner:test"
 WEBHOOK_IMAGE = "localhost/pillion-webhook:test"
 
 _SOCKET = Path("/run/containerd/containerd.sock")

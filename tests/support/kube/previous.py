@@ -3,7 +3,9 @@
 import contextlib
 import os
 
-from tests.support.kube.helm import RELEASE
+import yaml
+
+from tests.support.kube.helm import RELEASE, Release
 from tests.support.kube.node import importing
 from tests.support.processes import ROOT, missing
 
@@ -25,7 +27,9 @@ def installed(release):
             done = release.helm("uninstall", RELEASE, "--wait")
             assert done.returncode == 0, done.stderr
             kubectl("delete", "crd", "--selector=app.kubernetes.io/part-of=pillion")
-        release.upgrade({"webhook": image, "runtime": image}, chart=SOURCE / "charts/pillion")
+        known = yaml.safe_load((SOURCE / "charts/pillion/values.yaml").read_text())
+        earlier = Release(kubectl, {k: v for k, v in release.values.items() if k in known})
+        earlier.upgrade({"webhook": image, "runtime": image}, chart=SOURCE / "charts/pillion")
         yield
     finally:
         release.upgrade()

@@ -12,7 +12,7 @@ from pillion_webhook.inject.injection import decide
 FOLDER = Path(__file__).parent.parent / "pods"
 
 
-@pytest.mark.parametrize("name", ["plain", "selected", "adopted", "meshed"])
+@pytest.mark.parametrize("name", ["plain", "selected", "adopted", "meshed", "running"])
 def test_the_patch_is_the_one_beside_the_pod(name):
     [pod] = manifests.load([FOLDER / f"{name}.pod.yaml"])
     decision = decide(pod.body, injection_settings.load(str(FOLDER / "settings.yaml"), None))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pillion_core import conventions, log
+from pillion_core import conventions, log, runner
 from pillion_core.mcp import names
 from pillion_webhook.inject import resources
 from pillion_webhook.inject.errors import RefusalError, quoted
@@ -20,6 +20,7 @@ from pillion_webhook.inject.settings import HIGHEST_PORT, LOWEST_PORT
 
 DOMAIN = "pillion.dev"
 MAX_VALUE_LENGTH = 16 << 10
+MAX_RUN = 16
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _REFERENCE = re.compile(r"\$\([\w.-]+\)", re.ASCII)
@@ -41,6 +42,9 @@ class Options:
     cpu_limit: str | None = None
     memory_request: str | None = None
     memory_limit: str | None = None
+    run: tuple[str, ...] | None = None
+    run_volumes: tuple[str, ...] | None = None
+    run_memory: str | None = None
 
     def resources(self) -> resources.Resources:
         sides = {
@@ -84,6 +88,14 @@ def _servers(text: str) -> tuple[str, ...]:
     return tuple(_object_name("an MCPServer", name) for name in _list(text))
 
 
+def _run(text: str) -> tuple[str, ...]:
+    if _REFERENCE.search(text):
+        raise ValueError("has a $(VARIABLE), which cannot be filled in there")
+    if len(servers := _servers(text)) > MAX_RUN:
+        raise ValueError(f"names more than {MAX_RUN} servers; run the others as services")
+    return servers
+
+
 def _number(lowest: int, highest: int, text: str) -> int:
     if not (re.fullmatch(r"[0-9]{1,9}", text) and lowest <= int(text) <= highest):
         raise ValueError(f"must be a whole number from {lowest} to {highest}")
@@ -120,6 +132,9 @@ READERS: Mapping[str, Callable[[str], Any]] = {
     f"{DOMAIN}/proxy-cpu-limit": partial(_limit, "cpu"),
     f"{DOMAIN}/proxy-memory-request": _request,
     f"{DOMAIN}/proxy-memory-limit": partial(_limit, "memory"),
+    runner.RUN_ANNOTATION: _run,
+    f"{runner.RUN_ANNOTATION}-volumes": _list,
+    f"{runner.RUN_ANNOTATION}-memory": partial(_limit, "memory"),
 }
 _ANNOTATIONS = (*READERS, conventions.CONFIG_REVISION_ANNOTATION)
 _LABELS = (conventions.INJECT_LABEL, conventions.INJECTED_LABEL)

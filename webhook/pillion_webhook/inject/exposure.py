@@ -8,8 +8,9 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
+from pillion_core import runner
 from pillion_core.conventions import CONFIG_SECRET, INJECT_LABEL, SIDECAR_NAME
-from pillion_webhook.inject import sidecar
+from pillion_webhook.inject import runners, sidecar
 from pillion_webhook.inject.errors import RefusalError, quoted
 from pillion_webhook.inject.pod import Container, KeyRef, Named, Pod, Volume
 from pillion_webhook.inject.settings import Settings
@@ -27,13 +28,14 @@ _PROGRAM_PATH = re.compile(r"/|/etc|/etc/(ld\.so|python).*|/(app|usr|opt|s?bin|l
 def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
     """Raises RefusalError if the pod exposes the Secret. On an update, `before` is the old pod."""
     proxy = sidecar.find(pod)
-    volumes = {volume.name for volume in pod.spec.volumes if _holds_config(volume)}
+    volumes = {volume.name for volume in pod.spec.volumes if CONFIG_SECRET in _secrets_in(volume)}
     for container in pod.all_containers():
         if container is not proxy:
             _check_container(container, volumes)
     if proxy is None:
         return
     check_shareable(pod)
+    check_servers(pod)
     # An update may keep the sidecar as it is: it was checked at creation, and other webhooks may
     # have edited it since.
     known = sidecar.find(before) if before else None
@@ -65,6 +67,29 @@ def check_shareable(pod: Pod) -> None:
         )
 
 
+def check_servers(pod: Pod) -> None:
+    """Refuses a container, in a pod with a sidecar, that would get round it to a stdio server."""
+    private = {volume.name for volume in pod.spec.volumes if _has_settings(_secrets_in(volume))}
+    proxy, servers = sidecar.find(pod), runners.present(pod)
+    for container in pod.all_containers():
+        own = runners.own_volumes(container.name) if container.name in servers else set()
+        # A mount may name a volume that the webhook has yet to add.
+        names = {mount.name for mount in container.volume_mounts} - own
+        mounted = [it for it in names if it in private or it.startswith(runners.VOLUME_PREFIXES)]
+        if mounted and container is not proxy:
+            problem = f"mounts {quoted(min(mounted))}, a volume"
+        elif _has_settings(_secrets_of(container)):
+            problem = "takes variables from the Secret"
+        elif container.target_container_name in servers:
+            problem = "targets the container"
+        else:
+            continue
+        raise RefusalError(
+            f"container {quoted(container.name)} {problem} of a stdio server, and so could get at "
+            "its credentials; remove that, and call its tools through AGENT_MCP_URL"
+        )
+
+
 def mount_refusal(container: Container, volume: str) -> RefusalError:
     return RefusalError(
         f"container {quoted(container.name)} mounts {_HOLDS}; remove its mount of the volume "
@@ -72,10 +97,23 @@ def mount_refusal(container: Container, volume: str) -> RefusalError:
     )
 
 
-def _holds_config(volume: Volume) -> bool:
+def _secrets_in(volume: Volume) -> list[str]:
     sources = volume.projected.sources if volume.projected else []
     names = [source.secret.name for source in sources if source.secret]
-    return CONFIG_SECRET in (*names, volume.secret and volume.secret.secret_name)
+    return [*names, volume.secret.secret_name] if volume.secret else names
+
+
+def _secrets_of(container: Container) -> list[str]:
+    """The Secrets from which the container takes variables."""
+    references: list[KeyRef | Named | None] = [
+        variable.value_from.secret_key_ref for variable in container.env if variable.value_from
+    ]
+    references += [source.secret_ref for source in container.env_from]
+    return [reference.name for reference in references if reference]
+
+
+def _has_settings(secrets: list[str]) -> bool:
+    return any(name.startswith(runner.PREFIX) for name in secrets)
 
 
 def _check_container(container: Container, volumes: set[str]) -> None:
@@ -83,11 +121,7 @@ def _check_container(container: Container, volumes: set[str]) -> None:
     for mount in container.volume_mounts:
         if mount.name in volumes:
             raise mount_refusal(container, mount.name)
-    references: list[KeyRef | Named | None] = [
-        variable.value_from.secret_key_ref for variable in container.env if variable.value_from
-    ]
-    references += [source.secret_ref for source in container.env_from]
-    if any(reference and reference.name == CONFIG_SECRET for reference in references):
+    if CONFIG_SECRET in _secrets_of(container):
         raise RefusalError(
             f"{who} takes variables from {_HOLDS}; remove the reference, "
             "and call tools through AGENT_MCP_URL"

@@ -6,9 +6,9 @@ from typing import Any
 import jsonpatch
 import msgspec
 
-from pillion_core import conventions, server_list
+from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook.inject import annotations, exposure, meshes, patch, sidecar
+from pillion_webhook.inject import annotations, exposure, meshes, patch, runners, sidecar
 from pillion_webhook.inject import pod as pods
 from pillion_webhook.inject.annotations import Options
 from pillion_webhook.inject.environment import adoption, env_from, variables
@@ -44,6 +44,7 @@ def decide(raw: dict[str, Any], settings: Settings, path: str = "") -> Decision:
         _check_agreement(existing, options)
         return Decision(skipped=Skip.ALREADY_INJECTED)
     exposure.check_shareable(pod)
+    exposure.check_servers(pod)
     _check_names(pod)
     _check_ports(pod, options.port or settings.port, options.admin_port or settings.admin_port)
     return _inject(raw, pod, options, settings)
@@ -74,14 +75,29 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
     proxy = sidecar.container(pod, options, inline, settings)
     if inline is None:
         proxy["env"] += msgspec.to_builtins(env_from.sidecar_variables(agents.values()))
-    edits.insert(("spec", "initContainers"), first=[proxy], last=[], at=position)
-    if not any(volume.name == sidecar.VOLUME for volume in pod.spec.volumes):
-        edits.insert(("spec", "volumes"), first=[], last=[sidecar.volume()])
-    present = {secret.name for secret in pod.spec.image_pull_secrets}
-    missing = [{"name": s.name} for s in settings.image_pull_secrets if s.name not in present]
-    edits.insert(("spec", "imagePullSecrets"), first=[], last=missing)
+    proxy["volumeMounts"] += runners.socket_mounts(options)
+    start = runners.position(pod, options, position)
+    stdio = runners.containers(pod, options, agents.values(), settings, is_late=start > position)
+    if start > position:
+        edits.insert(("spec", "initContainers"), first=stdio, last=[], at=start)
+        stdio = []
+    edits.insert(("spec", "initContainers"), first=[*stdio, proxy], last=[], at=position)
+    _add_volumes_and_secrets(edits, pod, options, settings)
     edits.set(("metadata", "labels", conventions.INJECTED_LABEL), "true")
     return Decision(edits.operations, warnings)
+
+
+def _add_volumes_and_secrets(
+    edits: patch.Patch, pod: Pod, options: Options, settings: Settings
+) -> None:
+    has_config = any(volume.name == sidecar.VOLUME for volume in pod.spec.volumes)
+    volumes = ([] if has_config else [sidecar.volume()]) + runners.volumes(pod, options)
+    edits.insert(("spec", "volumes"), first=[], last=volumes)
+    wanted = [secret.name for secret in settings.image_pull_secrets]
+    wanted += settings.runner.image_pull_secrets if options.run else ()
+    present = {secret.name for secret in pod.spec.image_pull_secrets}
+    missing = [{"name": name} for name in dict.fromkeys(wanted) if name not in present]
+    edits.insert(("spec", "imagePullSecrets"), first=[], last=missing)
 
 
 def _position(pod: Pod, settings: Settings) -> int:
@@ -190,6 +206,12 @@ def _check_selection(options: Options, inline: list[InlineServer] | None) -> Non
         )
     is_closed = options.servers is not None or (inline is not None and options.agent is None)
     selected = own.union(options.servers or ())
+    for name in options.run or ():
+        if name in own or (is_closed and name not in selected):
+            raise RefusalError(
+                f"annotation {runner.RUN_ANNOTATION} names {quoted(name)}, which is not among the "
+                "MCPServers that the pod selects; add it to pillion.dev/servers"
+            )
     for name in options.wait_for or ():
         if name not in selected and (is_closed or not annotations.is_object_name(name)):
             raise RefusalError(

@@ -60,6 +60,9 @@ class Mount(_View):
 
     name: str
     mount_path: str = ""
+    sub_path: str = ""
+    sub_path_expr: str = ""
+    read_only: bool = False
 
 
 class Port(_View):
@@ -88,6 +91,13 @@ class Lifecycle(_View):
     pre_stop: Handler | None = None
 
 
+class SecurityContext(_View):
+    """Who a pod or a container runs as."""
+
+    run_as_user: int | None = None
+    run_as_group: int | None = None
+
+
 class Container(_View):
     """A container, an init container or an ephemeral container."""
 
@@ -106,6 +116,7 @@ class Container(_View):
     readiness_probe: Handler | None = None
     liveness_probe: Handler | None = None
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
+    security_context: SecurityContext = msgspec.field(default_factory=SecurityContext)
 
     def index_of(self, variable: str, before: int | None = None) -> int | None:
         """Where a variable is defined. Of several definitions, the last counts."""
@@ -123,6 +134,7 @@ class Projection(_View):
     """One source of a projected volume."""
 
     secret: Named | None = None
+    service_account_token: dict[str, Any] | None = None
 
 
 class Projected(_View):
@@ -132,17 +144,12 @@ class Projected(_View):
 
 
 class Volume(_View):
-    """A volume, as far as it can hold a Secret."""
+    """A volume, as far as it can hold a Secret or be one of Pillion's."""
 
     name: str
     secret: SecretSource | None = None
     projected: Projected | None = None
-
-
-class SecurityContext(_View):
-    """The pod's security context."""
-
-    run_as_user: int | None = None
+    empty_dir: dict[str, Any] | None = None
 
 
 class Resources(_View):

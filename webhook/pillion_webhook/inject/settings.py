@@ -1,11 +1,12 @@
 """What the cluster's operator decides for every sidecar. The chart writes it from its values."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from pillion_core import __version__, conventions
 from pillion_core.mcp import names
+from pillion_core.runner import RunnerSettings, Variable
 from pillion_webhook.inject import resources
 from pillion_webhook.inject.errors import MalformedError
 
@@ -25,14 +26,6 @@ class PullSecret(_Strict, frozen=True):
     """An entry for a pod's `imagePullSecrets`."""
 
     name: str
-
-
-class Variable(_Strict, frozen=True, omit_defaults=True):
-    """An entry for the sidecar's `env`."""
-
-    name: str
-    value: str | None = None
-    value_from: dict[str, Any] | None = None
 
 
 def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | int | float]]:
@@ -58,6 +51,7 @@ class Settings(_Strict, frozen=True):
         default_factory=_default_resources
     )
     env: tuple[Variable, ...] = ()
+    runner: RunnerSettings = msgspec.field(default_factory=RunnerSettings)
 
     def quantities(self) -> dict[str, dict[str, str]]:
         return {
@@ -76,11 +70,12 @@ def read(raw: object) -> Settings:
         raise MalformedError(str(error)) from None
     if settings.port == settings.admin_port:
         raise MalformedError("port and adminPort must differ")
-    _check_resources(settings.quantities())
+    _check_resources("resources", settings.quantities())
+    _check_resources("runner.resources", settings.runner.quantities())
     return settings
 
 
-def _check_resources(quantities: resources.Resources) -> None:
+def _check_resources(field: str, quantities: resources.Resources) -> None:
     limits = quantities.get("limits", {})
     for side in sorted(quantities):
         for name, value in quantities[side].items():
@@ -90,4 +85,4 @@ def _check_resources(quantities: resources.Resources) -> None:
                 elif resources.amount(value) > resources.amount(limits.get(name, value)):
                     raise ValueError("is above its limit")
             except ValueError as error:
-                raise MalformedError(f"resources.{side}.{name} {error}") from None
+                raise MalformedError(f"{field}.{side}.{name} {error}") from None

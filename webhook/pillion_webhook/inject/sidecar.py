@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pillion_core import conventions, server_list
+from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
 from pillion_webhook.inject import resources
 from pillion_webhook.inject.annotations import Options
@@ -21,7 +21,6 @@ COMMAND = ("pillion",)
 PROBE_COMMAND = ("python3", "-I", "-m", "pillion_runtime.await_proxy")
 POD_IP_VARIABLE = "PILLION_POD_IP"
 ADMIN_PORT_NAME = "pillion-admin"
-IMAGE_USER = 65532
 
 
 def find(pod: Pod) -> Container | None:
@@ -44,6 +43,7 @@ def asked_flags(options: Options) -> dict[str, str]:
         "--servers": options.servers,
         "--agent": options.agent,
         "--wait-for": options.wait_for or None,
+        "--run": options.run or None,
     }
     return {
         flag: escape(",".join(value) if isinstance(value, tuple) else str(value))
@@ -86,7 +86,7 @@ def container(
         "resources": resources.merge(
             settings.quantities(), options.resources(), pod.spec.resources
         ),
-        "securityContext": _security_context(pod),
+        "securityContext": security_context(pod),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}],
     }
@@ -97,7 +97,7 @@ def volume() -> dict[str, Any]:
     return {"name": VOLUME, "secret": {"secretName": conventions.CONFIG_SECRET, "optional": True}}
 
 
-def _security_context(pod: Pod) -> dict[str, Any]:
+def security_context(pod: Pod) -> dict[str, Any]:
     context: dict[str, Any] = {
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"]},
@@ -107,5 +107,5 @@ def _security_context(pod: Pod) -> dict[str, Any]:
     }
     # The sidecar names a user only in a pod that runs as root, since OpenShift refuses a fixed one.
     if pod.spec.security_context.run_as_user == 0:
-        context["runAsUser"] = IMAGE_USER
+        context["runAsUser"] = runner.IMAGE_USER
     return context

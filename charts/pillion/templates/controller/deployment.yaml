@@ -15,6 +15,10 @@
             {{- with .Values.oauth.callbackURL }}
             - {{ print "--callback-url=" . | quote }}
             {{- end }}
+            {{- if .Values.runner.services }}
+            {{- /* The kubelet would fill in a $(NAME) that is meant for the servers' containers. */}}
+            - {{ print "--runner=" (include "pillion.runner" . | replace "$" "$$") | quote }}
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

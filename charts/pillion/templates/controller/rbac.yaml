@@ -17,11 +17,16 @@ kind: {{ $kind }}
 metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get{{ if not $namespace }}, list, watch{{ end }}]}
-  # Reads credentials. Writes the rendered config and OAuth tokens.
+  # Reads credentials. Writes the rendered config, OAuth tokens and stdio servers' settings.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
   # Writes the approved definitions of pinned tools.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+  {{- if $.Values.runner.services }}
+  # Runs stdio servers. run-policy.yaml limits where, and to what, these writes apply.
+  - {apiGroups: [""], resources: [services], verbs: [create, update, delete]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, update, delete]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # A changed annotation makes the kubelet update the config at once. This cannot alter a pod's spec.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}

@@ -408,6 +408,11 @@ spec:
               pillion:
                 description: Pillion's own settings, all optional.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .shareWith
+                  message: 'cannot be set with run.placement: pod; create the MCPServer in each namespace'
+                  rule: '!(has(self.shareWith) && size(self.shareWith) > 0 && has(self.run) && has(self.run.placement)
+                    && self.run.placement == ''pod'')'
                 properties:
                   run:
                     description: A stdio server for Pillion to start, in place of an address.

@@ -11,6 +11,7 @@
   "trustedRepositories" (prepend $runtime.trustedRepositories $runtime.image.repository)
   "resources" (include "pillion.resources" $runtime.resources | fromJson)
   "env" (include "pillion.env" $runtime.env | fromJsonArray)
+  "runner" (include "pillion.runner" . | fromJson)
 ) | toPrettyJson }}
 {{- end -}}
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pillion_cli.cluster import access, pods
 from pillion_cli.cluster.diagnosis.findings import Note, ok, some, warning
 from pillion_cli.cluster.diagnosis.namespace import Namespace
+from pillion_core import runner
 from pillion_core.conventions import CONFIG_SECRET, GROUP
 from pillion_kube.pins.record import record_name
 from pillion_kube.resources.kinds import Json, Kind
@@ -90,6 +91,9 @@ def _rights_to_sources(space: Namespace) -> Iterator[Right]:
     for name in sorted(set(secret_names([server["spec"] for server in space.servers]))):
         yield Right("read Secrets", ("get",), "secrets", name=name)
     for server in space.servers:
+        if server["spec"].get("pillion", {}).get("run"):
+            name = runner.object_name(server["metadata"]["name"])
+            yield Right("read Secrets", ("get",), "secrets", name=name)
         if server["spec"].get("pillion", {}).get("tools", {}).get("pin"):
             name = record_name(server["metadata"]["name"])
             yield Right("approve tools", ("update", "patch", "delete"), "configmaps", name=name)

@@ -1,9 +1,12 @@
 """One namespace's links: its label, admission, the rendered config, its servers and Agents."""
 
 import base64
+import contextlib
 from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import urlsplit
+
+from pydantic import ValidationError
 
 from pillion_cli.cluster import access, installation, overview, pods
 from pillion_cli.cluster.access import Cluster
@@ -21,6 +24,7 @@ from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources import kinds
 from pillion_kube.resources.kinds import Json
+from pillion_kube.resources.run import Run, pinning_advice
 
 _CONTROLLER = "if this lasts, see the controller's log"
 _SERVER_FIXES = {
@@ -177,8 +181,20 @@ def servers(space: Namespace) -> Iterator[Note]:
         if count := waiting[server["metadata"]["uid"]]:
             fix = f"pillion diff {name} -n {space.name}"
             yield warning(f"{name}: tools withheld until approved: {count}", fix)
+        yield from _unpinned(server, name)
     for entry in shared:
         yield from guarded(_shared(space, entry))
+
+
+def _unpinned(server: Json, name: str) -> Iterator[Note]:
+    written = server["spec"].get("pillion", {}).get("run")
+    # The server's own condition reports a spec that does not parse.
+    with contextlib.suppress(ValidationError):
+        if written and (advice := pinning_advice(Run.model_validate(written))):
+            yield warning(
+                f"{name}: its version is not pinned, so each new pod may run other code",
+                f"in spec.pillion.run, write {advice}",
+            )
 
 
 def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from pillion_core import runner
 from pillion_core.config import Agent, Config, InlineServer, ServerConfig, ToolPolicy
 from pillion_core.mcp import names, patterns
 from pillion_core.mcp.tool import Tool
@@ -19,6 +20,8 @@ class Selection:
     servers: tuple[str, ...] | None = None
     agent: str | None = None
     inline: tuple[InlineServer, ...] | None = None
+    # The stdio servers that have a container in this pod.
+    run: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -104,6 +107,7 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
     else:
         grants = _agent_grants(config, agent)
         problems += agent.problems
+    grants = _placed(grants, selection)
     if selection.names is not None:
         absent = (
             "the Agent has none of its tools"
@@ -117,6 +121,19 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
         name: dataclasses.replace(grants[name], max_name_length=limit) for name in sorted(grants)
     }
     return Plan(in_order, agent, tuple(problems))
+
+
+def _placed(grants: dict[str, Grant], selection: Selection) -> dict[str, Grant]:
+    """Leaves out the servers that run only in other pods, with a reason if this one asked."""
+    reason = f"it runs only in pods that name it in the annotation {runner.RUN_ANNOTATION}"
+    is_asked = selection.agent is not None or selection.names is not None
+    placed = {}
+    for name, grant in grants.items():
+        if name in selection.run or grant.server.socket != runner.socket_path(name):
+            placed[name] = grant
+        elif is_asked:
+            placed[name] = _withheld(name, reason)
+    return placed
 
 
 def _agent_grants(config: Config, agent: Agent) -> dict[str, Grant]:
