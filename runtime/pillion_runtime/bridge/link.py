@@ -153,6 +153,7 @@ class Link:
         elif not found or isinstance(line, TooLong):
             self.process.output.add("stdout", [line])
         else:
+            self._credentials.remove_from(found, line)
             for message in found:
                 if message.method is None:
                     self._on_response(message, line)
