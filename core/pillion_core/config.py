@@ -26,11 +26,14 @@ _PLAIN_AGENT_FIELDS = frozenset(
     {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
     | {"requires", "server", "tool", "url"}
 )
+# These require the feature "approval" in place of one of their own.
+_GATE_FIELDS = frozenset({"gates", "gate"})
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
 RetryPolicy = Literal["auto", "always", "conservative"]
 Sessions = Literal["perClient", "shared"]
+OnTimeout = Literal["reject", "proceed"]
 
 
 class ConfigError(PillionError):
@@ -58,6 +61,25 @@ class Overrides(_Record, frozen=True):
     keep: tuple[str, ...] = ()
 
 
+class ArgumentMatch(_Record, frozen=True):
+    """A regular expression for the text of one top-level argument."""
+
+    argument: str
+    pattern: str
+
+
+class Gate(_Record, frozen=True):
+    """Which calls wait for a person's approval. With no condition, every call of the tools does."""
+
+    tools: tuple[str, ...] = ("*",)
+    # CEL. Only false waives the approval.
+    when: str | None = None
+    # The approval is waived if none of these matches.
+    matches: tuple[ArgumentMatch, ...] = ()
+    timeout: Seconds = 300.0
+    on_timeout: OnTimeout = "reject"
+
+
 class ToolPolicy(_Record, frozen=True):
     """Which of a server's tools may be listed and called."""
 
@@ -68,6 +90,7 @@ class ToolPolicy(_Record, frozen=True):
     pins: dict[str, str] | None = None
     # For each pattern that the controller added to `deny`, the reason to show for it.
     reasons: dict[str, str] = {}
+    gates: tuple[Gate, ...] = ()
 
 
 class Limits(_Record, frozen=True):
@@ -139,6 +162,8 @@ class Agent(_Record, frozen=True):
     secret_headers: tuple[str, ...] = ()
     # `spec.mcpServers`: the Agent gets all of their tools, and they get no headers.
     mcp_servers: tuple[InlineServer, ...] = ()
+    # Their patterns are on `server__tool`.
+    gates: tuple[Gate, ...] = ()
     # One sentence for each tool or server of the Agent's that was left out.
     problems: tuple[str, ...] = ()
     withheld: str | None = None
@@ -245,6 +270,7 @@ def _entries(raws: list[msgspec.Raw], kind: type[_Entry]) -> tuple[_Entry, ...]:
 def _features(server: ServerConfig) -> tuple[str, ...]:
     policy = server.tools
     used = {
+        "approval": bool(policy.gates),
         "limits": server.limits != Limits(),
         "pins": policy.pins is not None,
         # A sidecar that does not know such a pattern would deny nothing by it.
@@ -259,4 +285,5 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
 def _agent_features(agent: Agent) -> tuple[str, ...]:
     whole = msgspec.to_builtins(agent)
     used = set(whole).union(*whole.get("tools", ()), *whole.get("mcpServers", ()))
-    return tuple(f"agent.{field}" for field in sorted(used - _PLAIN_AGENT_FIELDS))
+    fields = used - _PLAIN_AGENT_FIELDS
+    return tuple(sorted({"approval" if f in _GATE_FIELDS else f"agent.{f}" for f in fields}))

@@ -18,6 +18,10 @@ class Outdated(NotRun):
     """What the attempt was prepared with has changed, so it may be prepared and made again."""
 
 
+class TermsChanged(Refused):
+    """The tool's rules, gates, fixed values or filters are not those that the call has passed."""
+
+
 class TimedOut(ServerError):
     """The call's deadline has passed."""
 

@@ -11,6 +11,7 @@ from pillion_runtime.proxy.calls import answers, stages
 from pillion_runtime.proxy.calls.mcp_source import MCP_SERVERS
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall, Stage, ToolSource
 from pillion_runtime.proxy.calls.stages import authorize
+from pillion_runtime.proxy.policy import gates
 from pillion_runtime.proxy.policy.selection import Grant
 from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.telemetry import tracing
@@ -23,6 +24,8 @@ def _stages(grant: Grant, method: str) -> Iterable[Stage]:
     yield _stage("deadline")
     yield authorize.First(_chain([_stage("retry"), _stage("credentials")], authorize.look_up))
     if method == "tools/call":
+        if gates.has_any(grant):
+            yield _stage("arguments")
         # Calls are counted even with no limit, so that a new one knows those in flight.
         yield _stage("limits")
     yield _stage("input_rounds")

@@ -9,6 +9,7 @@ from pillion_core.client.connection import Connection
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.caller import Call
+from pillion_runtime.proxy.policy.gates import Hold
 from pillion_runtime.proxy.policy.selection import Grant
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.server import Server
@@ -32,6 +33,8 @@ class RoutedCall:
     tool: Tool | None = None
     # The grant that the call was last authorized under.
     grant: Grant | None = None
+    # The approval that the call needs with its final arguments.
+    hold: Hold | None = None
     session: ServerSession | None = None
     connection: Connection | None = None
     deadline: float = math.inf

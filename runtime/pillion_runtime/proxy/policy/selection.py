@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from pillion_core import runner
-from pillion_core.config import Agent, Config, InlineServer, ServerConfig, ToolPolicy
+from pillion_core.config import Agent, Config, Gate, InlineServer, ServerConfig, ToolPolicy
 from pillion_core.mcp import names, patterns
 from pillion_core.mcp.tool import Tool
 
@@ -43,12 +43,13 @@ class Grant:
     # From the bound Agent: its headers, and its tools unless it may use all.
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     tools: frozenset[str] | None = None
+    gates: tuple[Gate, ...] = ()
     # Patterns may be written on prefixed names, which depend on this.
     max_name_length: int = names.MAX_LENGTH
 
     @cached_property
     def is_restricted(self) -> bool:
-        return self.tools is not None or self.server.tools != ToolPolicy()
+        return self.tools is not None or self.server.tools != ToolPolicy() or bool(self.gates)
 
     @cached_property
     def depends_on_definitions(self) -> bool:
@@ -117,8 +118,10 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
         grants = {name: grants.get(name) or _withheld(name, absent) for name in selection.names}
     for inline in selection.inline or ():
         _add_inline(grants, inline)
+    gates = agent.gates if agent else ()
     in_order = {
-        name: dataclasses.replace(grants[name], max_name_length=limit) for name in sorted(grants)
+        name: dataclasses.replace(grants[name], max_name_length=limit, gates=gates)
+        for name in sorted(grants)
     }
     return Plan(in_order, agent, tuple(problems))
 
