@@ -20,6 +20,9 @@ PROXY_PORT = 7411
 ADMIN_PORT = 7412
 URL_VARIABLE = "AGENT_MCP_URL"
 SERVERS_VARIABLE = "AGENT_MCP_SERVERS"
+# The sidecar alone gets these two, and only while the broker is enabled.
+BROKER_URL_VARIABLE = "PILLION_BROKER_URL"
+BROKER_TOKEN_FILE = "/var/run/secrets/pillion.dev/broker/token"
 
 SESSION_HEADER = "Pillion-Session"
 SESSION_META = "pillion.dev/session"
@@ -31,3 +34,5 @@ UNAUTHORIZED_META = "pillion.dev/unauthorized"
 # once, or has lost the state that the client had built up.
 REPEATED_META = "pillion.dev/repeated"
 STATE_LOST_META = "pillion.dev/state-lost"
+# In a progress notice's `_meta`, as {"name": NAME, "state": "waiting" or "released"}.
+APPROVAL_META = "pillion.dev/approval"

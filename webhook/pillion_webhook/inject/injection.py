@@ -8,7 +8,15 @@ import msgspec
 
 from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook.inject import annotations, exposure, meshes, patch, runners, sidecar
+from pillion_webhook.inject import (
+    annotations,
+    broker_token,
+    exposure,
+    meshes,
+    patch,
+    runners,
+    sidecar,
+)
 from pillion_webhook.inject import pod as pods
 from pillion_webhook.inject.annotations import Options
 from pillion_webhook.inject.environment import adoption, env_from, variables
@@ -92,6 +100,7 @@ def _add_volumes_and_secrets(
 ) -> None:
     has_config = any(volume.name == sidecar.VOLUME for volume in pod.spec.volumes)
     volumes = ([] if has_config else [sidecar.volume()]) + runners.volumes(pod, options)
+    volumes += broker_token.volumes(pod) if settings.broker else []
     edits.insert(("spec", "volumes"), first=[], last=volumes)
     wanted = [secret.name for secret in settings.image_pull_secrets]
     wanted += settings.runner.image_pull_secrets if options.run else ()

@@ -28,6 +28,12 @@ class PullSecret(_Strict, frozen=True):
     name: str
 
 
+class Broker(_Strict, frozen=True):
+    """Where sidecars find the broker."""
+
+    url: Annotated[str, msgspec.Meta(pattern=r"\Ahttps://[^\s/$]+/?\Z")]
+
+
 def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | int | float]]:
     return {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
 
@@ -52,6 +58,7 @@ class Settings(_Strict, frozen=True):
     )
     env: tuple[Variable, ...] = ()
     runner: RunnerSettings = msgspec.field(default_factory=RunnerSettings)
+    broker: Broker | None = None
 
     def quantities(self) -> dict[str, dict[str, str]]:
         return {

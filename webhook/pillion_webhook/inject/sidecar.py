@@ -7,7 +7,7 @@ import msgspec
 
 from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook.inject import resources
+from pillion_webhook.inject import broker_token, resources
 from pillion_webhook.inject.annotations import Options
 from pillion_webhook.inject.environment.expansion import escape
 from pillion_webhook.inject.pod import Container, Pod
@@ -67,6 +67,12 @@ def container(
         arguments["--inline"] = escape(server_list.dumps(inline))
     admin_port = int(arguments["--admin-port"])
     pod_ip = {"name": POD_IP_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    variables = [pod_ip, *map(msgspec.to_builtins, settings.env)]
+    mounts = [{"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}]
+    if settings.broker:
+        # An older sidecar image would stop at a flag that it does not know.
+        variables.append({"name": conventions.BROKER_URL_VARIABLE, "value": settings.broker.url})
+        mounts.append(broker_token.mount())
     return {
         "name": conventions.SIDECAR_NAME,
         "image": settings.image,
@@ -74,7 +80,7 @@ def container(
         "restartPolicy": "Always",
         "command": [*COMMAND],
         "args": ["proxy", *(f"{flag}={value}" for flag, value in arguments.items())],
-        "env": [pod_ip, *map(msgspec.to_builtins, settings.env)],
+        "env": variables,
         "ports": [{"name": ADMIN_PORT_NAME, "containerPort": admin_port}],
         "startupProbe": {
             "exec": {"command": [*PROBE_COMMAND, str(admin_port)]},
@@ -88,7 +94,7 @@ def container(
         ),
         "securityContext": security_context(pod),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}],
+        "volumeMounts": mounts,
     }
 
 
