@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pillion_core import log
 from pillion_core.text import visible
-from pillion_runtime.agent import metrics
+from pillion_runtime.agent import clock, metrics
 from pillion_runtime.agent.errors import PermanentError, RequestRefusedError, TaskError
 from pillion_runtime.agent.models import endings, results
 from pillion_runtime.agent.models.base import Conversation, Model, Reply, ToolCall, Turn
@@ -59,7 +59,7 @@ class Run:
         Raises only `TaskError`, with none of the task's credentials in it.
         """
         try:
-            async with asyncio.timeout(self.settings.timeout):
+            async with clock.limit(self.settings.timeout):
                 return await self._converse()
         except TimeoutError:
             seconds = self.settings.timeout

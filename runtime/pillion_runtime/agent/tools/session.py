@@ -6,7 +6,7 @@ been refused one such call, reads carry a note and other calls are not sent.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -25,6 +25,7 @@ from pillion_core.server_errors import ConnectFailed, NotRun, ServerError, Sessi
 from pillion_core.text import visible
 from pillion_runtime.agent.models import results
 from pillion_runtime.agent.models.results import CallResult
+from pillion_runtime.agent.tools.approval import ApprovalWatch
 from pillion_runtime.agent.tools.toolbox import Tool
 
 CONNECT_SECONDS = 10.0
@@ -66,6 +67,8 @@ class Session:
         self._origin = partial(Origin, network, server, headers or {})
         self._meta = meta or {}
         self._pauses = pauses
+        # The tools whose calls the sidecar may hold for approval.
+        self.gated: Container[str] = ()
         self._connection: Connection | None = None
         self._opening = asyncio.Lock()
         self._may_hold_state = False
@@ -130,7 +133,7 @@ class Session:
             return await _call_stateless(connection, request, tool)
         may_have_run = not tool.is_read_only
         try:
-            return await connection.request(request)
+            return await self._request(connection, request)
         except NotRun:
             may_have_run = False
             raise
@@ -140,6 +143,14 @@ class Session:
             elif may_have_run:
                 # A parallel call found the session lost while this one was running in it.
                 self._has_lost_state = True
+
+    async def _request(self, connection: Connection, request: Request) -> Fields:
+        if request.params["name"] not in self.gated:
+            return await connection.request(request)
+        with ApprovalWatch() as request.peer:
+            # The connection puts a token of its own in this one's place.
+            request.meta = {**request.meta, "progressToken": wire.raw(0)}
+            return await connection.request(request)
 
     async def _send_patiently(self, request: Callable[[Connection], Awaitable[_T]]) -> _T:
         for pause in self._pauses:

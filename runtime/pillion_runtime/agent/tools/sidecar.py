@@ -30,13 +30,20 @@ _RESTART_PAUSES = (0.5, 1, 2, 4, 8)
 _T = TypeVar("_T")
 
 
+class _ToolStatus(msgspec.Struct):
+    """One tool that the pod may call."""
+
+    name: str = ""
+    approval: bool = False
+
+
 class _ServerStatus(msgspec.Struct, rename="camel"):
     """One server on the sidecar's `/status` page."""
 
     name: str
     state: str
     reason: str | None = None
-    tools: list[msgspec.Raw] = []
+    tools: list[_ToolStatus] = []
     withheld_tools: list[msgspec.Raw] = []
     required_overrides: list[str] = []
 
@@ -124,6 +131,7 @@ class SidecarToolbox:
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
         if status := await self._get("/status", _Status):
             faults = status.faults()
+            session.gated = {t.name for s in status.servers for t in s.tools if t.approval}
             wants_overrides = any(s.required_overrides or s.reason for s in status.servers)
             if not tools and faults and not has_overrides:
                 raise ToolsUnavailableError(no_tools(faults))
