@@ -18,7 +18,15 @@ VERSION = 1
 # A Secret holds 1 MiB. Files written by hand get more room.
 MAX_BYTES = 8 << 20
 FEATURES = frozenset(
-    {"limits", "pins", "prefixed-patterns", "required-overrides", "tool-policy", "unix-socket"}
+    {
+        "approval",
+        "limits",
+        "pins",
+        "prefixed-patterns",
+        "required-overrides",
+        "tool-policy",
+        "unix-socket",
+    }
 )
 # The fields of an Agent and of its parts that every sidecar enforces, or may ignore without serving
 # more. Any other field that is set makes the Agent require the feature "agent.FIELD".

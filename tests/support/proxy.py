@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 class Proxy(Process):
     """Use it with `with`. Servers and agents are entries of config.json; None writes no file."""
 
-    def __init__(self, servers, *arguments, agents=(), env=None):
+    def __init__(self, servers, *arguments, agents=(), **options):
         self._folder = tempfile.TemporaryDirectory()
         self.config = Path(self._folder.name, "config.json")
         self._revision = 0
@@ -23,7 +23,7 @@ class Proxy(Process):
         self.url = f"http://127.0.0.1:{port}"
         self.admin_url = f"http://127.0.0.1:{admin_port}"
         command = ["proxy", "--config", self.config, "--port", port, "--admin-port", admin_port]
-        super().__init__(*PILLION, *command, *arguments, port=admin_port, env=env)
+        super().__init__(*PILLION, *command, *arguments, port=admin_port, **options)
 
     def write(self, servers, agents=()):
         self._revision += 1

@@ -1,6 +1,7 @@
 """`pillion proxy`."""
 
 import os
+import socket
 from pathlib import Path
 
 import click
@@ -13,6 +14,22 @@ _PORT = click.IntRange(0, 65535)
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
+
+
+def _broker_url(_context: object, _option: object, url: str | None) -> str | None:
+    from pillion_core import server_list
+
+    url = (url or "").strip()
+    if url and not (server_list.is_http_url(url) and url.lower().startswith("https:")):
+        raise click.BadParameter("it must be an https:// URL")
+    return url or None
+
+
+def _socket(_context: object, _option: object, descriptor: int | None) -> socket.socket | None:
+    try:
+        return None if descriptor is None else socket.socket(fileno=descriptor)
+    except OSError:
+        raise click.BadParameter(f"descriptor {descriptor} is not a socket") from None
 
 
 @click.command("proxy")
@@ -52,6 +69,21 @@ def _names(text: str) -> tuple[str, ...]:
 )
 @click.option("--run", metavar="A,B", default="", help="The stdio servers that run in this pod.")
 @click.option(
+    "--broker-url",
+    metavar="URL",
+    envvar=conventions.BROKER_URL_VARIABLE,
+    callback=_broker_url,
+    help="Ask this broker about gated calls. Its CA is broker-ca.crt, beside the config.",
+)
+@click.option(
+    "--broker-token",
+    type=click.Path(path_type=Path, dir_okay=False, readable=False),
+    default=conventions.BROKER_TOKEN_FILE,
+    help="The file with the pod's token for the broker.",
+)
+# `pillion run` gives its proxy one end of a socket pair, and asks on the terminal.
+@click.option("--approval-socket", type=click.IntRange(3, 1 << 20), callback=_socket, hidden=True)
+@click.option(
     "--log-level",
     type=click.Choice(list(log.LEVELS), case_sensitive=False),
     default="info",
@@ -74,6 +106,9 @@ def command(
     inline: str | None,
     wait_for: str,
     run: str,
+    broker_url: str | None,
+    broker_token: Path,
+    approval_socket: socket.socket | None,
     log_level: str,
     max_name_length: int,
 ) -> None:
@@ -105,5 +140,8 @@ def command(
             admin_host,
             _names(wait_for),
             max_name_length,
+            broker_url,
+            broker_token,
+            approval_socket,
         )
     )

@@ -75,11 +75,19 @@ class Response:
 class HttpClient:
     """Owns the route to one host: its pool, egress proxy, TLS settings and connection timeout."""
 
-    def __init__(self, net: network.Network, server: ServerConfig, url: URL) -> None:
+    def __init__(
+        self,
+        net: network.Network,
+        server: ServerConfig,
+        url: URL,
+        *,
+        direct: ssl.SSLContext | None = None,
+    ) -> None:
+        """With `direct`, the host is reached through no egress proxy, and under that context."""
         self._network = net
         self._socket = server.socket
-        self._proxy = None if server.socket else network.proxy_for(server.url)
-        self._tls = tls.context(server.ca) if url.scheme == "https" else True
+        self._proxy = None if server.socket or direct else network.proxy_for(server.url)
+        self._tls = direct or (tls.context(server.ca) if url.scheme == "https" else True)
         self._timeout = aiohttp.ClientTimeout(total=None, connect=server.timeout)
         self._pool: aiohttp.ClientSession | None = None
         self._place = "its address" if server.secret_url else f"{url.host}:{url.port}"

@@ -20,6 +20,14 @@ def context(ca: str | None) -> ssl.SSLContext:
     return trusting
 
 
+def context_of_only(ca: str) -> ssl.SSLContext:
+    """Trusts those PEM certificates and no others. Raises SSLError or ValueError for other text."""
+    trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trusting.load_verify_locations(cadata=ca)
+    align(trusting)
+    return trusting
+
+
 def align(verifying: ssl.SSLContext) -> None:
     """Sets the two checks whose defaults changed in Python 3.13.
 

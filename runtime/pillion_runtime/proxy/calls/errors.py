@@ -14,6 +14,14 @@ class StateLost(Refused):
     """The request is a write, and the session that its caller had prepared is gone."""
 
 
+class Denied(Refused):
+    """A person would not approve the call."""
+
+
+class Undecided(Refused):
+    """Nobody approved or denied the call in time."""
+
+
 class Outdated(NotRun):
     """What the attempt was prepared with has changed, so it may be prepared and made again."""
 

@@ -26,6 +26,7 @@ def _stages(grant: Grant, method: str) -> Iterable[Stage]:
     if method == "tools/call":
         if gates.has_any(grant):
             yield _stage("arguments")
+            yield _stage("approval")
         # Calls are counted even with no limit, so that a new one knows those in flight.
         yield _stage("limits")
     yield _stage("input_rounds")

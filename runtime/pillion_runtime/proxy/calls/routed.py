@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from pillion_core.client.connection import Connection
 from pillion_core.mcp.tool import Tool
@@ -14,6 +15,9 @@ from pillion_runtime.proxy.policy.selection import Grant
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.servers.session import ServerSession
+
+if TYPE_CHECKING:
+    from pillion_runtime.proxy.approval.record import Approval
 
 
 @dataclass(slots=True)
@@ -35,9 +39,12 @@ class RoutedCall:
     grant: Grant | None = None
     # The approval that the call needs with its final arguments.
     hold: Hold | None = None
+    # Set from when the call is first held. No later stage sees it unless the call may be sent.
+    approval: "Approval | None" = None
     session: ServerSession | None = None
     connection: Connection | None = None
     deadline: float = math.inf
+    clock: "Clock | None" = None
     attempts: int = 1
     # It is the one call that is let through while others fail fast. None until that is decided.
     is_trial: bool | None = None
@@ -58,6 +65,13 @@ class Stage(Protocol):
     """One step of the pipeline. It refuses the call, or passes it to `rest`."""
 
     async def __call__(self, rest: Handler, call: RoutedCall, /) -> Fields: ...
+
+
+class Clock(Protocol):
+    """What ends a call at its deadline."""
+
+    def stopped(self) -> AbstractContextManager[None]:
+        """Time that passes inside the block does not count."""
 
 
 class ToolSource(Protocol):

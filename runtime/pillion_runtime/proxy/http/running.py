@@ -100,6 +100,8 @@ class Running(Slots):
     def __init__(self) -> None:
         super().__init__(MAX_REQUESTS, MAX_BYTES)
         self.is_draining = False
+        # These end the requests that shutdown should not wait for.
+        self.on_drain: list[Callable[[], None]] = []
         self._idle = asyncio.Event()
 
     def check_room(self) -> None:
@@ -129,6 +131,8 @@ class Running(Slots):
 
     async def drain(self) -> None:
         self.is_draining = True
+        for end in self.on_drain:
+            end()
         for http in self._held:
             if http.give_way:
                 http.give_way()

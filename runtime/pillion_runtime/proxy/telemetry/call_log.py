@@ -7,7 +7,14 @@ from pillion_core import log
 _waiting: list[dict[str, object]] = []
 
 
-def add(server: str | None, tool: str, outcome: str, attempts: int, seconds: float) -> None:
+def add(
+    server: str | None,
+    tool: str,
+    outcome: str,
+    attempts: int,
+    seconds: float,
+    more: dict[str, object] | None = None,
+) -> None:
     if not _waiting:
         asyncio.get_running_loop().call_soon(_flush)
     _waiting.append(
@@ -19,6 +26,8 @@ def add(server: str | None, tool: str, outcome: str, attempts: int, seconds: flo
             "duration_ms": int(seconds * 100_000) / 100,
         }
     )
+    if more:
+        _waiting[-1].update(more)
 
 
 def _flush() -> None:

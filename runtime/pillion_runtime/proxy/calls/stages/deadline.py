@@ -1,7 +1,9 @@
 """Ends a request that takes too long, and says whether it had been sent."""
 
 import asyncio
+import contextlib
 import time
+from collections.abc import Iterator
 
 from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.calls.errors import TimedOut
@@ -22,7 +24,7 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
     else:
         seconds, name = LONGEST_CALL_SECONDS, "the default toolCallTimeout"
     call.deadline = time.monotonic() + seconds
-    alarm = _Alarm(call, seconds)
+    alarm = call.clock = _Alarm(call, seconds)
     try:
         return await rest(call)
     except asyncio.CancelledError:
@@ -31,25 +33,39 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         raise _timed_out(call, f"{name} of {seconds:g} s") from None
     finally:
         alarm.timer.cancel()
+        # The two refer to each other, and would otherwise wait for the garbage collector.
+        call.clock = None
 
 
 class _Alarm:
     """Cancels the running task when the time is up."""
 
-    __slots__ = ("has_rung", "task", "timer")
+    __slots__ = ("_call", "_seconds", "has_rung", "task", "timer")
 
     def __init__(self, call: RoutedCall, seconds: float) -> None:
         task = asyncio.current_task()
         assert task
         self.task, self.has_rung = task, False
-        self.timer = task.get_loop().call_later(seconds, self._ring, call, seconds)
+        self._call, self._seconds = call, seconds
+        self.timer = task.get_loop().call_later(seconds, self._ring)
 
-    def _ring(self, call: RoutedCall, seconds: float) -> None:
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.timer.cancel()
+        left = self._call.deadline - time.monotonic()
+        try:
+            yield
+        finally:
+            self._call.deadline = time.monotonic() + left
+            self.timer = self.task.get_loop().call_later(max(left, 0), self._ring)
+
+    def _ring(self) -> None:
+        call, seconds = self._call, self._seconds
         # A person who is answering the server's question gets their time. A tool's clock runs on
         # meanwhile, because toolCallTimeout is a limit for the whole call.
         left = min(call.original.caller.answered_at + seconds - time.monotonic(), seconds)
         if call.tool_name is None and left > 0:
-            self.timer = self.task.get_loop().call_later(left, self._ring, call, seconds)
+            self.timer = self.task.get_loop().call_later(left, self._ring)
         else:
             self.has_rung = True
             self.task.cancel()

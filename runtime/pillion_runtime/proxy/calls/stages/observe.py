@@ -6,13 +6,22 @@ from pillion_core import log
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import HttpStatus, ServerError
-from pillion_runtime.proxy.calls.errors import InputRefused, Outdated, Refused, Rejected, TimedOut
+from pillion_runtime.proxy.calls.errors import (
+    Denied,
+    InputRefused,
+    Outdated,
+    Refused,
+    Rejected,
+    TimedOut,
+    Undecided,
+)
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 from pillion_runtime.proxy.policy.overrides import OverrideRefused
 from pillion_runtime.proxy.telemetry import call_log, tracing
 
 _TRUE = wire.raw(True)
 _RETRY_RESULTS = {"success": "success", "tool_error": "success", "timeout": "exhausted"}
+_REFUSALS: dict[type, str] = {Denied: "denied", Undecided: "approval_timeout"}
 
 
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
@@ -40,15 +49,18 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
             )
         else:
             tool = (call.tool.name if call.tool else call.tool_name)[:200]
-            _count(call, outcome, now - started)
-            call_log.add(call.server.name, tool, outcome, call.attempts, now - started)
+            seconds, more = now - started, None
+            if call.approval:
+                seconds, more = seconds - call.approval.held_seconds, call.approval.log_fields()
+            _count(call, outcome, seconds)
+            call_log.add(call.server.name, tool, outcome, call.attempts, seconds, more)
             if span:
                 tracing.end(span, tool, outcome, call.attempts)
 
 
 def _failed(call: RoutedCall, error: ServerError) -> str:
     if isinstance(error, Refused):
-        return "refused"
+        return _REFUSALS.get(type(error), "refused")
     # These say something about the pod's own pace or settings, and nothing about the server.
     is_paced = call.is_queued or (isinstance(error, HttpStatus) and error.status == 429)
     if not (is_paced or isinstance(error, Outdated | InputRefused)):

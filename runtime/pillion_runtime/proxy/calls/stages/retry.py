@@ -63,6 +63,9 @@ def _fail_fast(call: RoutedCall, now: float) -> None:
 
 def _pause(call: RoutedCall, error: ServerError, started: float) -> float | None:
     """The wait before the next attempt, or None if there is to be none."""
+    # A person has approved one run, whatever the retry policy says.
+    if call.approval and error.may_have_run:
+        return None
     header = error.retry_after if isinstance(error, HttpStatus) else None
     asked = retry.retry_after(header, time.time())
     is_unsafe = call.tool is not None and call.tool.is_unsafe_write
