@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,11 @@ from pillion_cli.files import manifests
 from pillion_core import config, conventions, server_list
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from socket import socket
+
+    from pillion_cli.local.attended import Attended
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,7 +43,8 @@ def command(
     """Run a program with the tools of your mcp.json or manifests, with no cluster.
 
     COMMAND gets AGENT_MCP_URL and AGENT_MCP_SERVERS, as in a pod, and none of the variables that
-    the servers use. Its exit status is this one's.
+    the servers use. Its exit status is this one's. Calls that need approval are put to you on the
+    terminal.
     """
     from pillion_cli.local import bridges, foreground, local_proxy, stdio_servers
 
@@ -59,11 +66,13 @@ def command(
         flags.append(f"--agent={agent}")
     withheld = plan.withheld - set(options.names(",".join(keep_env)))
     own = {name: value for name, value in os.environ.items() if name not in withheld}
+    has_gates = _has_gates(plan.config, plan.chosen, agent)
+    attended, approvals = _someone_to_ask() if has_gates else (None, None)
     with (
         bridges.start(plan, agent, log_level) as rendered,
-        local_proxy.start(rendered, flags) as proxy,
+        local_proxy.start(rendered, flags, approvals) as proxy,
     ):
-        status = foreground.run(program, _environment(own, proxy.port, plan.chosen))
+        status = foreground.run(program, _environment(own, proxy.port, plan.chosen), attended)
         if proxy.process.poll() is not None:
             click.echo("Warning: the proxy ended before the command did", err=True)
     if status > 0 and withheld:
@@ -73,6 +82,27 @@ def command(
             err=True,
         )
     foreground.exit_like(status)
+
+
+def _has_gates(rendered: config.Config, servers: list[str] | None, agent: str | None) -> bool:
+    from pillion_runtime.proxy.policy import gates, selection
+
+    chosen = selection.Selection(None if servers is None else tuple(servers), agent)
+    return any(map(gates.has_any, selection.plan(rendered, chosen).grants.values()))
+
+
+def _someone_to_ask() -> "tuple[Attended, socket] | tuple[None, None]":
+    """The terminal that asks about gated calls, and the proxy's end of the way to it."""
+    from pillion_cli.local.attended import Attended
+    from pillion_cli.local.keyboard import Keyboard
+    from pillion_cli.local.questions import Questions
+
+    if (keyboard := Keyboard.find()) is None:
+        warning = "calls that need approval will be refused, as there is no terminal to ask on"
+        click.echo(f"Warning: {warning}", err=True)
+        return None, None
+    questions = Questions()
+    return Attended(keyboard, questions), questions.proxy_end
 
 
 def _require(kind: str, names: list[str], known: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The real proxy as a child process on free ports, for `pillion run` and `pillion demo`."""
 
 import contextlib
+import socket
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -25,8 +26,13 @@ class LocalProxy:
 
 
 @contextlib.contextmanager
-def start(rendered: config.Config, flags: Sequence[str]) -> Iterator[LocalProxy]:
-    """Starts the proxy and yields once it is healthy. Its log goes to stderr."""
+def start(
+    rendered: config.Config, flags: Sequence[str], approvals: socket.socket | None = None
+) -> Iterator[LocalProxy]:
+    """Starts the proxy and yields once it is healthy. Its log goes to stderr.
+
+    It asks about gated calls on `approvals`, which this process then closes.
+    """
     port, admin_port = children.free_ports(2)
     # The config holds credentials. A file with no name cannot be found by others or left behind.
     with tempfile.TemporaryFile() as file:
@@ -34,7 +40,13 @@ def start(rendered: config.Config, flags: Sequence[str]) -> Iterator[LocalProxy]
         file.seek(0)
         settings = [f"--config=/dev/fd/{file.fileno()}", f"--port={port}", *flags]
         arguments = ["proxy", *settings, f"--admin-port={admin_port}"]
-        process = children.start(arguments, descriptors=[file.fileno()])
+        descriptors = [file.fileno()]
+        if approvals:
+            arguments.append(f"--approval-socket={approvals.fileno()}")
+            descriptors.append(approvals.fileno())
+        process = children.start(arguments, descriptors=descriptors)
+    if approvals:
+        approvals.close()
     try:
         _wait_until_healthy(process, admin_port)
         yield LocalProxy(port, admin_port, process)
