@@ -41,7 +41,7 @@ def test_unknown_fields_are_ignored_and_unknown_requirements_withhold():
 def test_whatever_narrows_access_is_required():
     narrow = ServerConfig(
         "a",
-        tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}),
+        tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}, gates=(config.Gate(),)),
         socket="/run/a.sock",
         limits=Limits(1),
         overrides=config.Overrides(require=("X",)),
