@@ -158,6 +158,18 @@ async def test_held_calls_are_capped_and_leave_the_limits_to_the_others(start):
     assert succeeded(await next(asyncio.as_completed(calls)))
 
 
+async def test_cancelling_does_not_make_room_for_more_requests_at_once(start):
+    it = await start("modern")
+    calls = [it.call({"n": number}) for number in range(64)]
+    await it.person.asked(64)
+    for calling in calls:
+        calling.cancel()
+    await it.holds(0)
+    assert "64 calls waiting or just cancelled" in failure_of(await it.call())
+    it.call({"n": 0})
+    await it.holds(1)
+
+
 async def test_an_approved_call_is_repeated_only_if_it_certainly_did_not_run(start):
     it = await start(retryPolicy="always")
     it.server.next["tools/call"].append(scripted.status(502))

@@ -66,6 +66,24 @@ async def test_a_decision_made_between_two_tries_goes_to_the_second_and_to_no_th
     assert it.sent() == [PROD]
 
 
+@pytest.mark.parametrize("route", ["sse", "plain"])
+async def test_an_approval_sends_nothing_for_a_client_that_has_left(rig, start, route):
+    it = await start()
+    body = {"name": "one__delete", "arguments": PROD}
+    if route == "plain":
+        calling = asyncio.ensure_future(rig.http.post(f"{it.proxy.url}/mcp/tools/call", json=body))
+    else:
+        leaving = await rig.agent(it.proxy, "sse")
+        calling = it.call(PROD, leaving)
+    await it.holds(1)
+    for task in [calling] if route == "plain" else leaving.tasks:
+        task.cancel()
+    await it.holds(0)
+    await it.person.approve()
+    assert succeeded(await it.agent.call("one__echo"))
+    assert it.sent() == []
+
+
 async def test_one_approval_sends_only_the_newest_of_identical_calls(rig, start):
     it = await start()
     older = it.call(PROD)

@@ -46,14 +46,15 @@ class Desk:
             raise NoAnswer(_NOBODY)
         if self._running.is_draining:
             raise NoAnswer(_STOPPING)
-        if not self._held.take(http):
+        inquiry = self._inquiries.get(identity)
+        # A cancelled call's request counts until its grace ends. Otherwise a client that cancels in
+        # a loop could keep any number of requests on their way to the broker.
+        if (inquiry is None and len(self._inquiries) >= MAX_HELD) or not self._held.take(http):
             raise NoAnswer(
-                f"this pod may have {MAX_HELD} calls waiting, "
+                f"this pod may have {MAX_HELD} calls waiting or just cancelled, "
                 f"of {MAX_HELD_BYTES >> 20} MiB together"
             )
-        inquiry = self._inquiries.get(identity)
         if inquiry is None:
-            self._make_room()
             # Calls are joined here, where their credentials are known. The scope keeps the broker
             # from joining any others.
             request = replace(request, scope=secrets.token_urlsafe(16))
@@ -66,14 +67,6 @@ class Desk:
         finally:
             inquiry.leave(waiter)
             self._held.release(http)
-
-    def _make_room(self) -> None:
-        """Cuts short the oldest grace, if the table is full."""
-        if len(self._inquiries) >= MAX_HELD:
-            for inquiry in self._inquiries.values():
-                if not inquiry.waiters:
-                    inquiry.give_up("no call waits for it")
-                    return
 
     def _close(self) -> None:
         for inquiry in [*self._inquiries.values()]:
