@@ -16,10 +16,11 @@ tls:
     issuerRef: {} # Empty: a CA of the release's own.
   existing:
     secretName: ""
+    brokerSecretName: "" # With broker.enabled. The same CA must have signed it.
     caBundle: ""
 
 webhook:
-  # The control plane image. The controller runs from it too.
+  # The control plane image. The controller and the broker run from it too.
   image:
     repository: localhost/pillion-webhook
     tag: "" # Empty: the chart's appVersion.
@@ -47,6 +48,28 @@ controller:
     requests: {cpu: 20m, memory: 160Mi}
     limits: {memory: 512Mi}
   env: {} # Such as HTTPS_PROXY and NO_PROXY.
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Records the calls that wait for a person's approval. Without it, such calls are refused.
+broker:
+  enabled: false
+  maxOpenPerPod: 20
+  retentionHours: 24 # How long a ToolApproval is kept after it has ended.
+  notify:
+    secretName: "" # A Secret in this namespace with a webhook's URL, such as Slack's. Empty: none.
+    key: url
+    arguments: false # Put the call's arguments in the message.
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  env: {} # Such as HTTPS_PROXY, for notifications.
   podLabels: {}
   podAnnotations: {}
   nodeSelector: {}

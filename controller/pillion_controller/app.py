@@ -7,17 +7,16 @@ import os
 import signal
 import socket
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import uvicorn
 from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from pillion_controller.leading import lead
-from pillion_controller.machinery import metrics
+from pillion_controller.machinery import listening, metrics
 from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.leader import Election
 from pillion_controller.oauth.login_api.router import router
@@ -48,6 +47,7 @@ class Settings:
     # As NAMESPACE/NAME:PORT.
     api_service: str | None = None
     runner: RunnerSettings | None = None
+    broker_ca: Path | None = None
 
 
 async def run(settings: Settings) -> None:
@@ -80,20 +80,13 @@ async def _serve(
         callback_url=settings.callback_url,
         namespaces=settings.namespaces,
         runner=settings.runner,
+        broker_ca=settings.broker_ca,
     )
     port = listener.getsockname()[1]
     term = functools.partial(lead, context, events, _login_api(settings, port), synced)
     election = Election(kube, _own_namespace(), _identity())
     application = _application(context, lambda: synced.is_set() or election.is_standing_by)
-    server = _Server(
-        uvicorn.Config(
-            application,
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            timeout_graceful_shutdown=5,
-        )
-    )
+    server = listening.Server(application)
     log.info("starting", version=__version__, port=port)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(server.serve([listener]))
@@ -105,15 +98,6 @@ async def _serve(
         server.should_exit = True
         for task in work:
             task.cancel()
-
-
-class _Server(uvicorn.Server):
-    """uvicorn's server, without its handling of signals."""
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        # uvicorn would raise the signal again, and end the process before the Lease is released.
-        yield
 
 
 def _application(context: Context, is_ready: Callable[[], bool]) -> FastAPI:
@@ -137,19 +121,13 @@ def _application(context: Context, is_ready: Callable[[], bool]) -> FastAPI:
 
 
 def _listen(port: int | None) -> socket.socket:
-    wanted = DEFAULT_PORT if port is None else port
     try:
-        if in_cluster():
-            both = socket.has_dualstack_ipv6()
-            family = socket.AF_INET6 if both else socket.AF_INET
-            return socket.create_server(("", wanted), family=family, dualstack_ipv6=both)
-        return socket.create_server(("127.0.0.1", wanted))
-    except OSError as error:
+        return listening.listen(DEFAULT_PORT if port is None else port)
+    except PillionError:
         # Another controller on this machine has the port. The Lease lets only one work.
         if port is None and not in_cluster():
-            return _listen(0)
-        cause = os.strerror(error.errno or 0)
-        raise PillionError(f"cannot listen on port {wanted}: {cause}; use --port") from None
+            return listening.listen(0)
+        raise
 
 
 def _login_api(settings: Settings, port: int) -> str:

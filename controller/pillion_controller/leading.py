@@ -12,6 +12,7 @@ from pillion_controller.oauth.authorizer import Authorizer
 from pillion_controller.probing.hooks import Context
 from pillion_controller.probing.reviewer import Reviewer
 from pillion_controller.reconcilers.agent_status import AgentStatuses
+from pillion_controller.reconcilers.broker_support import BrokerSupport
 from pillion_controller.reconcilers.configs import Configs
 from pillion_controller.reconcilers.nudge import Nudges
 from pillion_controller.reconcilers.runs import Runs
@@ -71,6 +72,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     authorizer, reviewer = Authorizer(context), Reviewer(context)
     nudges = Nudges(cluster)
     configs = Configs(cluster, events, nudges)
+    broker = context.broker_ca and BrokerSupport(cluster, configs, context.broker_ca)
     agents = AgentStatuses(cluster, configs, events)
     runs = Runs(cluster, context.runner)
     servers = Servers(cluster, configs, runs, events, context, authorizer, reviewer, login_api)
@@ -96,6 +98,8 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
             for loop in (*loops, runs.loop, servers.tools.loop):
                 tasks.create_task(loop.run())
             tasks.create_task(servers.probes.run())
+            if broker:
+                tasks.create_task(broker.run())
             log.info("watching", namespaces=context.namespaces or "all")
             synced.set()
     finally:

@@ -12,7 +12,7 @@ POLICY_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
-    """The control plane, with the chart's CRDs, RBAC and admission policy."""
+    """The control plane, with the chart's CRDs, RBAC and admission policies."""
     with (
         ControlPlane(tmp_path_factory.mktemp("apiserver")) as plane,
         pytest.MonkeyPatch.context() as patch,
@@ -20,7 +20,8 @@ def cluster(tmp_path_factory):
         patch.setenv("KUBECONFIG", str(plane.kubeconfig))
         system = plane.kubectl.new_namespace(None, name=SYSTEM)
         kinds = ("CustomResourceDefinition", *ACCESS_KINDS, *POLICY_KINDS)
-        system.apply(*(item for item in template({}, "--skip-tests") if item["kind"] in kinds))
+        objects = template({"broker": {"enabled": True}}, "--skip-tests")
+        system.apply(*(item for item in objects if item["kind"] in kinds))
         system("wait", "--for=condition=Established", "crd", "--all")
         yield plane
 

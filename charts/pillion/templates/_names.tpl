@@ -35,13 +35,20 @@ labels:
 {{ concat (list .Release.Namespace "kube-system" "cert-manager") .Values.excludedNamespaces | uniq | toJson }}
 {{- end }}
 
-{{- define "pillion.webhookHost" -}}
-{{ include "pillion.name" . }}-webhook.{{ .Release.Namespace }}.svc
+{{/* The components that serve TLS, as a JSON list. */}}
+{{- define "pillion.tlsComponents" -}}
+{{ ternary (list "webhook" "broker") (list "webhook") .Values.broker.enabled | toJson }}
 {{- end }}
 
-{{/* Each provider has its own, so that none overwrites another's. */}}
+{{/* The name in a component's certificate, from (list $ COMPONENT). */}}
+{{- define "pillion.host" -}}
+{{ include "pillion.name" (first .) }}-{{ last . }}.{{ (first .).Release.Namespace }}.svc
+{{- end }}
+
+{{/* From (list $ COMPONENT). Each provider has its own, so that none overwrites another's. */}}
 {{- define "pillion.tlsSecret" -}}
-{{- if eq .Values.tls.provider "existing" }}{{ .Values.tls.existing.secretName }}
-{{- else }}{{ include "pillion.name" . }}-{{ ternary "webhook-cert" "webhook-tls" (eq .Values.tls.provider "cert-manager") }}
+{{- $tls := (first .).Values.tls }}
+{{- if eq $tls.provider "existing" }}{{ get $tls.existing (ternary "secretName" "brokerSecretName" (eq (last .) "webhook")) }}
+{{- else }}{{ include "pillion.name" (first .) }}-{{ last . }}-{{ ternary "cert" "tls" (eq $tls.provider "cert-manager") }}
 {{- end }}
 {{- end }}

@@ -48,7 +48,7 @@ seccompProfile: {type: RuntimeDefault}
   | toJson }}
 {{- end }}
 
-{{/* What the webhook's and the controller's Deployments share, from (list $ COMPONENT).
+{{/* What the control plane's Deployments share, from (list $ COMPONENT).
      It ends inside the pod's spec. */}}
 {{- define "pillion.deployment" -}}
 {{- $root := first . }}

@@ -35,5 +35,28 @@ spec:
       {{- if .apiServerFrom }}
       from: {{ concat .apiServerFrom .metricsFrom .callbackFrom | toJson }}
       {{- end }}
+{{- if $.Values.broker.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pillion.metadata" (list $ "broker") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pillion.selector" (list $ "broker") | nindent 6 }}
+  # The broker must reach the API server and the notification webhook, wherever they are.
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: https}]
+      from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {pillion.dev/injected: "true"}
+    - ports: [{port: metrics}]
+      {{- with .metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -8,6 +8,10 @@
 {{- fail "\n\nruntime.port and runtime.adminPort must differ." }}
 {{- end }}
 
+{{- if and .Values.broker.enabled (eq .Values.tls.provider "existing") (not .Values.tls.existing.brokerSecretName) }}
+{{- fail (printf "\n\nThe broker needs a certificate for %s from the CA in tls.existing.caBundle. Name its Secret in tls.existing.brokerSecretName." (include "pillion.host" (list . "broker"))) }}
+{{- end }}
+
 {{- /* Argo CD and a plain `helm template` look nothing up. */}}
 {{- $live := lookup "v1" "Namespace" "" "kube-system" }}
 {{- $certManager := or (.Capabilities.APIVersions.Has "cert-manager.io/v1") (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "certificates.cert-manager.io") }}

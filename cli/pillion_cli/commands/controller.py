@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,17 +14,10 @@ from pillion_core.runner import RunnerSettings
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 
-_NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-
-
-def _namespaces(ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    if not all(re.fullmatch(_NAME, value) for value in values):
-        raise click.BadParameter("give one namespace's name, and repeat the flag for more")
-    return tuple(dict.fromkeys(values))
-
 
 def _service(ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
-    if value is not None and not re.fullmatch(f"{_NAME}/{_NAME}:{_NAME}", value):
+    name = options.NAME
+    if value is not None and not re.fullmatch(f"{name}/{name}:{name}", value):
         raise click.BadParameter("write it as NAMESPACE/NAME:PORT")
     return value
 
@@ -47,14 +41,7 @@ def _runner(ctx: click.Context, _: click.Parameter, value: str | None) -> Runner
     is_flag=True,
     help="For development: servers and OAuth endpoints may be on loopback, over plain HTTP.",
 )
-@click.option(
-    "--namespace",
-    "namespaces",
-    multiple=True,
-    metavar="NAME",
-    callback=_namespaces,
-    help="Serve only this namespace. May be repeated. Default: all.",
-)
+@options.served_namespaces
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -82,6 +69,11 @@ def _runner(ctx: click.Context, _: click.Parameter, value: str | None) -> Runner
     metavar="JSON",
     callback=_runner,
     help="Start stdio servers as services, with this image and these defaults. {} will do.",
+)
+@click.option(
+    "--broker-ca",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="There is a broker, and this PEM file has its CA, which every sidecar is to trust.",
 )
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:

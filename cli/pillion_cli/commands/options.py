@@ -1,5 +1,6 @@
 """The flags that several commands share. Those for a cluster are kubectl's."""
 
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from pillion_cli.cluster.access import Cluster
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
@@ -73,6 +75,22 @@ def repeated(target: Mapping[str, str | None]) -> str:
 
 
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+
+
+def _namespaces(ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(NAME, value) for value in values):
+        raise click.BadParameter("give one namespace's name, and repeat the flag for more")
+    return tuple(dict.fromkeys(values))
+
+
+served_namespaces = click.option(
+    "--namespace",
+    "namespaces",
+    multiple=True,
+    metavar="NAME",
+    callback=_namespaces,
+    help="Serve only this namespace. May be repeated. Default: all.",
+)
 
 
 def formats(*choices: str, help: str) -> Callable[[_Command], _Command]:

@@ -37,9 +37,8 @@ def command(
     **listening: Any,
 ) -> None:
     """Serve the admission webhook that adds the sidecar."""
-    from pillion_webhook.serving import server
-    from pillion_webhook.serving.certificate import ServingCertificate
+    from pillion_webhook.serving import certificate, server
 
     log.configure(log_level)
     settings = injection_settings.load(settings_file, image)
-    server.serve(settings, ServingCertificate(tls_cert, tls_key), **listening)
+    server.serve(settings, certificate.load(tls_cert, tls_key), **listening)

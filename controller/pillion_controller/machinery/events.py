@@ -20,8 +20,8 @@ _MAX_MESSAGE = 1000
 class Events:
     """A bounded queue of Events, and the task that writes them."""
 
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
+    def __init__(self, kube: Kube, component: str = "pillion-controller") -> None:
+        self._kube, self._component = kube, component
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
 
     def emit(self, kind: Kind, about: Metadata, reason: str, message: str, warning: bool) -> None:
@@ -43,7 +43,7 @@ class Events:
             "type": "Warning" if warning else "Normal",
             "reason": reason,
             "message": message,
-            "source": {"component": "pillion-controller"},
+            "source": {"component": self._component},
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,

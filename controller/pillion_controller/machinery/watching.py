@@ -97,6 +97,6 @@ class Watch:
 
 def _fix(error: KubeError) -> str:
     return {
-        403: "; give the controller the chart's RBAC rules",
+        403: "; give this process the chart's RBAC rules",
         404: "; install the chart's CRDs",
     }.get(error.status, "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from pillion_controller.probing.finding import Finding
@@ -35,6 +36,8 @@ class Context:
     namespaces: tuple[str, ...] = ()
     # None if the controller is to start no services.
     runner: RunnerSettings | None = None
+    # The file that holds the CA of the broker's certificate. None if there is no broker.
+    broker_ca: Path | None = None
 
     def guard(self, address: addresses.Address) -> None:
         addresses.guard(address, self.allow_loopback)

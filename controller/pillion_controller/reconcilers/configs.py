@@ -86,6 +86,9 @@ class Configs:
         self.loop = Loop("configs", self._reconcile)
         # By kind, what to call for an object whose status may have to change.
         self.listeners: dict[Kind, Callable[[Key], None]] = {}
+        # What to call for a namespace whose config has been looked at.
+        self.followers: list[Callable[[Key], None]] = []
+        self._attachments: dict[str, bytes] = {}
         cluster.mirrors[NAMESPACE].listeners.append(self._namespace_changed)
         for kind in (MCP_SERVER, AGENT, POD):
             cluster.mirrors[kind].listeners.append(functools.partial(self._member_changed, kind))
@@ -101,6 +104,13 @@ class Configs:
         agents = self._reports.get(metadata.namespace, _Report()).agents
         version, resolved = agents.get(metadata.name, (None, None))
         return resolved if version == (metadata.uid, metadata.generation) else None
+
+    def attach(self, files: dict[str, bytes]) -> None:
+        """Sets the files that every namespace's Secret holds beside its config."""
+        if files != self._attachments:
+            self._attachments = files
+            for namespace in self._reports:
+                self.loop.add(("", namespace))
 
     async def find_leftovers(self, key: Key) -> None:
         """Finds the configs of namespaces that lost their label while no controller ran."""
@@ -126,14 +136,15 @@ class Configs:
         claim = retry = None
         too_large: list[config.ServerConfig | config.Agent] = []
         if found.is_wanted:
-            fitted, too_large = namespaces.fit(found.rendering.config())
+            room = namespaces.MAX_BYTES - sum(map(len, self._attachments.values()))
+            fitted, too_large = namespaces.fit(found.rendering.config(), room)
             try:
                 claim = await self._store(namespace, found.secret, fitted, bool(too_large))
             except KubeError as error:
                 if not error.needs_telling:
                     raise
                 claim, retry = Claim("False", "ConfigWriteFailed", str(error)), _RETRY_SECONDS
-        elif found.secret and _is_ours(found.secret):
+        elif found.secret and is_ours(found.secret):
             version = found.secret["metadata"]["resourceVersion"]
             await self._kube.delete(SECRET, namespace, CONFIG_SECRET, version)
             log.info("removed the config", namespace=namespace)
@@ -147,6 +158,8 @@ class Configs:
             frozenset(found.rendering.import_problems),
         )
         self._announce(namespace, report)
+        for follower in self.followers:
+            follower(key)
         if not (found.is_wanted or found.rendering.servers or agents):
             self._cluster.forget(self.loop, key)
             del self._reports[namespace]
@@ -169,11 +182,12 @@ class Configs:
     async def _store(
         self, namespace: str, secret: Json | None, rendered: config.Config, was_cut: bool
     ) -> Claim | None:
-        if secret and not _is_ours(secret):
+        if secret and not is_ours(secret):
             return _NOT_OURS
         content = config.dumps(rendered)
         claim = _NEAR_LIMIT if was_cut or len(content) > namespaces.NEAR_BYTES else None
-        data = {CONFIG_KEY: base64.b64encode(content).decode()}
+        files = {CONFIG_KEY: content, **self._attachments}
+        data = {name: base64.b64encode(file).decode() for name, file in files.items()}
         if secret is None and not self._cluster.is_terminating(namespace):
             labels = {RENDERED_LABEL: "true", "app.kubernetes.io/managed-by": "pillion"}
             metadata = {"name": CONFIG_SECRET, "namespace": namespace, "labels": labels}
@@ -215,5 +229,5 @@ def _is_labelled(namespace: Json | None) -> bool:
     return mode in ("enabled", "opt-in")
 
 
-def _is_ours(secret: Json) -> bool:
+def is_ours(secret: Json) -> bool:
     return bool((secret["metadata"].get("labels") or {}).get(RENDERED_LABEL) == "true")

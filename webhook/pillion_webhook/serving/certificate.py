@@ -1,70 +1,19 @@
-"""The serving certificate, which follows its two files without a restart.
+"""The webhook's serving certificate, with its metrics."""
 
-Loading a bad pair into an `SSLContext` leaves that context unusable. So each pair gets a new one,
-and a handshake switches to the latest that loaded.
-"""
-
-import ssl
 from pathlib import Path
 
 from cryptography import x509
 
-from pillion_core import log
-from pillion_core.errors import PillionError
+from pillion_core.serving_certificate import ServingCertificate
 from pillion_webhook.serving import metrics
 
 
-class CertificateError(PillionError):
-    """The files are not a certificate and its key."""
+def load(certificate: Path, key: Path) -> ServingCertificate:
+    def note_expiry(pem: bytes) -> None:
+        expiry = x509.load_pem_x509_certificate(pem).not_valid_after_utc
+        metrics.CERTIFICATE_EXPIRY.set(expiry.timestamp())
 
+    def count(result: str) -> None:
+        metrics.CERTIFICATE_RELOADS.labels(result).inc()
 
-class ServingCertificate:
-    """Owns the TLS context in use, and replaces it when the files change."""
-
-    def __init__(self, certificate: Path, key: Path) -> None:
-        self._files = certificate, key
-        self._seen = self._fingerprint()
-        self._current = self._load()
-        self.listening_context = self._current
-        # OpenSSL calls this for every handshake, whether or not the client names a host.
-        self.listening_context.sni_callback = self._switch
-
-    def refresh(self) -> None:
-        """Takes up changed files. A pair that does not load leaves the last good one in use."""
-        seen, self._seen = self._seen, self._fingerprint()
-        if seen == self._seen:
-            return
-        try:
-            self._current = self._load()
-        except CertificateError as error:
-            metrics.CERTIFICATE_RELOADS.labels("failed").inc()
-            log.warning("keeping the previous certificate", reason=str(error))
-        else:
-            metrics.CERTIFICATE_RELOADS.labels("ok").inc()
-            log.info("reloaded the certificate")
-
-    def _switch(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        self.refresh()
-        connection.context = self._current
-
-    def _fingerprint(self) -> list[int] | None:
-        try:
-            return [hash(file.read_bytes()) for file in self._files]
-        except OSError:
-            return None
-
-    def _load(self) -> ssl.SSLContext:
-        certificate, key = self._files
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            # Without a password, OpenSSL would prompt for one if the key is encrypted.
-            context.load_cert_chain(certificate, key, password="")
-            expiry = x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
-        except (ssl.SSLError, ValueError):
-            problem = "they are not a PEM certificate and its unencrypted key"
-        except OSError as error:
-            problem = str(error.strerror)
-        else:
-            metrics.CERTIFICATE_EXPIRY.set(expiry.timestamp())
-            return context
-        raise CertificateError(f"cannot use {certificate} and {key}: {problem}")
+    return ServingCertificate(certificate, key, note_expiry, count)

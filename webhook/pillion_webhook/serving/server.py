@@ -11,9 +11,9 @@ import uvicorn
 
 from pillion_core import log
 from pillion_core.errors import PillionError
+from pillion_core.serving_certificate import ServingCertificate
 from pillion_webhook.inject.settings import Settings
 from pillion_webhook.serving import app, metrics
-from pillion_webhook.serving.certificate import ServingCertificate
 
 # The API server drops an idle connection after 90 s, and does not resend a request that meets one
 # which is closing. So the webhook keeps connections open for longer than that.

@@ -15,6 +15,9 @@
             {{- with .Values.oauth.callbackURL }}
             - {{ print "--callback-url=" . | quote }}
             {{- end }}
+            {{- if .Values.broker.enabled }}
+            - --broker-ca=/etc/pillion/broker/ca.crt
+            {{- end }}
             {{- if .Values.runner.services }}
             {{- /* The kubelet would fill in a $(NAME) that is meant for the servers' containers. */}}
             - {{ print "--runner=" (include "pillion.runner" . | replace "$" "$$") | quote }}
@@ -30,6 +33,19 @@
           ports:
             - {name: http, containerPort: 7413}
           {{- include "pillion.probes" (list "http" "HTTP" "/readyz") | nindent 10 }}
+          {{- if .Values.broker.enabled }}
+          volumeMounts:
+            - {name: broker-ca, mountPath: /etc/pillion/broker, readOnly: true}
+      volumes:
+        - name: broker-ca
+          {{- if eq .Values.tls.provider "existing" }}
+          configMap: {name: {{ include "pillion.name" . }}-broker-ca}
+          {{- else }}
+          secret:
+            secretName: {{ include "pillion.tlsSecret" (list . "broker") }}
+            items: [{key: ca.crt, path: ca.crt}]
+          {{- end }}
+          {{- end }}
 ---
 # The login API.
 apiVersion: v1

@@ -19,7 +19,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get{{ if not $namespace }}, list, watch{{ end }}]}
   # Reads credentials. Writes the rendered config, OAuth tokens and stdio servers' settings.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
-  # Writes the approved definitions of pinned tools.
+  # Writes the approved definitions of pinned tools, and for the broker what pods can select.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   {{- if $.Values.runner.services }}

@@ -1,5 +1,7 @@
 {{- if .Values.monitoring.podMonitor }}
-{{- range $component, $port := dict "webhook" "metrics" "controller" "http" "proxy" "pillion-admin" }}
+{{- $ports := dict "webhook" "metrics" "controller" "http" "proxy" "pillion-admin" }}
+{{- if .Values.broker.enabled }}{{ $_ := set $ports "broker" "metrics" }}{{ end }}
+{{- range $component, $port := $ports }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -4,22 +4,26 @@
 {{- if eq .Values.tls.provider "self-signed" }}
 {{- $days := 3650 }}
 {{- $ca := (lookup "v1" "Secret" .Release.Namespace (print $name "-ca")).data }}
-{{- $serving := (lookup "v1" "Secret" .Release.Namespace (include "pillion.tlsSecret" .)).data }}
 {{- if not $ca }}
 {{- $made := genCA (print $name "-ca") $days }}
 {{- $ca = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
 {{- end }}
+{{- $caBundle = get $ca "tls.crt" | b64dec }}
+{{- $secrets := dict "ca" $ca }}
+{{- range $component := include "pillion.tlsComponents" . | fromJsonArray }}
+{{- $serving := (lookup "v1" "Secret" $.Release.Namespace (include "pillion.tlsSecret" (list $ $component))).data }}
 {{- if ne (get (default dict $serving) "ca.crt") (get $ca "tls.crt") }}
 {{- $signer := buildCustomCert (get $ca "tls.crt") (get $ca "tls.key") }}
-{{- $made := genSignedCert (print $name "-webhook") nil (list (include "pillion.webhookHost" .)) $days $signer }}
+{{- $made := genSignedCert (print $name "-" $component) nil (list (include "pillion.host" (list $ $component))) $days $signer }}
 {{- $serving = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) "ca.crt" (get $ca "tls.crt") }}
 {{- end }}
-{{- $caBundle = get $ca "tls.crt" | b64dec }}
-{{- range $suffix, $data := dict "ca" $ca "webhook-tls" $serving }}
+{{- $_ := set $secrets (print $component "-tls") $serving }}
+{{- end }}
+{{- range $suffix, $data := $secrets }}
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "pillion.metadata" (list $ "webhook" $suffix) | nindent 2 }}
+  {{- include "pillion.metadata" (list $ (ternary "broker" "webhook" (eq $suffix "broker-tls")) $suffix) | nindent 2 }}
 type: kubernetes.io/tls
 data: {{ toJson $data }}
 ---

@@ -29,16 +29,18 @@ metadata:
   {{- include "pillion.metadata" (list . "webhook" "ca") | nindent 2 }}
 spec:
   ca: {secretName: {{ $name }}-ca-cert}
----
 {{- end }}
+{{- range $component := include "pillion.tlsComponents" . | fromJsonArray }}
+---
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  {{- include "pillion.metadata" (list . "webhook") | nindent 2 }}
+  {{- include "pillion.metadata" (list $ $component) | nindent 2 }}
 spec:
-  dnsNames: [{{ include "pillion.webhookHost" . }}]
-  secretName: {{ include "pillion.tlsSecret" . }}
+  dnsNames: [{{ include "pillion.host" (list $ $component) }}]
+  secretName: {{ include "pillion.tlsSecret" (list $ $component) }}
   usages: [digital signature, server auth]
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
-  issuerRef: {{ .Values.tls.certManager.issuerRef | default (dict "group" "cert-manager.io" "kind" "Issuer" "name" (print $name "-ca")) | toJson }}
+  issuerRef: {{ $.Values.tls.certManager.issuerRef | default (dict "group" "cert-manager.io" "kind" "Issuer" "name" (print $name "-ca")) | toJson }}
+{{- end }}
 {{- end }}

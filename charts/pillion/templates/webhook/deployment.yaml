@@ -22,7 +22,7 @@
             - {name: settings, mountPath: /etc/pillion/settings, readOnly: true}
       volumes:
         - name: tls
-          secret: {secretName: {{ include "pillion.tlsSecret" . | quote }}}
+          secret: {secretName: {{ include "pillion.tlsSecret" $component | quote }}}
         - name: settings
           configMap: {name: {{ include "pillion.name" . }}-webhook}
 ---

@@ -2,6 +2,9 @@
 {{- $runtime := .Values.runtime }}
 {{- $settings := pick $runtime "port" "adminPort" "logLevel" "maxNameLength" }}
 {{- with $runtime.meshProxies }}{{ $_ := set $settings "meshProxies" . }}{{ end }}
+{{- if .Values.broker.enabled }}
+{{- $_ := set $settings "broker" (dict "url" (print "https://" (include "pillion.host" (list . "broker")))) }}
+{{- end }}
 {{- $pullSecrets := list }}
 {{- range $runtime.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets (dict "name" .) }}{{ end }}
 {{- merge $settings (dict

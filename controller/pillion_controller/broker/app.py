@@ -1,0 +1,124 @@
+"""The broker's process: its parts, its two ports, and a shutdown that fails no waiting call."""
+
+import asyncio
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from pillion_controller.broker import metrics
+from pillion_controller.broker.approvals import routes
+from pillion_controller.broker.approvals.desk import Desk
+from pillion_controller.broker.approvals.notifier import Notifier
+from pillion_controller.broker.approvals.store import Store
+from pillion_controller.broker.approvals.upkeep import Upkeep
+from pillion_controller.broker.identity import Identities
+from pillion_controller.broker.serving import Api
+from pillion_controller.machinery import listening
+from pillion_controller.machinery.events import Events
+from pillion_core import __version__, log
+from pillion_core.serving_certificate import ServingCertificate
+from pillion_kube.client.api import Kube
+from pillion_kube.client.kubeconfig import load
+
+# Longer than a sidecar keeps an idle connection, so that no request meets one that is closing.
+_KEEP_ALIVE_SECONDS = 120
+_CERTIFICATE_POLL_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The flags of `pillion broker`."""
+
+    port: int
+    metrics_port: int | None
+    tls_cert: Path
+    tls_key: Path
+    namespaces: tuple[str, ...]
+    drain_seconds: float
+    max_open: int
+    # In seconds.
+    retention: float
+    notify_url_file: Path | None
+    notify_arguments: bool
+
+
+async def run(settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    kube = Kube(load(), "pillion-broker")
+    try:
+        await _serve(kube, settings, stop)
+    finally:
+        await kube.close()
+
+
+async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
+    certificate = _certificate(settings)
+    events = Events(kube, "pillion-broker")
+    store = Store(kube, events, settings.namespaces)
+    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run]
+    if settings.notify_url_file:
+        work.append(Notifier(store, settings.notify_url_file, settings.notify_arguments).run)
+    api = Api(Identities(kube, settings.namespaces), store.is_ready, stop)
+    routes.add(api, Desk(kube, store, settings.max_open))
+
+    secured = listening.Server(
+        api.application,
+        ssl_context_factory=lambda *_: certificate.listening_context,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        # A caller's address limits its rate, so no header may stand in for it.
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+    )
+    servers = {secured: listening.listen(settings.port)}
+    if settings.metrics_port:
+        plain = listening.Server(_metrics_application())
+        servers[plain] = listening.listen(settings.metrics_port, "--metrics-port")
+    log.info("starting", version=__version__, port=servers[secured].getsockname()[1])
+    async with asyncio.TaskGroup() as tasks:
+        serving = [tasks.create_task(server.serve([each])) for server, each in servers.items()]
+        working = [tasks.create_task(start()) for start in work]
+        working.append(tasks.create_task(_keep_fresh(certificate)))
+        await stop.wait()
+        # Requests keep coming until every node has seen this replica leave the Service.
+        await asyncio.sleep(settings.drain_seconds)
+        store.release_waiters()
+        for server in servers:
+            server.should_exit = True
+        await asyncio.wait(serving)
+        for task in working:
+            task.cancel()
+
+
+def _certificate(settings: Settings) -> ServingCertificate:
+    return ServingCertificate(
+        settings.tls_cert,
+        settings.tls_key,
+        on_load=lambda pem: metrics.CERTIFICATE_EXPIRY.set(
+            x509.load_pem_x509_certificate(pem).not_valid_after_utc.timestamp()
+        ),
+        on_reload=lambda result: metrics.CERTIFICATE_RELOADS.labels(result).inc(),
+    )
+
+
+async def _keep_fresh(certificate: ServingCertificate) -> None:
+    """Handshakes can be rare, and the expiry metric should follow the files all the same."""
+    while True:
+        await asyncio.sleep(_CERTIFICATE_POLL_SECONDS)
+        certificate.refresh()
+
+
+def _metrics_application() -> FastAPI:
+    application = FastAPI(openapi_url=None)
+
+    @application.get("/metrics")
+    async def measurements() -> Response:
+        return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+    return application
