@@ -19,11 +19,15 @@ def listen(port: int, flag: str = "--port") -> socket.socket:
         if in_cluster():
             both = socket.has_dualstack_ipv6()
             family = socket.AF_INET6 if both else socket.AF_INET
-            return socket.create_server(("", port), family=family, dualstack_ipv6=both)
-        return socket.create_server(("127.0.0.1", port))
+            listener = socket.create_server(("", port), family=family, dualstack_ipv6=both)
+        else:
+            listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise PillionError(f"cannot listen on port {port}: {cause}; use {flag}") from None
+    # Connections inherit this. Without it, each body waits 40 ms for its headers' acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Server(uvicorn.Server):

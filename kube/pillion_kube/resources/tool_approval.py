@@ -18,10 +18,13 @@ Digest = Annotated[str, Field(max_length=64)]
 
 
 def _refusing(*rules: tuple[str, str]) -> ConfigDict:
-    """From pairs of a message and the CEL that must hold. `oldSelf` is optional in each."""
+    """From pairs of a message and the CEL that must hold.
+
+    A rule that asks `oldSelf.hasValue()` applies to a new object too.
+    """
     validations: Any = [
         {"rule": rule, "message": message}
-        | ({"optionalOldSelf": True} if "oldSelf" in rule else {})
+        | ({"optionalOldSelf": True} if "oldSelf.hasValue()" in rule else {})
         for message, rule in rules
     ]
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
@@ -29,6 +32,8 @@ def _refusing(*rules: tuple[str, str]) -> ConfigDict:
 
 class HeldCall(Lenient):
     """The call, as the broker recorded it. It cannot be edited."""
+
+    model_config = _refusing(("the request cannot be edited", "self == oldSelf"))
 
     pod: Name
     """The pod that made the call, as its token proved."""
@@ -67,15 +72,10 @@ class ToolApprovalSpec(Lenient):
     """What is asked, and what was answered."""
 
     model_config = _refusing(
-        (
-            "the request cannot be edited",
-            "!oldSelf.hasValue() || self.request == oldSelf.value().request",
-        ),
         ("a new request cannot have a decision", "oldSelf.hasValue() || !has(self.decision)"),
         (
             "a decision is final",
-            "!oldSelf.?decision.hasValue() || "
-            "has(self.decision) && self.decision == oldSelf.value().decision",
+            "!has(oldSelf.decision) || has(self.decision) && self.decision == oldSelf.decision",
         ),
     )
 
@@ -125,8 +125,7 @@ class ToolApproval(Resource):
     model_config = _refusing(
         (
             "the request has ended, so it can no longer be decided",
-            "!has(self.spec.decision) || oldSelf.?spec.?decision.hasValue() || "
-            f"{_OLD_PHASE} == 'Pending'",
+            f"!has(self.spec.decision) || has(oldSelf.spec.decision) || {_OLD_PHASE} == 'Pending'",
         ),
         (
             "the phase must agree with the decision",
@@ -135,9 +134,11 @@ class ToolApproval(Resource):
         ),
         (
             "a request that has ended stays as it ended",
-            f"{_OLD_PHASE} == 'Pending' || {_OLD_PHASE} == 'Approved' && {_PHASE} != 'Pending' || "
-            f"{_PHASE} == {_OLD_PHASE} && "
-            "self.?status.?claim.orValue('') == oldSelf.?status.?claim.orValue('')",
+            # The API server cannot estimate the cost of comparing two results of orValue.
+            f"{_OLD_PHASE} == 'Pending' || {_PHASE} != 'Pending' && "
+            "(oldSelf.status.phase == 'Approved' || self.status.phase == oldSelf.status.phase && "
+            "(!has(oldSelf.status.claim) || "
+            "has(self.status.claim) && self.status.claim == oldSelf.status.claim))",
         ),
     )
 

@@ -60,18 +60,16 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: the request has ended, so it can no longer be decided
-          optionalOldSelf: true
-          rule: '!has(self.spec.decision) || oldSelf.?spec.?decision.hasValue() || oldSelf.?status.?phase.orValue(''Pending'')
+          rule: '!has(self.spec.decision) || has(oldSelf.spec.decision) || oldSelf.?status.?phase.orValue(''Pending'')
             == ''Pending'''
         - message: the phase must agree with the decision
           rule: 'self.?status.?phase.orValue(''Pending'') in [''Pending'', ''Cancelled''] || self.spec.?decision.?verdict.orValue('''')
             == (self.?status.?phase.orValue(''Pending'') == ''TimedOut'' ? '''' : self.?status.?phase.orValue(''Pending'')
             == ''Denied'' ? ''Denied'' : ''Approved'')'
         - message: a request that has ended stays as it ended
-          optionalOldSelf: true
-          rule: oldSelf.?status.?phase.orValue('Pending') == 'Pending' || oldSelf.?status.?phase.orValue('Pending')
-            == 'Approved' && self.?status.?phase.orValue('Pending') != 'Pending' || self.?status.?phase.orValue('Pending')
-            == oldSelf.?status.?phase.orValue('Pending') && self.?status.?claim.orValue('') == oldSelf.?status.?claim.orValue('')
+          rule: oldSelf.?status.?phase.orValue('Pending') == 'Pending' || self.?status.?phase.orValue('Pending')
+            != 'Pending' && (oldSelf.status.phase == 'Approved' || self.status.phase == oldSelf.status.phase
+            && (!has(oldSelf.status.claim) || has(self.status.claim) && self.status.claim == oldSelf.status.claim))
         properties:
           apiVersion:
             type: string
@@ -85,15 +83,11 @@ spec:
             - request
             type: object
             x-kubernetes-validations:
-            - message: the request cannot be edited
-              optionalOldSelf: true
-              rule: '!oldSelf.hasValue() || self.request == oldSelf.value().request'
             - message: a new request cannot have a decision
               optionalOldSelf: true
               rule: oldSelf.hasValue() || !has(self.decision)
             - message: a decision is final
-              optionalOldSelf: true
-              rule: '!oldSelf.?decision.hasValue() || has(self.decision) && self.decision == oldSelf.value().decision'
+              rule: '!has(oldSelf.decision) || has(self.decision) && self.decision == oldSelf.decision'
             properties:
               request:
                 description: The call, as the broker recorded it. It cannot be edited.
@@ -108,6 +102,9 @@ spec:
                 - onTimeout
                 - fingerprint
                 type: object
+                x-kubernetes-validations:
+                - message: the request cannot be edited
+                  rule: self == oldSelf
                 properties:
                   pod:
                     description: The pod that made the call, as its token proved.
