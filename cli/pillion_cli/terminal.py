@@ -20,15 +20,33 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
+class Table:
+    """Columns as kubectl prints them: one line for each row, so that grep and awk work."""
+
+    def __init__(self, headings: Sequence[str], indent: str = "") -> None:
+        self._headings: Sequence[str] | None = headings
+        self._widths, self._indent = list(map(len, headings)), indent
+
+    def print(self, rows: Sequence[Sequence[object]]) -> None:
+        """The headings come before the first rows. Later rows may widen the columns."""
+        cells = [[_cell(value) for value in row] for row in rows]
+        for row in cells:
+            self._widths = list(map(max, self._widths, map(len, row)))
+        if self._headings:
+            click.secho(self._line(self._headings), bold=True)
+            self._headings = None
+        for row in cells:
+            click.echo(self._line(row))
+
+    def _line(self, row: Sequence[str]) -> str:
+        padded = (cell.ljust(width) for cell, width in zip(row, self._widths, strict=True))
+        return self._indent + "   ".join(padded).rstrip()
+
+
 def print_table(
     headings: Sequence[str], rows: Sequence[Sequence[object]], indent: str = ""
 ) -> None:
-    """Columns as kubectl prints them: one line for each row, so that grep and awk work."""
-    cells = [list(headings), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(headings))]
-    for number, row in enumerate(cells):
-        line = "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        click.secho(indent + line.rstrip(), bold=number == 0 or None)
+    Table(headings, indent).print(rows)
 
 
 def _cell(value: object) -> str:

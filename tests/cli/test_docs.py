@@ -13,10 +13,11 @@ from tests.support.processes import ROOT
 
 PAGES = {
     name: (ROOT / f"docs/{name}.md").read_text()
-    for name in ("cli", "guardrails", "stdio", "troubleshooting")
+    for name in ("broker", "cli", "guardrails", "stdio", "troubleshooting")
 }
 # These have their reference on these pages. The others have a page of their own.
 DESCRIBED = ("approve", "call", "check", "diff", "import", "run", "status", "tools")
+DESCRIBED += tuple(f"approvals {name}" for name in ("approve", "deny", "list", "show"))
 
 
 def commands(group=main, prefix=()):
@@ -38,8 +39,8 @@ def flags(command):
 def test_the_table_has_every_command_and_no_other():
     table = PAGES["cli"].partition("\n## ")[0]
     listed = set(re.findall(r"`pillion ([a-z]+(?: [a-z]+)?)", table))
-    # `auth` does nothing without a subcommand.
-    assert listed == dict(commands()).keys() - {"auth"}
+    # These two do nothing without a subcommand.
+    assert listed == dict(commands()).keys() - {"approvals", "auth"}
 
 
 @pytest.mark.parametrize("name", DESCRIBED)

@@ -18,7 +18,10 @@ _Result = TypeVar("_Result")
 
 TIMEOUT_SECONDS = 20.0
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-_COMPLETED = {kind.plural: kind for kind in (kinds.MCP_SERVER, kinds.NAMESPACE, kinds.POD)}
+_COMPLETED = {
+    kind.plural: kind
+    for kind in (kinds.MCP_SERVER, kinds.NAMESPACE, kinds.POD, kinds.TOOL_APPROVAL)
+}
 
 
 class Cluster:

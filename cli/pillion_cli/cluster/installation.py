@@ -33,6 +33,11 @@ class Installation:
     def service(self) -> str:
         return str(self.webhook["clientConfig"]["service"]["name"])
 
+    @property
+    def broker(self) -> str:
+        """The name of the broker's Service, if the chart has one."""
+        return f"{self.name}-broker"
+
     def covers(self, namespace: str) -> bool:
         """Whether the chart's `namespaces` and `excludedNamespaces` let it be injected."""
         return all(
@@ -41,9 +46,12 @@ class Installation:
             if rule["key"] == "kubernetes.io/metadata.name" and "values" in rule
         )
 
-    def ready_pods(self, cluster: Cluster) -> set[tuple[str, int]]:
-        """Each ready webhook pod's name and port, once even if the Service is dual-stack."""
-        labels = f"kubernetes.io/service-name={self.service}"
+    def ready_pods(self, cluster: Cluster, service: str | None = None) -> set[tuple[str, int]]:
+        """Each ready pod's name and port, once even if the Service is dual-stack.
+
+        The Service is the webhook's, unless another is named.
+        """
+        labels = f"kubernetes.io/service-name={service or self.service}"
         return {
             (endpoint["targetRef"]["name"], port["port"])
             for part in cluster.items(_ENDPOINT_SLICE, self.namespace, labels)

@@ -10,12 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from pillion_core.broker_api import APPROVALS_PATH, AUDIENCE
 from tests.support.kube import manifests
 from tests.support.kube.certificates import Authority
+from tests.support.kube.helm import RELEASE, SYSTEM
 from tests.support.processes import PILLION, Process, free_port
 from tests.support.waiting import wait_until
 
 AUTHORITY = Authority("broker-ca")
 TRUST = ssl.create_default_context(cadata=AUTHORITY.certificate)
 CLAIM = "the-first-claim-of-it"
+BROKER_USER = f"system:serviceaccount:{SYSTEM}:{RELEASE}-broker"
 
 
 class Broker(Process):

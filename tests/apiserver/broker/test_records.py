@@ -2,9 +2,8 @@
 
 import json
 
-from tests.support.kube.helm import SYSTEM
+from tests.apiserver.broker.parts import BROKER_USER
 
-BROKER = f"system:serviceaccount:{SYSTEM}:pillion-broker"
 ADMIN = {"user": "root", "group": "system:masters"}
 
 
@@ -12,7 +11,7 @@ def test_a_decision_takes_the_right_and_bears_the_deciders_own_name(team, pod):
     name = pod.open()["id"]
     team.bind("admin", "User", "eve")
     assert "cannot patch" in team.try_deciding(name, user="eve", group="others").text
-    assert "cannot patch" in team.try_deciding(name, user=BROKER, group="others").text
+    assert "cannot patch" in team.try_deciding(name, user=BROKER_USER, group="others").text
     assert "your own user name: ada" in team.try_deciding(name, by="grace").text
     assert "your own user name: root" in team.try_deciding(name, by="ada", **ADMIN).text
     assert pod.wait(name, 0)["phase"] == "Pending"
@@ -52,11 +51,11 @@ def test_the_broker_itself_can_neither_approve_nor_revive_a_used_approval(team, 
     name = pod.open()["id"]
     copy = team.record(name) | {"metadata": {"name": "copy"}}
     copy["spec"]["decision"] = {"verdict": "Approved", "by": "ada"}
-    created = team.api.post(team.records, json=copy, headers={"Impersonate-User": BROKER})
+    created = team.api.post(team.records, json=copy, headers={"Impersonate-User": BROKER_USER})
     assert "cannot have a decision" in created.text
 
     def set_status(**status):
-        return team.patch(f"{name}/status", {"status": status}, BROKER, "others").text
+        return team.patch(f"{name}/status", {"status": status}, BROKER_USER, "others").text
 
     assert "must agree with the decision" in set_status(phase="Approved")
     team.decide(name)

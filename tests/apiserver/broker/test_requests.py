@@ -6,11 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pillion_core.broker_api import MAX_ARGUMENT_BYTES
 from pillion_kube.resources.base import timestamp
+from tests.apiserver.broker.parts import BROKER_USER
 from tests.apiserver.controller import event_reasons
-from tests.support.kube.helm import SYSTEM
 from tests.support.waiting import wait_until
-
-BROKER = f"system:serviceaccount:{SYSTEM}:pillion-broker"
 
 
 def test_an_approval_reaches_the_waiting_call_and_permits_it_once(team, pod, broker):
@@ -81,7 +79,7 @@ def test_deleting_a_record_refuses_its_waiting_call(team, pod):
 
 def backdate(team, name, field, seconds):
     change = {"status": {field: timestamp(time.time() - seconds)}}
-    answer = team.patch(f"{name}/status", change, BROKER)
+    answer = team.patch(f"{name}/status", change, BROKER_USER)
     assert answer.is_success, answer.text
 
 

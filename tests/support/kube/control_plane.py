@@ -28,7 +28,7 @@ class ControlPlane(contextlib.ExitStack):
         self.url = f"https://{address}:{self.port}"
         self._etcd = f"http://127.0.0.1:{free_port()}"
 
-        authority = Authority()
+        self._authority = authority = Authority()
         self.ca = self.write("ca.crt", authority.certificate)
         hosts = [address, API_SERVICE, "kubernetes.default.svc"]
         self._serving = self._write_pair("serving", authority.issue("CN=apiserver", hosts))
@@ -56,6 +56,13 @@ class ControlPlane(contextlib.ExitStack):
         """A kubeconfig with no more rights than that ServiceAccount."""
         token = self.kubectl.within(namespace)("create", "token", service_account).strip()
         return self._write_kubeconfig(f"{namespace}.{service_account}", {"token": token})
+
+    def kubeconfig_of(self, subject):
+        """A kubeconfig for a person, such as `CN=ada,O=approvers`."""
+        name = subject.replace("=", "-").replace(",", ".")
+        files = map(str, self._write_pair(name, self._authority.issue(subject)))
+        user = dict(zip(("client-certificate", "client-key"), files, strict=True))
+        return self._write_kubeconfig(name, user)
 
     def client(self):
         """An HTTP client with every right, for when a kubectl process per request is too slow."""

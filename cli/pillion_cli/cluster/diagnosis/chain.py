@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 
 from pillion_cli.cluster import installation, pods
 from pillion_cli.cluster.access import Cluster
-from pillion_cli.cluster.diagnosis import control_plane, exposure, namespace, sidecars
+from pillion_cli.cluster.diagnosis import broker, control_plane, exposure, namespace, sidecars
 from pillion_cli.cluster.diagnosis.findings import Finding, Note, failure, guarded, warning
 from pillion_cli.cluster.installation import Installation
 from pillion_kube.resources import kinds
@@ -23,6 +23,7 @@ def walk(cluster: Cluster, all_namespaces: bool, pod: str | None) -> Iterator[Fi
         yield from _link("webhook", control_plane.webhook(cluster, each))
         yield from _link("certificate", control_plane.certificate(cluster, each))
         yield from _link("controller", control_plane.controller(cluster, each))
+        yield from _link("broker", broker.installed(cluster, each))
     names = [] if all_namespaces else [cluster.namespace]
     if all_namespaces:
         yield from _link("namespace", _find_namespaces(cluster, names))
@@ -41,6 +42,8 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
     yield from _link("agent", namespace.agents(space), name)
     chosen: list[Json] = []
     yield from _link("pod", _pods(space, pod, chosen), name)
+    yield from _link("approval", broker.gates(space, chosen), name)
+    yield from _link("approval", broker.accounts(space, chosen), name)
     yield from _link("exposure", namespace.injected_servers(space), name)
     yield from _link("exposure", exposure.of_pods(space, chosen), name)
     yield from _link("exposure", exposure.of_accounts(space, chosen), name)

@@ -70,7 +70,7 @@ def webhook(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     yield failure(
         f"Service {installed.namespace}/{installed.service} has no ready pod, so new pods "
         + ("are refused" if refused else "get no sidecar"),
-        _look_at(installed, "webhook"),
+        look_at(installed, "webhook"),
     )
 
 
@@ -82,22 +82,20 @@ def certificate(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     )
     try:
         bundle = base64.b64decode(installed.webhook["clientConfig"]["caBundle"]).decode()
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.load_verify_locations(cadata=bundle)
+        context = trusting(bundle)
     except (KeyError, ValueError, TypeError, ssl.SSLError):
         yield failure(f"MutatingWebhookConfiguration {installed.name} has no usable caBundle", fix)
         return
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     host, ends = f"{installed.service}.{installed.namespace}.svc", []
     for pod, port in sorted(installed.ready_pods(cluster)):
         try:
             with forward.to_pod(cluster, installed.namespace, pod, port) as url:
-                ends.append(_expiry(context, url, host))
+                ends.append(expiry(context, url, host))
         except ssl.SSLCertVerificationError as error:
             yield failure(f"the API server would not trust {pod}: {error.verify_message}", fix)
             return
         except OSError as error:
-            yield failure(f"no TLS handshake with {pod}: {error}", _look_at(installed, "webhook"))
+            yield failure(f"no TLS handshake with {pod}: {error}", look_at(installed, "webhook"))
             return
     if not ends:
         yield unknown("no webhook pod is ready to show it", "fix the webhook first")
@@ -107,7 +105,14 @@ def certificate(cluster: Cluster, installed: Installation) -> Iterator[Note]:
         yield ok(f"trusted, and valid until {min(ends):%Y-%m-%d}")
 
 
-def _expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
+def trusting(bundle: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=bundle)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
     address = "127.0.0.1", urlsplit(url).port
     with (
         socket.create_connection(address, access.TIMEOUT_SECONDS) as plain,
@@ -118,7 +123,7 @@ def _expiry(context: ssl.SSLContext, url: str, host: str) -> datetime:
 
 
 def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
-    fix = _look_at(installed, "controller")
+    fix = look_at(installed, "controller")
     effect = "so changes and token refreshes do not reach pods"
     labels = f"{installation.SELECTOR},app.kubernetes.io/component=controller"
     found = cluster.items(kinds.POD, installed.namespace, labels)
@@ -134,7 +139,7 @@ def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     yield failure(f"no replica holds the Lease {LEASE}, {effect}", fix)
 
 
-def _look_at(installed: Installation, component: str) -> str:
+def look_at(installed: Installation, component: str) -> str:
     return (
         f"see `kubectl -n {installed.namespace} describe deployments,pods "
         f"-l app.kubernetes.io/component={component}`, and those pods' logs"

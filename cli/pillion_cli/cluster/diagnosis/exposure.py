@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pillion_cli.cluster import access, pods
 from pillion_cli.cluster.diagnosis.findings import Note, ok, some, warning
 from pillion_cli.cluster.diagnosis.namespace import Namespace
-from pillion_core import runner
+from pillion_core import broker_api, runner
 from pillion_core.conventions import CONFIG_SECRET, GROUP
 from pillion_kube.pins.record import record_name
 from pillion_kube.resources.kinds import Json, Kind
@@ -74,7 +74,7 @@ def of_accounts(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
     for account, its_pods in sorted(users.items()):
         held: list[str] = []
         for right in rights:
-            if right.words not in held and _may(space, account, right):
+            if right.words not in held and may(space, account, right):
                 held.append(right.words)
         if held:
             yield warning(
@@ -110,7 +110,7 @@ def secret_names(spec: object) -> Iterator[str]:
             yield from secret_names(value)
 
 
-def _may(space: Namespace, account: str, right: Right) -> bool:
+def may(space: Namespace, account: str, right: Right) -> bool:
     resource, _, subresource = right.resource.partition("/")
     accounts = "system:serviceaccounts"
     subject = {
@@ -136,8 +136,10 @@ def _sent_in_clear(space: Namespace) -> list[str]:
 
 
 def _holds_token(pod: Json) -> bool:
+    """The sidecar's token for the broker does not count, as the API server refuses it."""
     return any(
         "serviceAccountToken" in source
+        and source["serviceAccountToken"].get("audience") != broker_api.AUDIENCE
         for volume in pod["spec"].get("volumes", [])
         for source in volume.get("projected", {}).get("sources") or []
     )

@@ -1,0 +1,124 @@
+"""The links that a gated call needs: the broker, its policy, and what each pod has for it."""
+
+import base64
+import ssl
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from pillion_cli.cluster import approvals, forward, pods
+from pillion_cli.cluster.access import Cluster
+from pillion_cli.cluster.diagnosis import control_plane, exposure
+from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, warning
+from pillion_cli.cluster.diagnosis.namespace import Namespace
+from pillion_cli.cluster.installation import Installation, serving
+from pillion_core import config
+from pillion_core.broker_api import CA_KEY
+from pillion_core.conventions import BROKER_URL_VARIABLE, CONFIG_SECRET
+from pillion_kube.resources.kinds import TOOL_APPROVAL, Json, Kind
+
+_ADMISSION = "admissionregistration.k8s.io/v1"
+_POLICY = (
+    Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", _ADMISSION),
+    Kind("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", _ADMISSION),
+)
+_WAYS_TO_DECIDE = (
+    exposure.Right(
+        "decide ToolApprovals",
+        ("patch", "update"),
+        TOOL_APPROVAL.plural,
+        TOOL_APPROVAL.api_version.partition("/")[0],
+    ),
+    exposure.Right("act as any user", ("impersonate",), "users"),
+)
+
+
+def installed(cluster: Cluster, release: Installation) -> Iterator[Note]:
+    """Says nothing if the chart has no broker."""
+    if not approvals.has_broker(cluster):
+        return
+    service = f"Service {release.namespace}/{release.broker}"
+    if ready := release.ready_pods(cluster, release.broker):
+        yield ok(f"{service} has {len(ready)} ready")
+    else:
+        message = f"{service} has no ready pod, so calls that need approval are refused"
+        yield failure(message, control_plane.look_at(release, "broker"))
+    name = f"{release.name}-approvals"
+    for kind in _POLICY:
+        if cluster.find(kind, name) is None:
+            message = f"{kind.name} {name} is missing, so a decision can bear anyone's name"
+            yield failure(message, control_plane.INSTALL)
+
+
+def gates(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
+    """Says nothing if none of the namespace's calls needs approval."""
+    if not (gated := _gated(space.rendered) if space.rendered else []):
+        return
+    if not approvals.has_broker(space.cluster):
+        yield warning(
+            f"calls of {some(gated)} need approval, and with no broker they are refused",
+            "set the chart's broker.enabled, then restart the pods",
+        )
+        return
+    if early := [pod["metadata"]["name"] for pod in among if _cannot_ask(pod)]:
+        yield warning(
+            f"older than the broker, so their calls that need approval are refused: {some(early)}",
+            "restart those pods",
+        )
+    if release := serving(space.installed, space.name):
+        yield from _certificate(space, release)
+
+
+def accounts(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
+    users: dict[str, list[str]] = defaultdict(list)
+    for pod in filter(pods.sidecar, among):
+        users[pod["spec"].get("serviceAccountName", "default")].append(pod["metadata"]["name"])
+    if not users or not approvals.has_broker(space.cluster):
+        return
+    for account, names in sorted(users.items()):
+        if held := [way.words for way in _WAYS_TO_DECIDE if exposure.may(space, account, way)]:
+            yield warning(
+                f"ServiceAccount {account} ({some(names)}) may {' and '.join(held)}, "
+                "so an agent could approve calls",
+                "take that right away, and give it only to people",
+            )
+        else:
+            yield ok(f"ServiceAccount {account} cannot approve calls")
+
+
+def _gated(rendered: config.Config) -> list[str]:
+    servers = [f"server {server.name}" for server in rendered.servers if server.tools.gates]
+    return servers + [f"Agent {agent.name}" for agent in rendered.agents if agent.gates]
+
+
+def _cannot_ask(pod: Json) -> bool:
+    sidecar = pods.sidecar(pod)
+    variables = (variable["name"] for variable in (sidecar or {}).get("env", []))
+    return sidecar is not None and BROKER_URL_VARIABLE not in variables
+
+
+def _certificate(space: Namespace, release: Installation) -> Iterator[Note]:
+    """Shakes hands with each replica as this namespace's sidecars do."""
+    try:
+        ca = base64.b64decode((space.secret or {})["data"][CA_KEY]).decode()
+        context = control_plane.trusting(ca)
+    except (KeyError, ValueError, ssl.SSLError):
+        message = f"Secret {CONFIG_SECRET} lacks the broker's CA, so sidecars cannot call it"
+        yield failure(message, control_plane.look_at(release, "controller"))
+        return
+    host, ends = f"{release.broker}.{release.namespace}.svc", []
+    fix = f"give the broker a current certificate for {host}; see docs/broker.md"
+    for pod, port in sorted(release.ready_pods(space.cluster, release.broker)):
+        try:
+            with forward.to_pod(space.cluster, release.namespace, pod, port) as url:
+                ends.append(control_plane.expiry(context, url, host))
+        except ssl.SSLCertVerificationError as error:
+            yield failure(f"sidecars would not trust {pod}: {error.verify_message}", fix)
+            return
+        except OSError as error:
+            look = control_plane.look_at(release, "broker")
+            yield failure(f"no TLS handshake with {pod}: {error}", look)
+            return
+    if ends and min(ends) - space.cluster.kube.now < control_plane.EXPIRY_WARNING:
+        yield warning(f"the broker's certificate expires on {min(ends):%Y-%m-%d}", fix)
+    elif ends:
+        yield ok(f"sidecars trust the broker, until {min(ends):%Y-%m-%d}")
