@@ -4,6 +4,7 @@ from unittest import mock
 
 from pillion_cli.main import main
 from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.policy.terms import PLAIN
 from pillion_runtime.proxy.servers.limits import Limiter
 
 
@@ -14,7 +15,7 @@ async def admit(_: Limiter) -> None:
 with (
     mock.patch.multiple(Limiter, count=lambda *_: 0, enter=admit, leave=lambda _: None),
     mock.patch.multiple(
-        Grant, refusal=lambda *_: None, is_restricted=False, depends_on_definitions=False
+        Grant, terms=lambda *_: PLAIN, is_restricted=False, depends_on_definitions=False
     ),
 ):
     main()

@@ -19,11 +19,13 @@ VERSION = 1
 MAX_BYTES = 8 << 20
 FEATURES = frozenset(
     {
+        "agent.deny",
         "approval",
         "limits",
         "pins",
         "prefixed-patterns",
         "required-overrides",
+        "rules",
         "tool-policy",
         "unix-socket",
     }
@@ -32,10 +34,13 @@ FEATURES = frozenset(
 # more. Any other field that is set makes the Agent require the feature "agent.FIELD".
 _PLAIN_AGENT_FIELDS = frozenset(
     {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
-    | {"requires", "server", "tool", "url"}
+    | {"requires", "server", "tool", "url", "description", "allow", "servers", "reasons"}
+    | {"narrowed"}
 )
-# These require the feature "approval" in place of one of their own.
-_GATE_FIELDS = frozenset({"gates", "gate"})
+# Every sidecar that reads `narrowed` enforces these fields of its entries.
+_NARROWING_FIELDS = frozenset({"alias", "fixed", "secret", "filters", "gate"})
+# These require the same feature as on a server, in place of one of their own.
+_SHARED_FEATURES = {"gates": "approval", "rules": "rules"}
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
@@ -76,6 +81,15 @@ class ArgumentMatch(_Record, frozen=True):
     pattern: str
 
 
+class Rule(_Record, frozen=True):
+    """A condition that each call of the tools must meet."""
+
+    # CEL. Only true satisfies it.
+    require: str
+    tools: tuple[str, ...] = ("*",)
+    message: str = ""
+
+
 class Gate(_Record, frozen=True):
     """Which calls wait for a person's approval. With no condition, every call of the tools does."""
 
@@ -98,6 +112,7 @@ class ToolPolicy(_Record, frozen=True):
     pins: dict[str, str] | None = None
     # For each pattern that the controller added to `deny`, the reason to show for it.
     reasons: dict[str, str] = {}
+    rules: tuple[Rule, ...] = ()
     gates: tuple[Gate, ...] = ()
 
 
@@ -145,10 +160,20 @@ class ServerConfig(_Record, frozen=True):
 
 
 class ToolRef(_Record, frozen=True):
-    """One tool of one server, by the server's own name for it."""
+    """One tool of one server, by the server's own name for it, and how an Agent gets it."""
 
     server: str
     tool: str
+    # Shown in place of the server's own.
+    description: str | None = None
+    # Shown in place of the tool's name.
+    alias: str | None = None
+    # Arguments that every call is sent with, and the names of those that came from a Secret.
+    fixed: dict[str, str] = {}
+    secret: tuple[str, ...] = ()
+    # jq, applied to each result in turn.
+    filters: tuple[str, ...] = ()
+    gate: Gate | None = None
 
 
 class InlineServer(_Record, frozen=True):
@@ -164,13 +189,22 @@ class Agent(_Record, frozen=True):
     name: str
     prompt: str = ""
     tools: tuple[ToolRef, ...] = ()
+    # Every entry for a tool that one of them restricts. They are kept out of `tools`, so that an
+    # older sidecar leaves out these tools and serves the rest.
+    narrowed: tuple[ToolRef, ...] = ()
+    # Globs on `server__tool` that select more tools, among those of `servers` with no entry.
+    allow: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
     # Server name to the headers that the Agent's overrides give it.
     headers: dict[str, dict[str, str]] = {}
     # The names of the headers whose values came from a Secret, for any of its servers.
     secret_headers: tuple[str, ...] = ()
     # `spec.mcpServers`: the Agent gets all of their tools, and they get no headers.
     mcp_servers: tuple[InlineServer, ...] = ()
-    # Their patterns are on `server__tool`.
+    # As in `ToolPolicy`, with patterns on `server__tool`.
+    deny: tuple[str, ...] = ()
+    reasons: dict[str, str] = {}
+    rules: tuple[Rule, ...] = ()
     gates: tuple[Gate, ...] = ()
     # One sentence for each tool or server of the Agent's that was left out.
     problems: tuple[str, ...] = ()
@@ -284,6 +318,7 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
         # A sidecar that does not know such a pattern would deny nothing by it.
         "prefixed-patterns": any(patterns.is_prefixed(p, server.name) for p in policy.deny),
         "required-overrides": bool(server.overrides.require),
+        "rules": bool(policy.rules),
         "tool-policy": policy.allow is not None or bool(policy.deny) or policy.read_only,
         "unix-socket": server.socket is not None,
     }
@@ -293,5 +328,5 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
 def _agent_features(agent: Agent) -> tuple[str, ...]:
     whole = msgspec.to_builtins(agent)
     used = set(whole).union(*whole.get("tools", ()), *whole.get("mcpServers", ()))
-    fields = used - _PLAIN_AGENT_FIELDS
-    return tuple(sorted({"approval" if f in _GATE_FIELDS else f"agent.{f}" for f in fields}))
+    used |= set().union(*whole.get("narrowed", ())) - _NARROWING_FIELDS
+    return tuple(sorted(_SHARED_FEATURES.get(f, f"agent.{f}") for f in used - _PLAIN_AGENT_FIELDS))

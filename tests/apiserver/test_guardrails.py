@@ -167,8 +167,9 @@ def test_lost_pins_approve_nothing(namespace, docs, controller_kubeconfig, tmp_p
 def test_a_gate_survives_rediscovery_and_binds_importers(
     namespace, new_namespace, docs, controller_kubeconfig
 ):
-    def denies(*names):
-        return lambda it: it["servers"].get("docs", {}).get("tools", {}).get("deny") == list(names)
+    def gates(*names):
+        wanted = [{"tools": [name]} for name in names]
+        return lambda it: it["servers"].get("docs", {}).get("tools", {}).get("gates") == wanted
 
     importer = new_namespace(annotations={"pillion.dev/import": f"{namespace.namespace}/docs"})
     pillion = {"shareWith": [importer.namespace]}
@@ -177,18 +178,42 @@ def test_a_gate_survives_rediscovery_and_binds_importers(
     with Controller(controller_kubeconfig):
         wait_for_reason(namespace, "agent", "reader", "Available")
         namespace.patch("tool", "docs-fetch", {"spec": {"approval": {"required": True}}})
-        wait_for_reason(namespace, "agent", "reader", "ToolWithheld")
+        wait_for_config(namespace, gates("fetch"))
         docs.offered = {"search": {}}
         wait_for_states(namespace, search="Ready", fetch="NotListed")
         docs.offered = {"search": {}, "fetch": {"description": "Back, and changed."}}
-        wait_for_states(namespace, search="Ready", fetch="Withheld")
-        wait_for_config(namespace, denies("fetch"))
+        wait_for_states(namespace, search="Ready", fetch="Ready")
+        wait_for_config(namespace, gates("fetch"))
 
         importer.apply(gated(tool("careful", "docs", "search")))
-        wait_for_states(importer, search="Withheld")
-        wait_for_config(importer, denies("fetch", "search"))
+        wait_for_states(importer, search="Ready")
+        wait_for_config(importer, gates("fetch", "search"))
         namespace.patch("tool", "docs-fetch", {"spec": {"approval": None}})
-        wait_for_config(importer, denies("search"))
+        wait_for_config(importer, gates("search"))
+        namespace.patch("tool", "docs-fetch", {"spec": {"approval": {"requried": True}}})
+        wait_for_states(namespace, search="Ready", fetch="Withheld")
+
+
+def test_status_shows_a_rule_that_does_not_compile_until_it_is_corrected(
+    namespace, docs, controller_kubeconfig
+):
+    def policy(require):
+        return {"tools": {"rules": [{"tools": ["*fetch"], "require": require}]}}
+
+    def rendered(field):
+        return lambda it: it["servers"].get("docs", {}).get("tools", {}).get(field)
+
+    broken = policy("args.url.startWith('a')")
+    namespace.apply(mcp_server("docs", url=docs.url, pillion=broken))
+    namespace.apply(agent("reader", pillion={"tools": {"allow": ["docs__*"], **broken["tools"]}}))
+    with Controller(controller_kubeconfig):
+        wait_for_reason(namespace, "mcpserver", "docs", "InvalidRule", "RulesValid")
+        wait_for_reason(namespace, "agent", "reader", "InvalidRule")
+        wait_for_config(namespace, rendered("deny"))
+        for kind, name in (("mcpserver", "docs"), ("agent", "reader")):
+            namespace.patch(kind, name, {"spec": {"pillion": policy("has(args.url)")}})
+        wait_for_config(namespace, rendered("rules"))
+        namespace.wait_for("mcpserver", "docs", lambda it: not condition(it, "RulesValid"))
         wait_for_reason(namespace, "agent", "reader", "Available")
 
 

@@ -39,14 +39,17 @@ def test_unknown_fields_are_ignored_and_unknown_requirements_withhold():
 
 
 def test_whatever_narrows_access_is_required():
+    rules, gates = (config.Rule("false"),), (config.Gate(),)
     narrow = ServerConfig(
         "a",
-        tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}, gates=(config.Gate(),)),
+        tools=ToolPolicy(allow=(), deny=("a__x*",), pins={}, rules=rules, gates=gates),
         socket="/run/a.sock",
         limits=Limits(1),
         overrides=config.Overrides(require=("X",)),
     )
-    assert set(config.build([narrow]).servers[0].requires) == config.FEATURES
+    built = config.build([narrow], [Agent("a", deny=("x",), rules=rules, gates=gates)])
+    assert set(built.servers[0].requires) == config.FEATURES - {"agent.deny"}
+    assert built.agents[0].requires == ("agent.deny", "approval", "rules")
 
 
 def test_an_agent_with_a_field_that_a_sidecar_does_not_know_is_withheld_there():
@@ -58,12 +61,18 @@ def test_an_agent_with_a_field_that_a_sidecar_does_not_know_is_withheld_there():
 
     agents = [
         LimitedAgent("limited", quota=1),
-        Agent("narrowed", tools=(NarrowedTool("s", "t", ("branch",)),)),
-        LimitedAgent("plain", "Hi", (NarrowedTool("s", "t"),), {"s": {"K": "v"}}, ("K",)),
+        Agent("narrowed", narrowed=(NarrowedTool("s", "t", fixed_arguments=("branch",)),)),
+        LimitedAgent(
+            "plain",
+            "Hi",
+            (NarrowedTool("s", "t"),),
+            headers={"s": {"K": "v"}},
+            secret_headers=("K",),
+        ),
     ]
     limited, narrowed, plain = config.loads(config.dumps(config.build([], agents))).agents
     assert "agent.quota" in limited.withheld
-    assert ("agent.fixedArguments" in narrowed.withheld, narrowed.tools) == (True, ())
+    assert ("agent.fixedArguments" in narrowed.withheld, narrowed.narrowed) == (True, ())
     assert (plain.withheld, plain.requires, plain.tools) == (None, (), (ToolRef("s", "t"),))
 
 

@@ -26,11 +26,11 @@ SPEEDUPS = {"httptools", "uvloop"}
 def distributions():
     """By module and not by top-level package, since several share the name `opentelemetry`."""
     return {
-        ".".join(file.parts).removesuffix(".py").removesuffix(".__init__"): name
+        ".".join([*file.parts[:-1], file.name.partition(".")[0]]).removesuffix(".__init__"): name
         for distribution in importlib.metadata.distributions()
         for name in [canonicalize_name(distribution.name)]
         for file in distribution.files or ()
-        if file.suffix == ".py"
+        if file.suffix in (".py", ".so")
     }
 
 

@@ -8,6 +8,8 @@ from pillion_cli import terminal
 from pillion_cli.commands import options
 from pillion_core.text import visible
 
+_MARKS = ("rules", "approval", "fixed", "filtered")
+
 
 @click.command()
 @options.proxy
@@ -15,7 +17,8 @@ from pillion_core.text import visible
 def command(pod: str | None, url: str | None, output: str, **target: str | None) -> None:
     """List the tools that a pod or a local proxy sees.
 
-    It also says why others are missing, and which limits apply.
+    It marks those that have rules or need approval, and says why others are missing and which
+    limits apply.
     """
     from pillion_cli.cluster import sidecar_client
 
@@ -25,6 +28,12 @@ def command(pod: str | None, url: str | None, output: str, **target: str | None)
     servers = status["servers"]
     view = {
         "tools": tools,
+        "policy": {
+            entry["name"]: marks
+            for server in servers
+            for entry in server.get("tools", [])
+            if (marks := [mark for mark in _MARKS if entry.get(mark)])
+        },
         "withheld": [
             {"server": server["name"], "tool": entry["tool"], "reason": entry["reason"]}
             for server in servers
@@ -45,7 +54,12 @@ def command(pod: str | None, url: str | None, output: str, **target: str | None)
 def _print(view: dict[str, Any]) -> None:
     if view["tools"]:
         rows = [[tool["name"], _arguments(tool), _summary(tool)] for tool in view["tools"]]
-        terminal.print_table(["TOOL", "ARGUMENTS", "DESCRIPTION"], rows)
+        heads = ["TOOL", "ARGUMENTS", "DESCRIPTION"]
+        if view["policy"]:
+            heads.insert(2, "POLICY")
+            for row in rows:
+                row.insert(2, ",".join(view["policy"].get(row[0], ())))
+        terminal.print_table(heads, rows)
     else:
         click.echo("No tools.")
     if view["withheld"]:

@@ -24,7 +24,7 @@ from pillion_core.text import without_userinfo
 from pillion_kube.client.api import KubeError
 from pillion_kube.pins import history
 from pillion_kube.resources.base import InvalidError, Metadata
-from pillion_kube.resources.conditions import AVAILABLE, Failure
+from pillion_kube.resources.conditions import AVAILABLE, Claims, Failure
 from pillion_kube.resources.kinds import MCP_SERVER, SECRET, Json, Key, condition
 from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.mcpserver import MCPServer, MCPServerStatus
@@ -93,7 +93,7 @@ class Servers:
             server = MCPServer.parse(body)
         except InvalidError as error:
             self._forget(key)
-            await self._publish(body, None, Finding(Failure("InvalidSpec", str(error))), None)
+            await self._publish(body, None, Finding(Failure("InvalidSpec", str(error))), None, {})
             return None
 
         found = await self._cluster.read(self.loop, key, functools.partial(_resolve, server))
@@ -122,7 +122,7 @@ class Servers:
             self._reviewer.forget(key)
         is_pinned = found.has_pins or history.was_pinned(server)
         pinned = is_pinned if is_pinned or server.spec.pillion.tools.pin else None
-        await self._publish(body, found.shown_address, finding, pinned)
+        await self._publish(body, found.shown_address, finding, pinned, status.rule_claims(server))
         if is_pinned and history.ANNOTATION not in server.metadata.annotations:
             mark = {"uid": server.metadata.uid, "annotations": {history.ANNOTATION: "true"}}
             await self._cluster.kube.patch(MCP_SERVER, *key, {"metadata": mark})
@@ -135,7 +135,7 @@ class Servers:
             return outcome.finding
         listing, policy = outcome.catalogue.tools(), server.spec.pillion.tools
         finding = replace(outcome.finding, unmatched=())
-        if policy.allow or policy.deny:
+        if policy.allow or policy.deny or policy.rules or policy.approval:
             # In a thread, since thousands of patterns on thousands of tools take seconds.
             names = [tool["name"] for tool in listing]
             unmatched = await asyncio.to_thread(status.unmatched_patterns, server, names)
@@ -155,7 +155,12 @@ class Servers:
         return replace(finding, failure=Failure(TOOL_CREATION_FAILED, refusal))
 
     async def _publish(
-        self, body: Json, address: str | None, finding: Finding | None, pinned: bool | None
+        self,
+        body: Json,
+        address: str | None,
+        finding: Finding | None,
+        pinned: bool | None,
+        claims: Claims,
     ) -> None:
         """Writes the status if it differs. With `pinned` None, that field stays as it is."""
         metadata = Metadata.model_validate(body["metadata"])
@@ -167,7 +172,7 @@ class Servers:
             metadata.generation,
             address,
             finding,
-            self._configs.claims(MCP_SERVER, (metadata.namespace, metadata.name)),
+            claims | self._configs.claims(MCP_SERVER, (metadata.namespace, metadata.name)),
             self._login_api if uses_oauth else None,
             before.pillion.pinned if pinned is None and before.pillion else pinned,
         )

@@ -10,6 +10,7 @@ from pillion_controller.probing.finding import (
     TOOL_LISTING_FAILED,
     Finding,
 )
+from pillion_controller.render import rules
 from pillion_controller.render.agents import ResolvedAgent
 from pillion_core.mcp import patterns
 from pillion_kube.resources.agent import AgentStatus
@@ -18,6 +19,7 @@ from pillion_kube.resources.conditions import (
     AVAILABLE,
     DISCOVERING,
     PATTERNS_MATCHED,
+    RULES_VALID,
     Claim,
     Claims,
     Truth,
@@ -36,12 +38,24 @@ _MAX_IGNORED = 100
 
 def unmatched_patterns(server: MCPServer, tools: Sequence[str]) -> tuple[str, ...]:
     policy, name = server.spec.pillion.tools, server.metadata.name
+    fields = [
+        ("allow", policy.allow or ()),
+        ("deny", policy.deny),
+        *((f"rules[{index}]", rule.tools) for index, rule in enumerate(policy.rules)),
+        *((f"approval[{index}]", gate.tools) for index, gate in enumerate(policy.approval)),
+    ]
     return tuple(
         f'{field} "{pattern}"'
-        for field, written in (("allow", policy.allow or ()), ("deny", policy.deny))
+        for field, written in fields
         for pattern in written
         if not any(patterns.matches(pattern.strip(), name, tool) for tool in tools)
     )
+
+
+def rule_claims(server: MCPServer) -> Claims:
+    problems = rules.of(server.spec.pillion.tools).problems
+    message = f"{'; '.join(problems)}. Its tools are withheld until it is corrected"
+    return {RULES_VALID: Claim("False", rules.INVALID_RULE, message) if problems else None}
 
 
 def of_server(
@@ -83,8 +97,11 @@ def of_agent(
         message = "; ".join(failure.message for failure in agent.failures)
         available = Claim("False", agent.failures[0].reason, message)
     else:
-        count = len(agent.entry.tools)
-        available = Claim("True", "Available", f"Resolved {count} tool{'' if count == 1 else 's'}")
+        count = len(agent.entry.tools) + len(agent.entry.narrowed)
+        message = f"Resolved {count} tool{'' if count == 1 else 's'}"
+        if agent.entry.servers:
+            message += f", and selects by glob from {', '.join(agent.entry.servers)}"
+        available = Claim("True", "Available", message)
     return AgentStatus(
         ignored_fields=agent.ignored_fields[:_MAX_IGNORED],
         conditions=with_claims(before.conditions, {AVAILABLE: available, **rendered}, generation),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from pillion_controller.machinery.live import Cluster, is_deleted
 from pillion_controller.machinery.loop import Loop
-from pillion_controller.render import scope, tools
+from pillion_controller.render import gates, scope, tools
 from pillion_core.text import visible
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources.base import InvalidError, Metadata
@@ -31,7 +31,11 @@ class ToolSync:
         """Makes the server's Tools match the listing. Returns what was refused, if anything."""
         key = server.namespace, server.name
         taken = self._mirror.names(server.namespace)
-        plan = tools.plan(server, listing, states, self._owned(key), taken)
+        owned = self._owned(key)
+        gated = {
+            old["metadata"]["tool"]: gates.status(old) for old in filter(tools.is_gated, owned)
+        }
+        plan = tools.plan(server, listing, {**gated, **states}, owned, taken)
         writes: list[tuple[Json, Callable[[], Awaitable[object]]]] = [
             *((old, functools.partial(self._delete, old)) for old in plan.delete),
             *((new, functools.partial(self._update, old, new)) for old, new in plan.update),
@@ -115,4 +119,4 @@ def _status(body: Json, lookup: Lookup) -> ToolStatus:
         return ToolStatus(state="InvalidSpec", message=visible(str(error)))
     except scope.NotShared as error:
         return ToolStatus(state="ServerNotShared", message=str(error))
-    return tools.GATED if tools.is_gated(body) else tools.READY
+    return gates.status(body)

@@ -1,15 +1,18 @@
 """Turns an Agent into its tools and headers. Whatever is in doubt is left out, with the reason."""
 
 import contextlib
+import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pillion_controller.render import overrides, resolve, tools
+import msgspec
+
+from pillion_controller.render import narrowing, overrides, resolve, rules, tools
 from pillion_controller.render.scope import NotShared, Scope
 from pillion_core import config, server_list
+from pillion_core.mcp import names, patterns
 from pillion_core.text import visible
 from pillion_kube.resources.agent import Agent, AgentSpec, AgentTool
-from pillion_kube.resources.approval import is_gate
 from pillion_kube.resources.base import InvalidError
 from pillion_kube.resources.conditions import Failure
 from pillion_kube.resources.kinds import TOOL, Json
@@ -20,6 +23,8 @@ TOOL_NOT_FOUND = "ToolNotFound"
 TOOL_WITHHELD = "ToolWithheld"
 PROMPT_WITHHELD = "PromptWithheld"
 OVERRIDE_UNMATCHED = "OverrideUnmatched"
+GLOB_UNMATCHED = "PatternMatchesNoServer"
+GLOBS_WITHHELD = "PatternsWithheld"
 
 _TEMPLATE = (
     "its prompt is a template, and Pillion cannot fill in parameters; "
@@ -55,19 +60,33 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
 
     resolution = _Resolution(spec, scope, lookup)
     served = resolution.tools()
-    given = resolution.headers(served)
+    allow, by_glob = resolution.globs()
+    given = resolution.headers([*(tool.server for tool in served), *by_glob])
+    served = [tool for tool in served if tool.server in given]
+    policy = rules.of(spec.pillion.tools)
+    resolution.failures += (Failure(rules.INVALID_RULE, problem) for problem in policy.problems)
+    # A glob must not give whole a tool whose restricted entry had to be left out.
+    lost = {pattern: "its entry in spec.tools is left out" for pattern in resolution.lost if allow}
+    reasons = policy.withheld | lost
     inline = tuple(_inline_servers(spec, set(given), resolution.failures))
     failures, unserved = resolution.failures, resolution.unserved
     entry = config.Agent(
         name,
         prompt=spec.prompt,
-        tools=tuple(tool for tool in served if tool.server in given),
+        tools=tuple(tool for tool in served if _key(tool) not in resolution.restricted),
+        narrowed=tuple(tool for tool in served if _key(tool) in resolution.restricted),
+        allow=allow,
+        servers=tuple(server for server in by_glob if server in given),
         headers={server: values for server, values in given.items() if values},
         secret_headers=resolve.secret_names(
             (header for override in spec.overrides for header in override.headers),
             {header for values in given.values() for header in values},
         ),
         mcp_servers=inline,
+        deny=(*rules.trimmed(spec.pillion.tools.deny), *reasons),
+        reasons=reasons,
+        rules=tuple(policy.rules),
+        gates=tuple(policy.gates),
         problems=(*(failure.message for failure in failures), *unserved.values()),
     )
     return ResolvedAgent(entry, tuple(failures), (*_ignored_fields(spec), *unserved))
@@ -88,31 +107,61 @@ class _Resolution:
         self.unserved: dict[str, str] = {}
         # The servers that the Agent's entries refer to, whether or not their tools are served.
         self._used: set[str] = set()
+        # The tools that an entry restricts, and patterns for those whose entry is left out.
+        self.restricted: set[tuple[str, str]] = set()
+        self.lost: list[str] = []
+        # A restricted entry whose Tool is not known, and which could therefore mean any tool.
+        self._unbound: str | None = None
 
     def tools(self) -> list[config.ToolRef]:
-        served: dict[config.ToolRef, None] = {}
+        served: list[config.ToolRef] = []
+        blocked: set[tuple[str, str]] = set()
         for index, wanted in enumerate(self._spec.tools):
-            label = f'Tool "{visible(wanted.name)}"'
+            label = f'Tool "{visible(_names(wanted)[0])}"'
             try:
-                if tool := self._serve(wanted):
-                    served[tool] = None
+                if tool := self._serve(wanted, served):
+                    served.append(tool)
                 else:
                     sentence = f"{label} is left out, since Pillion serves only type mcp"
                     self.unserved[f"tools[{index}]"] = sentence
             except _LeftOut as error:
                 self.failures.append(Failure(error.failure.reason, label + error.failure.message))
-        # A second entry for the same tool does not lift the first one's restriction.
-        for wanted in filter(_restriction, self._spec.tools):
-            for name in _names(wanted):
-                with contextlib.suppress(_LeftOut):
-                    if tool := self._bind(name, "custom"):
-                        served.pop(tool, None)
-        return list(served)
+                if narrowing.restricts(wanted):
+                    blocked.update(self._meant(wanted, label))
+        # A second entry for the same tool does not stand in for a restriction that is left out.
+        self.lost = sorted(glob.escape(names.SEPARATOR.join(key)) for key in blocked)
+        kept = (tool for tool in served if _key(tool) not in blocked)
+        return list({msgspec.json.encode(tool): tool for tool in kept}.values())
 
-    def headers(self, served: list[config.ToolRef]) -> dict[str, dict[str, str]]:
+    def globs(self) -> tuple[tuple[str, ...], list[str]]:
+        """The patterns of `allow`, and the servers whose tools they can match."""
+        allow = rules.trimmed(self._spec.pillion.tools.allow)
+        if allow and self._unbound:
+            message = (
+                f"spec.pillion.tools.allow selects nothing until {self._unbound} is found, "
+                "since it might give that tool without the entry's restrictions"
+            )
+            self.failures.append(Failure(GLOBS_WITHHELD, message))
+            return (), []
+        entries = self._scope.entries
+        usable = sorted(name for name, entry in entries.items() if not entry.server.agent_only)
+        reached: dict[str, None] = {}
+        for pattern in allow:
+            servers = [name for name in usable if patterns.may_reach(pattern, name)]
+            reached |= dict.fromkeys(servers)
+            if not servers:
+                message = (
+                    f'"{visible(pattern)}" in spec.pillion.tools.allow fits none of the '
+                    "namespace's servers; write it as SERVER__TOOL, such as github__get_*"
+                )
+                self.failures.append(Failure(GLOB_UNMATCHED, message))
+        self._used.update(reached)
+        return allow, sorted(reached)
+
+    def headers(self, servers: list[str]) -> dict[str, dict[str, str]]:
         """The headers for each server. One that is absent from the result is withheld."""
         entries, given = self._scope.entries, {}
-        for server in dict.fromkeys(tool.server for tool in served):
+        for server in dict.fromkeys(servers):
             try:
                 given[server] = overrides.header_values(
                     self._spec, entries[server], self._scope.namespace, self._lookup
@@ -131,20 +180,34 @@ class _Resolution:
             self.failures.append(Failure(OVERRIDE_UNMATCHED, _unmatched(field, doubtful)))
         return given
 
-    def _serve(self, wanted: AgentTool) -> config.ToolRef | None:
+    def _serve(self, wanted: AgentTool, earlier: list[config.ToolRef]) -> config.ToolRef | None:
         """None if the entry is not for an MCP tool."""
         if wanted.type not in ("mcp", "custom"):
             return None
-        restriction = _restriction(wanted)
-        with contextlib.suppress(_LeftOut) if restriction else contextlib.nullcontext():
-            if (tool := self._bind(_names(wanted)[0], wanted.type)) is None:
-                return None
-        if restriction:
-            message = f" is withheld, since Pillion cannot honour {restriction}; remove it"
-            raise _LeftOut(TOOL_WITHHELD, message)
-        if tool and (gate := self._scope.entries[tool.server].gated.get(tool.tool)):
-            raise _LeftOut(TOOL_WITHHELD, f" is withheld: {gate}")
+        if (tool := self._bind(_names(wanted)[0], wanted.type)) is None:
+            return None
+        try:
+            tool = narrowing.entry(tool, wanted, self._scope.namespace, self._lookup)
+            if tool.alias and any(tool.alias == other.alias and tool != other for other in earlier):
+                raise Unresolved(f'another entry is named "{visible(tool.alias)}"; rename one')
+        except Unresolved as error:
+            is_valid = isinstance(error, narrowing.NeedsQuery)
+            reason = TOOL_WITHHELD if is_valid else rules.INVALID_RULE
+            raise _LeftOut(reason, f" is withheld: {error}") from None
+        if narrowing.restricts(wanted):
+            self.restricted.add(_key(tool))
         return tool
+
+    def _meant(self, wanted: AgentTool, label: str) -> list[tuple[str, str]]:
+        """The tools that a restricted entry may stand for."""
+        meant = []
+        for name in _names(wanted):
+            with contextlib.suppress(_LeftOut):
+                if tool := self._bind(name, "custom"):
+                    meant.append(_key(tool))
+        if not meant:
+            self._unbound = label
+        return meant
 
     def _bind(self, name: str, type: str) -> config.ToolRef | None:
         scope = self._scope
@@ -174,14 +237,8 @@ class _Resolution:
         return config.ToolRef(entry.server.name, tools.bound_name(body))
 
 
-def _restriction(wanted: AgentTool) -> str:
-    """The entry's fields that narrow the tool in a way that no sidecar can enforce."""
-    fields = {
-        "approval": wanted.approval is not None and is_gate(wanted.approval.to_json()),
-        "functions": bool(wanted.functions),
-        "partial": wanted.partial is not None,
-    }
-    return " and ".join(field for field, is_set in fields.items() if is_set)
+def _key(tool: config.ToolRef) -> tuple[str, str]:
+    return tool.server, tool.tool
 
 
 def _names(wanted: AgentTool) -> list[str]:
@@ -224,4 +281,3 @@ def _ignored_fields(spec: AgentSpec) -> Iterator[str]:
         if override.resource_type != "mcpserver":
             yield f"overrides[{index}]"
     yield from (field for field, value in unused.items() if value)
-    yield from (f"tools[{i}].description" for i, tool in enumerate(spec.tools) if tool.description)

@@ -32,7 +32,13 @@ from pillion_kube.resources.tool import Tool
 
 _MAX_REPORTED = 20
 # An Agent with one of these is valid, and is served as far as that is safe.
-_WARNINGS = (agents.TOOL_WITHHELD, agents.PROMPT_WITHHELD, agents.OVERRIDE_UNMATCHED)
+_WARNINGS = (
+    agents.TOOL_WITHHELD,
+    agents.PROMPT_WITHHELD,
+    agents.OVERRIDE_UNMATCHED,
+    agents.GLOB_UNMATCHED,
+    agents.GLOBS_WITHHELD,
+)
 
 
 class RenderError(PillionError):
@@ -141,11 +147,10 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
     ]
     for problem in rendering.import_problems:
         errors.append(f"{files.label(NAMESPACE, '', chosen)}: {IMPORT_ANNOTATION}: {problem}")
-    warnings = [
-        f"{entry.server.name}: {visible(tool)} is withheld: {reason}"
-        for entry in rendering.servers
-        for tool, reason in entry.gated.items()
-    ]
+    for entry in rendering.servers:
+        broken = dict.fromkeys(entry.server.tools.reasons.values())
+        errors += (f"{files.label(MCP_SERVER, *entry.key)}: {problem}" for problem in broken)
+    warnings = []
     for agent in rendering.agents:
         label = files.label(AGENT, chosen, agent.entry.name)
         for reason, message in agent.failures:

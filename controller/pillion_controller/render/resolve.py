@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from pillion_controller.render import run, values
+from pillion_controller.render import rules, run, values
 from pillion_controller.tokens import secret as tokens
 from pillion_core import config, headers, runner
 from pillion_core.server_list import is_http_url
@@ -46,12 +46,16 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
         tool_call_timeout=seconds(spec.tool_call_timeout) if spec.tool_call_timeout else None,
         retry_policy=extensions.retry.policy,
         sessions=extensions.sessions or "perClient",
-        overrides=config.Overrides(overrides.allow, overrides.require, _trimmed(overrides.keep)),
-        tools=config.ToolPolicy(
-            allow=None if policy.allow is None else _trimmed(policy.allow),
-            deny=_trimmed(policy.deny),
-            read_only=policy.read_only,
-            pins=_pins(resource, lookup) if policy.pin else None,
+        overrides=config.Overrides(
+            overrides.allow, overrides.require, rules.trimmed(overrides.keep)
+        ),
+        tools=rules.of(policy).added_to(
+            config.ToolPolicy(
+                allow=None if policy.allow is None else rules.trimmed(policy.allow),
+                deny=rules.trimmed(policy.deny),
+                read_only=policy.read_only,
+                pins=_pins(resource, lookup) if policy.pin else None,
+            )
         ),
         limits=config.Limits(
             extensions.limits.max_concurrent_calls, extensions.limits.calls_per_minute
@@ -147,10 +151,6 @@ def _pins(resource: MCPServer, lookup: Lookup) -> dict[str, str]:
         return record.approved(stored) if stored else {}
     except record.RecordError as error:
         raise Unresolved(str(error)) from None
-
-
-def _trimmed(words: Iterable[str]) -> tuple[str, ...]:
-    return tuple(word.strip() for word in words)
 
 
 def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str | None:

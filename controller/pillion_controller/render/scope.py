@@ -33,7 +33,6 @@ class Entry:
     labels: Mapping[str, str] = field(default_factory=dict)
     # Why the MCPServer does not resolve, as its own namespace may know it.
     fault: str | None = None
-    gated: gates.Gates = field(default_factory=dict)
 
 
 class NotShared(Unresolved):
@@ -141,13 +140,11 @@ class Scope:
             server = replace(_renamed(server, alias), agent_only=True)
         # The owner's gates bind every namespace. A Tool here may name an import without its owner.
         local = self._gates(self.namespace)
-        gated = (
-            local.get((self.namespace, server.name), {})
-            | local.get(key, {})
-            | self._gates(key[0]).get(key, {})
-        )
-        labels = body["metadata"].get("labels") or {}
-        return Entry(key, gates.enforce(server, gated), labels, fault, gated)
+        owners = self._gates(key[0]).get(key)
+        for gated in (owners, local.get(key), local.get((self.namespace, server.name))):
+            if gated and not server.withheld:
+                server = replace(server, tools=gated.added_to(server.tools))
+        return Entry(key, server, body["metadata"].get("labels") or {}, fault)
 
 
 def _renamed(server: config.ServerConfig, name: str) -> config.ServerConfig:
@@ -158,8 +155,13 @@ def _renamed(server: config.ServerConfig, name: str) -> config.ServerConfig:
         added = (name + "".join(glob.partition(names.SEPARATOR)[1:]) for glob in prefixed)
         return tuple(dict.fromkeys((*globs, *added)))
 
-    allow, deny = server.tools.allow, server.tools.deny
+    old = server.tools
     policy = replace(
-        server.tools, allow=allow and with_new_prefix(allow), deny=with_new_prefix(deny)
+        old,
+        allow=old.allow and with_new_prefix(old.allow),
+        deny=with_new_prefix(old.deny),
+        reasons={new: why for glob, why in old.reasons.items() for new in with_new_prefix((glob,))},
+        rules=tuple(replace(rule, tools=with_new_prefix(rule.tools)) for rule in old.rules),
+        gates=tuple(replace(gate, tools=with_new_prefix(gate.tools)) for gate in old.gates),
     )
     return replace(server, name=name, tools=policy)

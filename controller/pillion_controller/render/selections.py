@@ -32,7 +32,7 @@ class Selections(msgspec.Struct, frozen=True):
 def dumps(rendered: config.Config) -> str:
     selections = Selections(
         tuple(server.name for server in rendered.servers if not server.agent_only),
-        {agent.name: _servers_of(agent, rendered) for agent in rendered.agents},
+        {agent.name: _servers_of(agent) for agent in rendered.agents},
     )
     return msgspec.json.encode(selections).decode()
 
@@ -45,9 +45,9 @@ def loads(text: str) -> Selections:
         return Selections()
 
 
-def _servers_of(agent: config.Agent, rendered: config.Config) -> tuple[str, ...]:
-    names = {tool.server for tool in agent.tools} | {inline.name for inline in agent.mcp_servers}
-    return tuple(sorted(names))
+def _servers_of(agent: config.Agent) -> tuple[str, ...]:
+    names = {tool.server for tool in (*agent.tools, *agent.narrowed)}
+    return tuple(sorted(names.union(agent.servers, (inline.name for inline in agent.mcp_servers))))
 
 
 def _inline_names(text: str) -> list[str]:

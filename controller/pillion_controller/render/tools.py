@@ -17,11 +17,6 @@ SERVER_LABEL = "mcp/server"
 TOOL_ANNOTATION = "pillion.dev/tool"
 MAX_TOOLS = 2000
 READY = ToolStatus(state="Ready")
-GATED = ToolStatus(
-    state="Withheld",
-    message="Pillion cannot ask for approval of a call, so no pod gets this tool; "
-    "remove spec.approval to serve it",
-)
 _NOT_LISTED = ToolStatus(
     state="NotListed",
     message="The server no longer lists this tool. The Tool stays, so that its spec.approval "
@@ -113,7 +108,7 @@ def plan(
         if bound in listed and bound not in existing:
             existing[bound] = old
         elif is_gated(old):
-            state = GATED if bound in listed else _NOT_LISTED
+            state = states.get(bound, READY) if bound in listed else _NOT_LISTED
             result.keep(old, _manifest(server, old["metadata"]["name"], {"name": bound}, state))
         else:
             result.delete.append(old)
@@ -121,8 +116,7 @@ def plan(
     for bound, tool in listed.items():
         current = existing.get(bound)
         name = current["metadata"]["name"] if current else fresh[bound]
-        usual = GATED if current and is_gated(current) else READY
-        new = _manifest(server, name, tool, states.get(bound, usual))
+        new = _manifest(server, name, tool, states.get(bound, READY))
         if current is None:
             result.create.append(new)
         else:

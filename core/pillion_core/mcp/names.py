@@ -28,6 +28,12 @@ def prefixed(server: str, tool: str, limit: int = MAX_LENGTH) -> str:
     return (prefix(server, limit) + _NOT_PORTABLE.sub("_", tool))[: limit - len(suffix)] + suffix
 
 
+def alias(server: str, name: str, limit: int = MAX_LENGTH) -> str:
+    """A name that an Agent chose. It gets no prefix, unless it is unfit or could pass for one."""
+    is_fit = len(name) <= limit and _PLAIN_SERVER.fullmatch(name)
+    return name if is_fit else prefixed(server, f"{name}.", limit)
+
+
 def prefix(server: str, limit: int = MAX_LENGTH) -> str:
     """How the server's names start when they have to be cleaned. It leaves room for the tool."""
     cleaned = _NOT_PORTABLE.sub("_", server)

@@ -28,3 +28,19 @@ def matches(pattern: str, server: str, tool: str, limit: int = names.MAX_LENGTH)
     shown = {names.prefixed(server, tool, n) for n in (limit, names.MAX_LENGTH)}
     whole = {server + names.SEPARATOR + tool, names.prefix(server, limit) + tool}
     return any(fnmatchcase(name, pattern) for name in shown | whole)
+
+
+def matches_whole(pattern: str, server: str, tool: str, limit: int = names.MAX_LENGTH) -> bool:
+    """Whether an Agent's pattern, which is always on `server__tool`, means this tool."""
+    whole = server + names.SEPARATOR + tool, names.prefixed(server, tool, limit)
+    return any(fnmatchcase(name, pattern) for name in whole)
+
+
+def may_reach(pattern: str, server: str) -> bool:
+    """Whether an Agent's pattern could mean one of the server's tools, whatever they are named."""
+    head, separator, _ = pattern.partition(names.SEPARATOR)
+    prefixes = server + names.SEPARATOR, names.prefix(server)
+    if separator and is_prefixed(pattern, server):
+        return True
+    starts = (head[: index + 1] for index, char in enumerate(head) if char == "*")
+    return not separator and any(fnmatchcase(p, start) for start in starts for p in prefixes)

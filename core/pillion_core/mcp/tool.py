@@ -59,6 +59,12 @@ class Tool:
             return False
         return read_only is False or idempotent is False or destructive is True
 
+    @cached_property
+    def annotations(self) -> dict[str, object]:
+        """Those that are text or a boolean, which is all that the protocol defines."""
+        found = wire.read(self._repaired, "annotations", dict[str, object]) or {}
+        return {name: value for name, value in found.items() if isinstance(value, str | bool)}
+
     def _hints(self) -> dict[str, bool | None]:
         annotations = wire.read(self._repaired, "annotations", Fields) or {}
         return {name: wire.read(annotations, name, bool) for name in _HINTS}

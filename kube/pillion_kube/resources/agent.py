@@ -8,6 +8,7 @@ from pydantic import Field
 from pillion_kube.resources.approval import Approval
 from pillion_kube.resources.base import Lenient, Model, Resource, Url, Word
 from pillion_kube.resources.conditions import Conditions
+from pillion_kube.resources.rules import CallPolicy, Globs
 from pillion_kube.resources.values import Header, HeaderValue, KeySource
 
 
@@ -17,13 +18,14 @@ class AgentTool(Model):
     type: Literal["mcp", "custom", "http", "agent", "team", "builtin", "built-in"]
     """The Tool's type, or custom for whichever it has. Pillion serves only mcp."""
     name: Word
-    """The name of a Tool in the same namespace."""
+    """The name of a Tool in the same namespace. With partial, the name that the model sees."""
     description: str | None = None
-    """Accepted for Ark's manifests, and not used."""
+    """Shown to the model in place of the server's description."""
     functions: Annotated[tuple[dict[str, Any], ...], Field(max_length=64)] = ()
-    """Pillion cannot filter a tool's results, so if this is set it withholds the tool."""
+    """Filters for each result, applied in turn. Each has name: jq, and the program as its value."""
     partial: dict[str, Any] | None = None
-    """Pillion cannot fix a tool's arguments, so if this is set it withholds the tool."""
+    """Fixes arguments, which the model can neither see nor set. It has name (the Tool), and
+    parameters, each with a name and a value or valueFrom."""
     approval: Approval | None = None
     """Whether a person must approve each call."""
 
@@ -107,6 +109,22 @@ class InlineServer(Model):
     """Its endpoint."""
 
 
+class AgentToolPolicy(CallPolicy):
+    """Which tools the Agent gets by pattern, and on what terms. Globs are on `server__tool`."""
+
+    allow: Globs = ()
+    """Globs of tools that the Agent gets beside those in spec.tools."""
+    deny: Globs = ()
+    """Globs of tools to withhold. They win over allow and spec.tools."""
+
+
+class AgentExtensions(Model):
+    """`spec.pillion`: the settings that Ark does not have."""
+
+    tools: AgentToolPolicy = AgentToolPolicy()
+    """More tools by glob, and conditions on the Agent's calls."""
+
+
 class AgentSpec(Model):
     """What a user writes for an Agent."""
 
@@ -128,6 +146,8 @@ class AgentSpec(Model):
     """Accepted for Ark's manifests, and not used."""
     output_schema: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
+    pillion: AgentExtensions = AgentExtensions()
+    """Pillion's own settings, all optional."""
 
 
 class AgentStatus(Lenient):

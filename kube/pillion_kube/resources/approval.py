@@ -15,7 +15,7 @@ class ArgumentMatch(Model):
     argument: str
     """The name of a top-level argument."""
     pattern: str
-    """A regular expression for its value."""
+    """An RE2 expression, searched for in its text."""
 
 
 class Approval(Model):
@@ -24,13 +24,13 @@ class Approval(Model):
     model_config = ConfigDict(extra="allow")
 
     required: bool | None = None
-    """Pillion cannot ask for approval of a call, so it withholds the tool unless this is false."""
+    """Whether calls wait for a person's approval. Default: true, if any other field is set."""
     timeout: Duration | None = None
-    """How long a call would wait for an answer."""
+    """How long a call waits for an answer, 24h at most. Default: 5m."""
     on_timeout: Literal["reject", "proceed"] | None = None
-    """What would become of a call that got no answer. The tool is withheld in either case."""
+    """What becomes of a call that got no answer. Default: reject."""
     argument_matches: Annotated[tuple[ArgumentMatch, ...], Field(max_length=64)] = ()
-    """Which calls would need approval. The whole tool is withheld, whatever its arguments."""
+    """A call waits if any of these matches. Default: every call waits."""
 
 
 def is_gate(block: Mapping[str, Any] | None) -> bool:

@@ -10,7 +10,7 @@ from pillion_core.text import visible
 from pillion_kube.resources.base import Lenient, timestamp
 
 AVAILABLE, DISCOVERING, RENDERED = "Available", "Discovering", "Rendered"
-PATTERNS_MATCHED = "PatternsMatched"
+PATTERNS_MATCHED, RULES_VALID = "PatternsMatched", "RulesValid"
 Truth = Literal["True", "False", "Unknown"]
 
 _MAX_MESSAGE = 2000

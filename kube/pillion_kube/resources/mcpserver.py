@@ -10,10 +10,10 @@ from pillion_kube.resources.authorization import Authorization, AuthorizationSta
 from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Rule, Word
 from pillion_kube.resources.conditions import Conditions
 from pillion_kube.resources.duration import Duration, PositiveDuration
+from pillion_kube.resources.rules import CallPolicy, Globs
 from pillion_kube.resources.run import Run
 from pillion_kube.resources.values import Address, Header, HeaderName, KeySource
 
-Globs = Annotated[tuple[Word, ...], Field(max_length=2000)]
 HeaderNames = Annotated[tuple[HeaderName, ...], Field(max_length=64)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
@@ -45,8 +45,8 @@ class Tls(Model):
     """The PEM certificates of a private CA."""
 
 
-class ToolPolicy(Model):
-    """The rules for which tools are served."""
+class ToolPolicy(CallPolicy):
+    """Which tools are served, and on what terms."""
 
     allow: Globs | None = None
     """Globs on tool names, with or without `server__`. Absent allows all, and empty allows none."""
@@ -96,7 +96,7 @@ class Extensions(Model):
     oauth: OAuth = OAuth()
     """Settings for OAuth providers that need them."""
     tools: ToolPolicy = ToolPolicy()
-    """Which of the server's tools pods may use."""
+    """Which of the server's tools pods may use, and with which arguments."""
     limits: Limits = Limits()
     """How hard each pod may use the server."""
 
@@ -169,7 +169,8 @@ class MCPServerStatus(Lenient):
     authorization: AuthorizationStatus | None = None
     """What is known of the server's OAuth."""
     conditions: Conditions = ()
-    """Available and Discovering. PatternsMatched and Rendered appear only with a problem."""
+    """Available and Discovering. Others appear only with a problem: PatternsMatched, RulesValid
+    and Rendered."""
     pillion: ExtensionStatus | None = None
     """Pillion's own fields."""
 

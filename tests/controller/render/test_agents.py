@@ -60,28 +60,12 @@ def test_an_agent_gets_the_tools_that_exist_and_is_told_of_the_rest():
 
 def test_what_pillion_does_not_act_on_is_reported_and_is_no_failure():
     tools = [{"type": "http", "name": "web"}, {"type": "mcp", "name": "docs-search"}]
-    tools[0]["functions"], tools[1]["description"] = [{"name": "jq"}], "Finds."
+    tools[0]["functions"] = [{"name": "jq"}]
     model = {"resourceType": "model", "headers": override({"X-Model": "a"})["headers"]}
     resolved = resolve(agent("a", *tools, modelRef={"name": "m"}, overrides=[model]))
     assert (resolved.entry.tools, resolved.entry.headers, resolved.failures) == ((DOCS,), {}, ())
-    ignored = {"modelRef", "overrides[0]", "tools[0]", "tools[1].description"}
+    ignored = {"modelRef", "overrides[0]", "tools[0]"}
     assert set(resolved.ignored_fields) == ignored
-
-
-@pytest.mark.parametrize(
-    "restricted",
-    [
-        {"name": "docs-search", "approval": {"required": True}},
-        {"name": "docs-search", "partial": {"parameters": [{"name": "query", "value": "a"}]}},
-        {"name": "alias", "partial": {"name": "docs-search"}},
-        {"name": "docs-search", "partial": {"name": "alias"}},
-        {"name": "docs-search", "approval": {"requried": True}},
-        {"name": "docs-search", "functions": [{"name": "jq", "value": "del(.salary)"}]},
-    ],
-)
-def test_a_restricted_tool_is_withheld_even_if_it_is_also_listed_plainly(restricted):
-    resolved = resolve(agent("a", "docs-search", {"type": "mcp", **restricted}, "wiki-search"))
-    assert (resolved.entry.tools, reasons(resolved)) == ((WIKI,), ["ToolWithheld"])
 
 
 def test_an_agent_whose_prompt_needs_parameters_is_withheld():

@@ -54,7 +54,7 @@ def test_a_server_stays_only_if_another_override_gives_it_the_same_headers(other
     ("entry", "reason"),
     [
         ("notion-not-generated-yet", "ToolNotFound"),
-        ({"type": "mcp", "name": "find", "approval": {"required": True}}, "ToolWithheld"),
+        ({"type": "mcp", "name": "find", "approval": {"requried": True}}, "InvalidRule"),
     ],
 )
 def test_an_override_for_a_server_whose_tools_are_missing_costs_no_other_server(entry, reason):

@@ -83,7 +83,7 @@ def test_a_gate_outlasts_a_new_definition_and_the_tools_absence():
     made, _ = apply({}, listed(["delete"]))
     made["docs-delete"]["spec"]["approval"] = gate = {"required": True, "timeout": "1m"}
     changed = [{"name": "delete", "description": "Changed."}]
-    for listing, state in [(changed, "Withheld"), ([], "NotListed"), (changed, "Withheld")]:
+    for listing, state in [(changed, "Ready"), ([], "NotListed"), (changed, "Ready")]:
         made, _ = apply(made, listing)
         [kept] = made.values()
         assert (kept["spec"]["approval"], kept["status"]["state"]) == (gate, state)

@@ -151,7 +151,9 @@ def test_a_selection_never_widens(present, agent_only, selected, agent_servers, 
     else:
         expected &= set(agent_servers if agent_exists else ())
     usable = {name: grant.tools for name, grant in grants.items() if not grant.server.withheld}
-    assert usable == dict.fromkeys(expected, None if agent_servers is None else {"t"})
+    assert {name: tools and set(tools) for name, tools in usable.items()} == dict.fromkeys(
+        expected, None if agent_servers is None else {"t"}
+    )
 
 
 async def test_calls_over_the_concurrency_limit_queue_in_order(rig):

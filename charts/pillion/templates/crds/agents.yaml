@@ -76,16 +76,17 @@ spec:
                       - built-in
                       type: string
                     name:
-                      description: The name of a Tool in the same namespace.
+                      description: The name of a Tool in the same namespace. With partial, the name
+                        that the model sees.
                       maxLength: 256
                       minLength: 1
                       type: string
                     description:
                       type: string
-                      description: Accepted for Ark's manifests, and not used.
+                      description: Shown to the model in place of the server's description.
                     functions:
-                      description: Pillion cannot filter a tool's results, so if this is set it withholds
-                        the tool.
+                      description: 'Filters for each result, applied in turn. Each has name: jq, and
+                        the program as its value.'
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -93,8 +94,8 @@ spec:
                       type: array
                     partial:
                       type: object
-                      description: Pillion cannot fix a tool's arguments, so if this is set it withholds
-                        the tool.
+                      description: Fixes arguments, which the model can neither see nor set. It has
+                        name (the Tool), and parameters, each with a name and a value or valueFrom.
                       x-kubernetes-preserve-unknown-fields: true
                     approval:
                       description: Whether a person must approve each call.
@@ -103,25 +104,25 @@ spec:
                       properties:
                         required:
                           type: boolean
-                          description: Pillion cannot ask for approval of a call, so it withholds
-                            the tool unless this is false.
+                          description: 'Whether calls wait for a person''s approval. Default: true,
+                            if any other field is set.'
                         timeout:
                           maxLength: 20
                           type: string
                           x-kubernetes-validations:
                           - message: must be a duration such as 30s, 1m30s or 500ms
                             rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$')"
-                          description: How long a call would wait for an answer.
+                          description: 'How long a call waits for an answer, 24h at most. Default:
+                            5m.'
                         onTimeout:
                           enum:
                           - reject
                           - proceed
                           type: string
-                          description: What would become of a call that got no answer. The tool is
-                            withheld in either case.
+                          description: 'What becomes of a call that got no answer. Default: reject.'
                         argumentMatches:
-                          description: Which calls would need approval. The whole tool is withheld,
-                            whatever its arguments.
+                          description: 'A call waits if any of these matches. Default: every call
+                            waits.'
                           items:
                             description: One condition under which a call needs approval.
                             required:
@@ -133,7 +134,7 @@ spec:
                                 description: The name of a top-level argument.
                                 type: string
                               pattern:
-                                description: A regular expression for its value.
+                                description: An RE2 expression, searched for in its text.
                                 type: string
                           maxItems: 64
                           type: array
@@ -322,6 +323,91 @@ spec:
                 type: object
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
+              pillion:
+                description: Pillion's own settings, all optional.
+                type: object
+                properties:
+                  tools:
+                    description: More tools by glob, and conditions on the Agent's calls.
+                    type: object
+                    properties:
+                      rules:
+                        description: Conditions on arguments. A call must meet all that bind its tool.
+                        items:
+                          description: A condition that each call of some tools must meet.
+                          required:
+                          - require
+                          type: object
+                          properties:
+                            tools:
+                              description: 'Globs of the tools that it binds. Default: all.'
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            require:
+                              description: CEL over args, tool, agent and user. The call is refused
+                                unless it gives true.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            message:
+                              description: 'What the model reads when the call is refused. Default:
+                                the expression.'
+                              maxLength: 1000
+                              type: string
+                        maxItems: 64
+                        type: array
+                      approval:
+                        description: Which calls a person must approve first.
+                        items:
+                          description: Calls that wait for a person's approval.
+                          type: object
+                          properties:
+                            tools:
+                              description: 'Globs of the tools that it binds. Default: all.'
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            when:
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                              description: 'CEL over args, tool, agent and user. Only false waives
+                                the approval. Default: every call.'
+                            timeout:
+                              maxLength: 20
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 30s, 1m30s or 500ms, above zero
+                                rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5\
+                                  s|ms|s|m|h))+)$') && self.matches('[1-9]')"
+                              description: 'How long a call waits before it is refused. Default: 5m.'
+                        maxItems: 64
+                        type: array
+                      allow:
+                        description: Globs of tools that the Agent gets beside those in spec.tools.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 2000
+                        type: array
+                      deny:
+                        description: Globs of tools to withhold. They win over allow and spec.tools.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 2000
+                        type: array
           status:
             description: Whether all of that was found.
             type: object

@@ -800,9 +800,70 @@ spec:
                             description: If true, a missing object or key leaves the value out and
                               is no error.
                   tools:
-                    description: Which of the server's tools pods may use.
+                    description: Which of the server's tools pods may use, and with which arguments.
                     type: object
                     properties:
+                      rules:
+                        description: Conditions on arguments. A call must meet all that bind its tool.
+                        items:
+                          description: A condition that each call of some tools must meet.
+                          required:
+                          - require
+                          type: object
+                          properties:
+                            tools:
+                              description: 'Globs of the tools that it binds. Default: all.'
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            require:
+                              description: CEL over args, tool, agent and user. The call is refused
+                                unless it gives true.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                            message:
+                              description: 'What the model reads when the call is refused. Default:
+                                the expression.'
+                              maxLength: 1000
+                              type: string
+                        maxItems: 64
+                        type: array
+                      approval:
+                        description: Which calls a person must approve first.
+                        items:
+                          description: Calls that wait for a person's approval.
+                          type: object
+                          properties:
+                            tools:
+                              description: 'Globs of the tools that it binds. Default: all.'
+                              items:
+                                maxLength: 256
+                                minLength: 1
+                                type: string
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                            when:
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                              description: 'CEL over args, tool, agent and user. Only false waives
+                                the approval. Default: every call.'
+                            timeout:
+                              maxLength: 20
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 30s, 1m30s or 500ms, above zero
+                                rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5\
+                                  s|ms|s|m|h))+)$') && self.matches('[1-9]')"
+                              description: 'How long a call waits before it is refused. Default: 5m.'
+                        maxItems: 64
+                        type: array
                       allow:
                         items:
                           maxLength: 256
@@ -912,8 +973,8 @@ spec:
                     type: string
                     description: When the access token expires.
               conditions:
-                description: Available and Discovering. PatternsMatched and Rendered appear only with
-                  a problem.
+                description: 'Available and Discovering. Others appear only with a problem: PatternsMatched,
+                  RulesValid and Rendered.'
                 items:
                   description: One fact about the object, in Kubernetes' usual form.
                   required:

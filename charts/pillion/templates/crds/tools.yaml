@@ -132,25 +132,23 @@ spec:
                 properties:
                   required:
                     type: boolean
-                    description: Pillion cannot ask for approval of a call, so it withholds the tool
-                      unless this is false.
+                    description: 'Whether calls wait for a person''s approval. Default: true, if any
+                      other field is set.'
                   timeout:
                     maxLength: 20
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30s, 1m30s or 500ms
                       rule: "self.matches('^(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$')"
-                    description: How long a call would wait for an answer.
+                    description: 'How long a call waits for an answer, 24h at most. Default: 5m.'
                   onTimeout:
                     enum:
                     - reject
                     - proceed
                     type: string
-                    description: What would become of a call that got no answer. The tool is withheld
-                      in either case.
+                    description: 'What becomes of a call that got no answer. Default: reject.'
                   argumentMatches:
-                    description: Which calls would need approval. The whole tool is withheld, whatever
-                      its arguments.
+                    description: 'A call waits if any of these matches. Default: every call waits.'
                     items:
                       description: One condition under which a call needs approval.
                       required:
@@ -162,7 +160,7 @@ spec:
                           description: The name of a top-level argument.
                           type: string
                         pattern:
-                          description: A regular expression for its value.
+                          description: An RE2 expression, searched for in its text.
                           type: string
                     maxItems: 64
                     type: array

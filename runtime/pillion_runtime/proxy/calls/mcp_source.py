@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec import Raw
+
 from pillion_core.client import listing
 from pillion_core.client.connection import Connection
 from pillion_core.client.request import Request
@@ -73,7 +75,8 @@ class McpSource:
             before_send=partial(_leave, call),
         )
         if call.tool and call.tool.mirrored:
-            arguments = original.params.get("arguments")
+            arguments = call.params["arguments"]
+            assert isinstance(arguments, Raw)
             request.param_headers = param_headers.derive(call.tool.mirrored, arguments)
         return await connection.request(request)
 
@@ -108,6 +111,8 @@ def _lists(call: RoutedCall) -> Lists:
 
 def _tool_in(catalog: Catalog, call: RoutedCall) -> Tool | None:
     name = call.tool_name or ""
+    if alias := call.server.grant.aliases.get(name):
+        return catalog.tools.get(alias.tool)
     return catalog.tools.get(
         name if call.original.caller.route else catalog.own_names.get(name, "")
     )

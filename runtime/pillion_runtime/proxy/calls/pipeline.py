@@ -1,32 +1,38 @@
 """The stages that a relayed request passes, outermost first. A new stage is one line here."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import ServerError
 from pillion_runtime.proxy.caller import Call
 from pillion_runtime.proxy.calls import answers, stages
+from pillion_runtime.proxy.calls.errors import TermsChanged
 from pillion_runtime.proxy.calls.mcp_source import MCP_SERVERS
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall, Stage, ToolSource
 from pillion_runtime.proxy.calls.stages import authorize
-from pillion_runtime.proxy.policy import gates
 from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.policy.terms import Terms
 from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.telemetry import tracing
 
+# How often a call starts again from its arguments, because its terms changed before it was sent.
+_MAX_RECHECKS = 4
 
-def _stages(grant: Grant, method: str) -> Iterable[Stage]:
-    """The stages that this config and this method have a use for."""
+
+def _outer_stages() -> Iterable[Stage]:
+    """The stages up to finding the tool."""
     yield _stage("observe")
     yield _stage("capacity")
     yield _stage("deadline")
     yield authorize.First(_chain([_stage("retry"), _stage("credentials")], authorize.look_up))
+
+
+def _inner_stages(grant: Grant, method: str, terms: Terms) -> Iterable[Stage]:
+    """The stages that this config, this method and this tool have a use for."""
+    yield from map(_stage, terms.stages)
     if method == "tools/call":
-        if gates.has_any(grant):
-            yield _stage("arguments")
-            yield _stage("approval")
         # Calls are counted even with no limit, so that a new one knows those in flight.
         yield _stage("limits")
     yield _stage("input_rounds")
@@ -47,18 +53,38 @@ async def relay(
     source: ToolSource = MCP_SERVERS,
 ) -> Fields:
     """The result, in the caller's revision. Raises only `RpcError`."""
-    pipeline: Handler | None = server.pipelines.get(original.method)
-    if pipeline is None:
-        used = _stages(server.grant, original.method)
-        pipeline = server.pipelines[original.method] = _chain(used, _send)
     account, trace = server.account(original.overrides), tracing.headers_of(original.http.headers)
     call = RoutedCall(original, server, account, source, params, tool_name, trace)
     try:
-        return answers.of_result(call, await pipeline(call))
+        return answers.of_result(call, await _outer()(call))
     except ServerError as error:
         return answers.of_failure(call, error)
     except RpcError as error:
         raise answers.of_rpc_error(call, error) from None
+
+
+@cache
+def _outer() -> Handler:
+    return _chain(_outer_stages(), _on_current_terms)
+
+
+async def _on_current_terms(call: RoutedCall) -> Fields:
+    for _ in range(_MAX_RECHECKS):
+        try:
+            return await _inner(call)
+        except TermsChanged:
+            call.params["arguments"], call.hold = call.original.arguments, None
+    return await _inner(call)
+
+
+def _inner(call: RoutedCall) -> Awaitable[Fields]:
+    server, method = call.server, call.original.method
+    terms = call.terms = call.offered
+    chain: Handler | None = server.pipelines.get((method, terms.stages))
+    if chain is None:
+        used = _inner_stages(server.grant, method, terms)
+        chain = server.pipelines[method, terms.stages] = _chain(used, _send)
+    return chain(call)
 
 
 def _stage(name: str) -> Stage:

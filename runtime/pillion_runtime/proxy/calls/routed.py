@@ -12,6 +12,7 @@ from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.caller import Call
 from pillion_runtime.proxy.policy.gates import Hold
 from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.policy.terms import PLAIN, Terms
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.servers.session import ServerSession
@@ -37,6 +38,9 @@ class RoutedCall:
     tool: Tool | None = None
     # The grant that the call was last authorized under.
     grant: Grant | None = None
+    # What binds the tool under that grant, and what the call has been checked against.
+    offered: Terms = PLAIN
+    terms: Terms = PLAIN
     # The approval that the call needs with its final arguments.
     hold: Hold | None = None
     # Set from when the call is first held. No later stage sees it unless the call may be sent.

@@ -8,6 +8,8 @@ import msgspec
 from pillion_core.client import listing
 from pillion_core.client.listing import Kind
 from pillion_core.mcp import names
+from pillion_runtime.proxy.policy import gates
+from pillion_runtime.proxy.policy.terms import Terms
 from pillion_runtime.proxy.servers import failures
 from pillion_runtime.proxy.servers.catalog import Catalog
 from pillion_runtime.proxy.servers.config_file import ConfigFile
@@ -78,23 +80,41 @@ def _live(server: Server) -> Page:
             for name, defect in others.defects.items()
         ],
         "calls": {"running": server.limiter.running, "queued": server.limiter.queued},
+        "approval": gates.has_any(grant),
         "requiredOverrides": grant.server.overrides.require,
     }
     if catalog is None:
         return page
-    shown = {own: name for name, own in catalog.own_names.items()}
+    offered = list(catalog.offered(grant, is_prefixed=True))
+    served = {tool.name for _, tool, _ in offered}
     reasons = {
-        own: grant.refusal(tool) or (None if own in shown else _taken(server, own))
+        own: grant.refusal(tool) or _taken(server, own)
         for own, tool in catalog.tools.items()
+        if own not in served
     }
-    for own in sorted((grant.tools or set()) - reasons.keys()):
+    for own in sorted((grant.tools or {}).keys() - catalog.tools.keys()):
         reasons[own] = "the Agent names it, but the server does not list it"
-    page["tools"] = [{"name": shown[own], "tool": own} for own, why in reasons.items() if not why]
-    page["withheldTools"] = [{"tool": own, "reason": why} for own, why in reasons.items() if why]
+    page["tools"] = [
+        {"name": name, "tool": tool.name, **_marks(terms)} for name, tool, terms in offered
+    ]
+    page["withheldTools"] = [{"tool": own, "reason": why} for own, why in reasons.items()]
     return page
 
 
+def _marks(terms: Terms) -> Page:
+    """Which kinds of policy bind the tool. It does not show their expressions or values."""
+    marks = {
+        "rules": terms.rules,
+        "approval": terms.gates,
+        "fixed": terms.fixed,
+        "filtered": terms.filters,
+    }
+    return {name: True for name, is_set in marks.items() if is_set}
+
+
 def _taken(server: Server, own: str) -> str:
+    if any(entry.tool == own for entry in server.grant.aliases.values()):
+        return "the name of its entry matches a pattern that the Agent denies"
     name = names.prefixed(server.name, own, server.grant.max_name_length)
     return f"another tool has its name, {name}; it is still on the server's own route"
 

@@ -51,10 +51,11 @@ def _items(
     grant: Grant, catalog: Catalog, kind: Kind, caller: Caller
 ) -> Iterator[tuple[str, Mapping[str, object]]]:
     renames = caller.route is None and kind.key == "name"
+    if kind is listing.TOOLS:
+        for shown, tool, terms in catalog.offered(grant, is_prefixed=renames):
+            definition = terms.shown(tool.shown(to_modern=caller.is_modern))
+            yield shown, definition if shown == tool.name else {**definition, "name": shown}
+        return
     for shown, own in catalog.own_names.items() if renames else ((n, n) for n in catalog.items):
         item = catalog.items[own]
-        if kind is listing.TOOLS:
-            if grant.refusal(catalog.tools[own]):
-                continue
-            item = catalog.tools[own].shown(to_modern=caller.is_modern)
         yield shown, {**item, "name": shown} if renames else item

@@ -21,7 +21,9 @@ class Hold:
 
 
 def has_any(grant: Grant) -> bool:
-    return bool(grant.server.tools.gates or grant.gates)
+    entries = (entry for listed in (grant.tools or {}).values() for entry in listed)
+    is_by_agent = grant.agent is not None and bool(grant.agent.gates)
+    return bool(grant.server.tools.gates) or is_by_agent or any(entry.gate for entry in entries)
 
 
 def strictest(gates: Sequence[Gate], arguments: Raw) -> Hold | None:

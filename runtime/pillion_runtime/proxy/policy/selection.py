@@ -1,6 +1,7 @@
 """From a namespace's config and a pod's selection to what that pod may use. Doubt narrows it."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -8,9 +9,13 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from pillion_core import runner
-from pillion_core.config import Agent, Config, Gate, InlineServer, ServerConfig, ToolPolicy
+from pillion_core.config import Agent, Config, InlineServer, ServerConfig, ToolPolicy, ToolRef
 from pillion_core.mcp import names, patterns
 from pillion_core.mcp.tool import Tool
+from pillion_runtime.proxy.policy import terms
+from pillion_runtime.proxy.policy.terms import Terms
+
+_MAX_KEPT_TERMS = 256
 
 
 @dataclass(frozen=True)
@@ -40,38 +45,98 @@ class Grant:
     """One server as this pod may use it."""
 
     server: ServerConfig
-    # From the bound Agent: its headers, and its tools unless it may use all.
+    # From the bound Agent: its headers, its entries by tool unless it may use all, and its globs.
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    tools: frozenset[str] | None = None
-    gates: tuple[Gate, ...] = ()
+    tools: dict[str, list[ToolRef]] | None = None
+    allow: tuple[str, ...] = ()
+    # That Agent's name, and its `deny`, `rules` and `gates`.
+    agent: Agent | None = None
     # Patterns may be written on prefixed names, which depend on this.
     max_name_length: int = names.MAX_LENGTH
+    _terms: dict[tuple[Tool, str | None], Terms | None] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @cached_property
     def is_restricted(self) -> bool:
-        return self.tools is not None or self.server.tools != ToolPolicy() or bool(self.gates)
+        agent = self.agent
+        has_policy = agent is not None and bool(agent.deny or agent.rules or agent.gates)
+        return self.tools is not None or self.server.tools != ToolPolicy() or has_policy
 
     @cached_property
     def depends_on_definitions(self) -> bool:
-        return self.server.tools.read_only or self.server.tools.pins is not None
+        policies = self.server.tools, self.agent or ToolPolicy()
+        conditions = [rule.require for policy in policies for rule in policy.rules]
+        conditions += (gate.when or "" for policy in policies for gate in policy.gates)
+        reads_hints = any("annotations" in condition for condition in conditions)
+        return reads_hints or self.server.tools.read_only or self.server.tools.pins is not None
+
+    @cached_property
+    def aliases(self) -> dict[str, ToolRef]:
+        """The entries that are shown under a name of their own, by that name."""
+        return {
+            names.alias(self.server.name, entry.alias, self.max_name_length): entry
+            for entries in (self.tools or {}).values()
+            for entry in entries
+            if entry.alias
+        }
 
     def refusal(self, tool: Tool) -> str | None:
-        """Why the pod may not see or call the tool."""
+        """Why the pod may not see or call the tool under any name."""
         if not self.is_restricted:
             return tool.defect
         return self._name_refusal(tool.name) or self._definition_refusal(tool) or tool.defect
 
+    def terms(self, tool: Tool, alias: str | None = None) -> Terms | None:
+        """What binds calls of the tool by that alias, or by its own name. None if it has none."""
+        if not self.is_restricted:
+            return None if tool.defect else terms.PLAIN
+        if (tool, alias) not in self._terms:
+            if len(self._terms) >= _MAX_KEPT_TERMS:
+                self._terms.clear()
+            self._terms[tool, alias] = None if self.refusal(tool) else self._add_up(tool, alias)
+        return self._terms[tool, alias]
+
+    def _add_up(self, tool: Tool, alias: str | None) -> Terms | None:
+        listed = (self.tools or {}).get(tool.name, [])
+        entries = [self.aliases[alias]] if alias else [each for each in listed if not each.alias]
+        agent, own = self.agent or Agent(""), self.server.tools
+        called = entries[0].alias if entries else None
+        # A tool that has only aliases is not given whole, even if a glob selects it.
+        if (listed and not entries) or self._binds(agent.deny, tool.name, called):
+            return None
+        rules = [rule for rule in own.rules if self._matches(rule.tools, tool.name)]
+        rules += (rule for rule in agent.rules if self._binds(rule.tools, tool.name, called))
+        gates = [gate for gate in own.gates if self._matches(gate.tools, tool.name)]
+        gates += (gate for gate in agent.gates if self._binds(gate.tools, tool.name, called))
+        return terms.of(tool, self.server.name, agent.name or None, rules, gates, entries)
+
+    def _matches(self, globs: Iterable[str], name: str) -> bool:
+        return any(patterns.matches(g, self.server.name, name, self.max_name_length) for g in globs)
+
+    def _selects(self, globs: Iterable[str], name: str) -> bool:
+        server, limit = self.server.name, self.max_name_length
+        return any(patterns.matches_whole(glob, server, name, limit) for glob in globs)
+
+    def _binds(self, globs: tuple[str, ...], name: str, alias: str | None = None) -> bool:
+        """An Agent's restriction takes every reading of a pattern: with a prefix or without."""
+        meant = filter(None, (name, alias))
+        return any(self._selects(globs, each) or self._matches(globs, each) for each in meant)
+
     def _name_refusal(self, name: str) -> str | None:
-        policy, server, limit = self.server.tools, self.server.name, self.max_name_length
-        if self.tools is not None and name not in self.tools:
+        policy = self.server.tools
+        if not (self.tools is None or name in self.tools or self._selects(self.allow, name)):
             return "it is not one of the Agent's tools"
         for pattern in policy.deny:
-            if patterns.matches(pattern, server, name, limit):
+            if self._matches((pattern,), name):
                 return policy.reasons.get(
                     pattern, f"it matches {pattern!r} in spec.pillion.tools.deny"
                 )
-        allowed = (patterns.matches(p, server, name, limit) for p in policy.allow or ())
-        if policy.allow is not None and not any(allowed):
+        for pattern in self.agent.deny if self.agent else ():
+            if self.agent and self._binds((pattern,), name):
+                usual = f"it matches {pattern!r} in spec.pillion.tools.deny"
+                return f"Agent {self.agent.name}: {self.agent.reasons.get(pattern, usual)}"
+        if policy.allow is not None and not self._matches(policy.allow, name):
             return "it matches nothing in spec.pillion.tools.allow"
         return None
 
@@ -118,9 +183,12 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
         grants = {name: grants.get(name) or _withheld(name, absent) for name in selection.names}
     for inline in selection.inline or ():
         _add_inline(grants, inline)
-    gates = agent.gates if agent else ()
+    # Without the rest of the Agent, so that a new prompt does not count as a new grant.
+    policy = agent and Agent(
+        agent.name, deny=agent.deny, reasons=agent.reasons, rules=agent.rules, gates=agent.gates
+    )
     in_order = {
-        name: dataclasses.replace(grants[name], max_name_length=limit, gates=gates)
+        name: dataclasses.replace(grants[name], max_name_length=limit, agent=policy)
         for name in sorted(grants)
     }
     return Plan(in_order, agent, tuple(problems))
@@ -140,14 +208,15 @@ def _placed(grants: dict[str, Grant], selection: Selection) -> dict[str, Grant]:
 
 
 def _agent_grants(config: Config, agent: Agent) -> dict[str, Grant]:
-    tools: dict[str, set[str]] = {}
-    for reference in agent.tools:
-        tools.setdefault(reference.server, set()).add(reference.tool)
+    tools: dict[str, dict[str, list[ToolRef]]] = {server: {} for server in agent.servers}
+    for entry in (*agent.tools, *agent.narrowed):
+        tools.setdefault(entry.server, {}).setdefault(entry.tool, []).append(entry)
     grants = {
         server.name: Grant(
             replace(server, secret_headers=server.secret_headers + agent.secret_headers),
             agent.headers.get(server.name, {}),
-            frozenset(tools[server.name]),
+            tools[server.name],
+            agent.allow if server.name in agent.servers else (),
         )
         for server in config.servers
         if server.name in tools

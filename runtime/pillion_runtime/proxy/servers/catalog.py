@@ -1,7 +1,7 @@
 """What a server listed, under its own names and under the prefixed ones."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from weakref import WeakValueDictionary
 
 from pillion_core.client import listing
@@ -9,6 +9,8 @@ from pillion_core.client.listing import Kind
 from pillion_core.mcp import definitions, names, wire
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
+from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.policy.terms import Terms
 
 _in_use: WeakValueDictionary[object, "Catalog"] = WeakValueDictionary()
 
@@ -44,6 +46,17 @@ class Catalog:
         return _in_use.get(key) or _in_use.setdefault(
             key, cls(kind, items, server, limit, from_modern)
         )
+
+    def offered(self, grant: Grant, *, is_prefixed: bool) -> Iterator[tuple[str, Tool, Terms]]:
+        """Each name that the pod may call, with its tool and its terms."""
+        usual = self.own_names.items() if is_prefixed else ((name, name) for name in self.tools)
+        for name, own in usual:
+            # An alias takes the place of a tool that has the same name.
+            if name not in grant.aliases and (terms := grant.terms(self.tools[own])):
+                yield name, self.tools[own], terms
+        for alias, entry in grant.aliases.items():
+            if (tool := self.tools.get(entry.tool)) and (terms := grant.terms(tool, alias)):
+                yield alias, tool, terms
 
     def _repair(self, repaired: Callable[[Fields], Fields]) -> None:
         listed, self.items = self.items, {}

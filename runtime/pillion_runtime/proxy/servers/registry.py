@@ -37,6 +37,7 @@ class ServerRegistry:
         # The server whose result last linked to each URI.
         self.linked_resources: dict[str, str] = {}
         self._by_prefix: dict[str, list[str]] = {}
+        self._by_alias: dict[str, str] = {}
         self._limiters: dict[str, Limiter] = {}
         self._planned = asyncio.Event()
         if not self.settings.selection.needs_config:
@@ -91,6 +92,8 @@ class ServerRegistry:
         """The servers that a tool's or a prompt's name may belong to, withheld ones included."""
         if caller.route is not None:
             return [caller.route]
+        if name in self._by_alias:
+            return [self._by_alias[name]]
         found: list[str] = []
         end = name.find(names.SEPARATOR, 0, names.LONGEST_LIMIT)
         while end >= 0:
@@ -117,6 +120,7 @@ class ServerRegistry:
         before, self.servers, self._by_prefix = self.servers, {}, {}
         # A server that is withheld for a while keeps its counts.
         self._limiters = {name: self._limiters.get(name) or Limiter() for name in grants}
+        self._by_alias = {alias: name for name, grant in grants.items() for alias in grant.aliases}
         changed = set()
         for name, grant in grants.items():
             for prefix in {name + names.SEPARATOR, names.prefix(name, limit)}:
@@ -155,4 +159,5 @@ class ServerRegistry:
 def _offer(grant: Grant) -> object:
     """What decides the lists, apart from the server's own answers."""
     server = grant.server
-    return server.url, server.socket, server.tools, server.overrides.require, grant.tools
+    by_agent = grant.tools, grant.allow, grant.agent
+    return server.url, server.socket, server.tools, server.overrides.require, by_agent

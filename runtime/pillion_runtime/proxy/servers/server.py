@@ -44,8 +44,8 @@ class Server:
         self.limiter.configure(grant.server.limits)
         self.metrics = ServerMetrics(grant.server.source or self.name)
         self.slots = Slots(MAX_CALLS, MAX_REQUEST_BYTES)
-        # The pipeline of each method, built once for the grant.
-        self.pipelines: dict[str, Any] = {}
+        # The chain of stages for each kind of call, built once for the grant.
+        self.pipelines: dict[object, Any] = {}
         self._announce = announce
         self._credentials = SharedCredentials(grant)
         self._has_served_a_run = False

@@ -6,7 +6,7 @@ The config can change while a call is queued, is backing off or waits for a conn
 from pillion_core.mcp import param_headers, protocol
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
-from pillion_runtime.proxy.calls.errors import Refused, Rejected, UnknownTool
+from pillion_runtime.proxy.calls.errors import Refused, Rejected, TermsChanged, UnknownTool
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 from pillion_runtime.proxy.policy import overrides
 
@@ -28,6 +28,8 @@ class First:
 async def again(rest: Handler, call: RoutedCall) -> Fields:
     if not _is_authorized(call):
         await look_up(call)
+    if call.offered is not call.terms and call.offered != call.terms:
+        raise TermsChanged("the call was not sent, because its tool's policy kept changing")
     return await rest(call)
 
 
@@ -60,13 +62,20 @@ def _check_server(call: RoutedCall) -> None:
 
 
 def _take(call: RoutedCall, tool: Tool | None) -> None:
-    if tool is None or call.server.grant.refusal(tool):
-        raise UnknownTool(call.tool_name or "")
-    call.tool, call.params["name"] = tool, tool.name
+    grant, name = call.server.grant, call.tool_name or ""
+    alias = grant.aliases.get(name)
+    # The config can change during a look-up, and with it the tool that a name stands for.
+    is_meant = tool is not None and (alias is None or alias.tool == tool.name)
+    terms = grant.terms(tool, name if alias else None) if tool and is_meant else None
+    if tool is None or terms is None:
+        raise UnknownTool(name)
+    call.tool, call.offered, call.params["name"] = tool, terms, tool.name
 
 
 def _check_param_headers(call: RoutedCall, tool: Tool) -> None:
     for name, path in tool.mirrored.items():
+        if path[0] in call.offered.fixed:
+            continue
         sent = call.original.http.header(name.lower().encode())
         value = param_headers.argument(call.original.params.get("arguments"), path)
         if not param_headers.agrees(sent, value):

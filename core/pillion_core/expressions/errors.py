@@ -1,0 +1,11 @@
+"""How an expression fails."""
+
+from pillion_core.errors import ExpectedError
+
+
+class ExpressionError(ExpectedError):
+    """An expression does not compile, or gave no answer. The message may quote its data."""
+
+
+class OverLimit(ExpressionError):
+    """An expression was stopped. The message quotes nothing."""

@@ -1,0 +1,190 @@
+"""Reads a call's arguments so that a server cannot take them to mean something else.
+
+Servers disagree on which of two equal keys counts, some ignore letter case, and many turn "5" into
+5. Arguments that leave room for that are refused, or are kept from the expressions that read them.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from pillion_core.config import Gate, Rule
+from pillion_core.errors import ExpectedError
+from pillion_core.expressions import outline
+from pillion_core.mcp import json_shape, redaction, wire
+from pillion_core.mcp.tool import Tool
+from pillion_core.mcp.wire import Fields
+from pillion_core.text import visible
+
+MAX_BYTES = 4 << 20
+MAX_VALUES = 50_000
+
+_TYPES: dict[type, str] = {
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+_INTEGERS = range(-(2**63), 2**64)
+# Without one of these, JSON has no NUL character and no number that is too large for CEL.
+_MAY_BE_UNREADABLE = re.compile(rb"\\u0000|\d(?:[eE]|\d{18})")
+_NO_DOUBTS: dict[str, str] = {}
+
+
+class Unfit(ExpectedError):
+    """The arguments cannot be checked. The message tells the model what to change."""
+
+
+@dataclass(slots=True)
+class Arguments:
+    """One call's arguments with the fixed ones added, both as they are sent and decoded."""
+
+    data: bytes
+    values: dict[str, Any]
+    # By argument, why an expression that reads it could be misled.
+    doubts: dict[str, str]
+
+    def masked(self, names: Sequence[str]) -> Raw:
+        if not names:
+            return Raw(self.data)
+        fields = msgspec.json.decode(self.data, type=Fields)
+        return wire.raw({**fields, **dict.fromkeys(names, redaction.MARK)})
+
+
+class Reader:
+    """Owns what a tool's schema and its policy say about the names and types of its arguments."""
+
+    def __init__(
+        self, tool: Tool, rules: Sequence[Rule], gates: Sequence[Gate], fixed: Mapping[str, str]
+    ) -> None:
+        schema = wire.plain(tool.shown(to_modern=True).get("inputSchema", {}))
+        properties = schema.get("properties") or {}
+        self._types = {name: _declared(declared) for name, declared in properties.items()}
+        self._fixed = {name: _typed(text, self._types.get(name)) for name, text in fixed.items()}
+        written = (*(rule.require for rule in rules), *(gate.when for gate in gates if gate.when))
+        outlines = [outline.of(expression) for expression in written]
+        read = {match.argument for gate in gates for match in gate.matches}
+        read.update(*(each.arguments for each in outlines))
+        self._outer = _Spellings({*read, *fixed, *properties})
+        self._inner = _Spellings({key for each in outlines for key in each.inner_keys})
+        self._objects: list[dict[str, Any]] = []
+        self._decode = json.JSONDecoder(object_pairs_hook=self._object).raw_decode
+
+    def read(self, given: Raw) -> Arguments:
+        data = bytes(given)
+        if len(data) > MAX_BYTES or json_shape.larger_than(data, MAX_VALUES):
+            raise Unfit(
+                f"its arguments have more than {MAX_BYTES >> 20} MiB or {MAX_VALUES} values, "
+                "the most that can be checked; split it into smaller calls"
+            )
+        try:
+            values = self._decode(data.decode())[0]
+            self._outer.check(values)
+            for inner in self._objects[:-1]:
+                self._inner.check(inner)
+            if self._fixed:
+                values |= self._fixed
+                _check_unique(list(values))
+                data = wire.encode({**msgspec.json.decode(data, type=Fields), **self._fixed})
+        except ValueError:
+            raise Unfit("its arguments have a number or a character that cannot be read") from None
+        finally:
+            self._objects.clear()
+        return Arguments(data, values, self._doubts(data, values))
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        keys = "".join(found)
+        if len(found) < len(pairs) or not (keys.isascii() and keys.islower()):
+            _check_unique([key for key, _ in pairs])
+        self._objects.append(found)
+        return found
+
+    def _doubts(self, data: bytes, values: dict[str, Any]) -> dict[str, str]:
+        doubts = _NO_DOUBTS
+        for name, value in values.items():
+            declared = self._types.get(name)
+            if declared and value is not None and _TYPES[type(value)] not in declared:
+                kinds = " or ".join(sorted(declared))
+                doubts = doubts | {name: f"must be of type {kinds}, as the tool's schema says"}
+        if _MAY_BE_UNREADABLE.search(data):
+            odd = (name for name, value in values.items() if any(_unreadable([name, value])))
+            doubts = doubts | dict.fromkeys(odd, "has a NUL character or too large a number")
+        return doubts
+
+
+class _Spellings:
+    """Names that are looked up, which a key must not have in another letter case."""
+
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+        self._by_fold = {_folded(name): name for name in names}
+
+    def check(self, keys: Iterable[str]) -> None:
+        for key in keys if self._names else ():
+            if key not in self._names and (name := self._by_fold.get(_folded(key))):
+                raise Unfit(f"its arguments have the key {quoted(key)}; write {quoted(name)}")
+
+
+def quoted(name: str) -> str:
+    return f'"{visible(name, limit=80)}"'
+
+
+def _folded(key: str) -> str:
+    """Java and .NET also take the Turkish dotless and dotted i for an i."""
+    return key.lower() if key.isascii() else key.replace("\u0130", "i").upper().casefold()
+
+
+def _check_unique(keys: list[str]) -> None:
+    seen = set()
+    for key in keys:
+        if (folded := _folded(key)) in seen:
+            raise Unfit(f"its arguments have the key {quoted(key)} twice, or in two letter cases")
+        seen.add(folded)
+
+
+def _declared(schema: Any) -> frozenset[str] | None:
+    """The JSON types that a property's schema allows, if it says so plainly."""
+    match schema:
+        case {"type": str(kind)}:
+            return frozenset({"number" if kind == "integer" else kind})
+        case {"type": list(kinds)}:
+            choices = [_declared({"type": kind}) for kind in kinds]
+        case {"anyOf": list(schemas)} | {"oneOf": list(schemas)}:
+            choices = list(map(_declared, schemas))
+        case _:
+            return None
+    return frozenset[str]().union(*filter(None, choices)) if all(choices) else None
+
+
+def _typed(text: str, declared: frozenset[str] | None) -> Any:
+    """A fixed value is text, unless the tool takes no text there and it is JSON that fits."""
+    if not declared or "string" in declared:
+        return text
+    value = wire.decode(Raw(text.encode()), object)
+    return value if _TYPES.get(type(value)) in declared else text
+
+
+def _unreadable(value: Any) -> Iterator[bool]:
+    """Yields True for each part that CEL would not get as it is."""
+    pending = [value]
+    while pending:
+        match pending.pop():
+            case str(text):
+                yield "\0" in text
+            case int(number):
+                yield int(number) not in _INTEGERS
+            case float(number):
+                yield math.isinf(number)
+            case list(items):
+                pending += items
+            case dict(fields):
+                pending += (*fields, *fields.values())
