@@ -172,6 +172,21 @@ def test_helms_ca_outlives_upgrades_and_renewals(release):
     leaf.verify_directly_issued_by(ca)
 
 
+@pytest.mark.long
+def test_the_broker_comes_and_goes_with_its_value_under_the_same_ca(release):
+    install(release)
+    ca, on = release.kubectl.secret("pillion-ca")["tls.crt"], {"broker": {"enabled": True}}
+    install(release, on | {"networkPolicy": {"enabled": True}})
+    first = release.kubectl.secret("pillion-broker-tls")
+    assert first["ca.crt"] == ca
+    install(release, on)
+    assert release.kubectl.secret("pillion-broker-tls") == first
+
+    install(release)
+    wait_until(lambda: not release.kubectl.get("crd", "toolapprovals.pillion.dev"), "the CRD to go")
+    assert not release.kubectl.get("clusterrole", "pillion-approver")
+
+
 def test_an_upgrade_updates_the_crds(release, tmp_path):
     install(release)
     newer = shutil.copytree(CHART, tmp_path / "pillion")

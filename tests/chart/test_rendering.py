@@ -9,6 +9,7 @@ from tests.support.kube.certificates import Authority
 from tests.support.kube.helm import CHART, RELEASE, SYSTEM, helm, template
 
 EXTRAS = {
+    "broker": {"enabled": True},
     "networkPolicy": {"enabled": True},
     "monitoring": {"podMonitor": True, "alerts": True, "labels": {"release": "prometheus"}},
 }
@@ -71,7 +72,7 @@ def test_the_failure_policy_is_a_value_that_defaults_to_fail(full):
     assert {hook["failurePolicy"] for hook in webhooks(ignoring)} == {"Ignore"}
 
 
-@pytest.mark.parametrize("component", ["webhook", "controller"])
+@pytest.mark.parametrize("component", ["webhook", "controller", "broker"])
 def test_two_replicas_are_spread_and_have_a_disruption_budget(full, component):
     name, pod = f"pillion-{component}", pod_of(full, component)
     assert of_kind(full, "Deployment")[name]["spec"]["replicas"] == 2
@@ -84,7 +85,7 @@ def test_two_replicas_are_spread_and_have_a_disruption_budget(full, component):
         assert selector["matchLabels"].items() <= pod["metadata"]["labels"].items()
 
 
-@pytest.mark.parametrize("component", ["webhook", "controller"])
+@pytest.mark.parametrize("component", ["webhook", "controller", "broker"])
 def test_policies_and_monitors_name_ports_that_exist(full, component):
     name = f"pillion-{component}"
     ports = {port["name"] for port in pod_of(full, component)["spec"]["containers"][0]["ports"]}
@@ -118,7 +119,7 @@ def test_the_extras_are_off_by_default():
 def test_the_webhook_has_no_rights(full):
     bindings = [item for item in full if item["kind"].endswith("RoleBinding")]
     subjects = {subject["name"] for binding in bindings for subject in binding["subjects"]}
-    assert subjects == {"pillion-controller", "system:authenticated"}
+    assert subjects == {"pillion-broker", "pillion-controller", "system:authenticated"}
     assert pod_of(full, "webhook")["spec"]["automountServiceAccountToken"] is False
 
 
@@ -193,6 +194,8 @@ def test_the_longest_release_name_gives_valid_names():
         ({"runtime": {"resources": {"limits": {"memory": "1 GB"}}}}, "memory"),
         ({"oauth": {"callbackURL": "http://pillion.example/"}}, "callbackURL"),
         ({"runner": {"npmRegistry": "https://user:key@npm.example"}}, "npmRegistry"),
+        ({"broker": {"retentionHours": 0}}, "retentionHours"),
+        ({"broker": {"notify": {"secretName": "https://hooks.example/a"}}}, "secretName"),
         ({"namespaces": ["kube-system"]}, "never injected"),
     ],
 )

@@ -75,6 +75,8 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
         proxy_headers=False,
         server_header=False,
         ws="none",
+        # Any pod can connect, and only this parser limits the size of a request's headers.
+        http="h11",
     )
     servers = {secured: listening.listen(settings.port)}
     if settings.metrics_port:

@@ -5,6 +5,7 @@ import functools
 import pytest
 
 from tests.apiserver.broker.parts import Broker, Team
+from tests.proxy.conftest import rig  # noqa: F401
 from tests.support.kube.helm import RELEASE, SYSTEM
 
 

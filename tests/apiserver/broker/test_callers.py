@@ -1,5 +1,7 @@
 """Whom the broker serves: a pod that its token proves, for its own requests and servers."""
 
+import socket
+
 import httpx2
 
 from pillion_core.broker_api import APPROVALS_PATH
@@ -21,6 +23,15 @@ def test_only_a_pods_token_for_the_brokers_audience_is_taken(team, pod, broker):
     assert httpx2.post(broker.url + APPROVALS_PATH, verify=TRUST).status_code == 401
     assert team.all_records() == []
     assert signature not in broker.output
+
+
+def test_headers_without_end_are_cut_off(broker):
+    with (
+        socket.create_connection(("127.0.0.1", broker.port), timeout=30) as plain,
+        TRUST.wrap_socket(plain, server_hostname="127.0.0.1") as connection,
+    ):
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nLong: " + b"a" * (17 << 10))
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_a_pod_gets_nothing_of_another_pods_request(team, pod, new_namespace, api, broker):

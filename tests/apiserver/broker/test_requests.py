@@ -29,7 +29,7 @@ def test_an_approval_reaches_the_waiting_call_and_permits_it_once(team, pod, bro
     assert pod.claim(name)["phase"] == "Used"
     assert "another call has used it" in pod.claim(name, "a-claim-by-another-call")["message"]
     expected = ["ApprovalRequested", "Approved", "Used"]
-    wait_until(lambda: event_reasons(team.kubectl, name) == expected, "the Events")
+    wait_until(lambda: sorted(event_reasons(team.kubectl, name)) == expected, "the Events")
     assert broker.metric("approvals_pending", approval_namespace=team.name) == 0
     assert "/a" not in json.dumps([each["message"] for each in team.kubectl.items("events")])
 

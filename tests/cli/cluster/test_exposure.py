@@ -42,3 +42,10 @@ def test_a_privileged_pod_or_a_shared_process_namespace_is_a_warning(spec):
 )
 def test_a_confined_or_uninjected_pod_is_not(spec):
     assert warnings(**spec) == []
+
+
+def test_the_sidecars_token_for_the_broker_gives_the_agent_no_rights():
+    spec = {"initContainers": [SIDECAR], "volumes": []}
+    token = {"serviceAccountToken": {"audience": "pillion-broker"}}
+    spec["volumes"].append({"name": "pillion-broker", "projected": {"sources": [token]}})
+    assert list(exposure.of_accounts(SimpleNamespace(servers=[]), [{"spec": spec}])) == []

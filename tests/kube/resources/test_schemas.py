@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from pillion_kube.resources import crds
 from pillion_kube.resources.base import InvalidError
 from pillion_kube.resources.duration import seconds
-from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL
+from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL, TOOL_APPROVAL
 from tests.controller.objects import agent, tool
 from tests.kube.resources.schema_cases import INVALID, VALID, header, server
 from tests.support.processes import ROOT
 
 MODELS = {kind.name: model for kind, model in crds.MODELS.items()}
-PAGES = {MCP_SERVER: "mcpserver", TOOL: "tool", AGENT: "agent-resource"}
+PAGES = {MCP_SERVER: "mcpserver", TOOL: "tool", AGENT: "agent-resource", TOOL_APPROVAL: "broker"}
 
 
 def fields(schema, path=""):

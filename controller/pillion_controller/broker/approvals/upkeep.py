@@ -78,6 +78,8 @@ class Upkeep:
         if (left := ended + self._retention - time.time()) <= 0:
             await self._store.delete(record)
             return None
+        if record.spec.decision:
+            return left
         for each in surplus(self._store.seen_of(record.spec.request.pod_uid)):
             if time.time() - seconds_of(each.metadata.creation_timestamp) > _NAME_SECONDS:
                 await self._store.delete(each)
