@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.apiserver.broker.parts import AUTHORITY, Team
 from tests.apiserver.controller import Controller
 from tests.support.kube import manifests
@@ -10,6 +12,7 @@ from tests.support.processes import free_port
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.long
 def test_the_ca_and_the_names_of_servers_are_kept_current_and_leave_with_the_config(
     namespace, api, broker, controller_kubeconfig, tmp_path
 ):

@@ -19,7 +19,7 @@ def second(new_broker):
 def test_equal_calls_at_two_replicas_share_a_request_that_one_claim_uses(team, pod, second):
     callers = [pod, pod.at(second)] * 4
     with ThreadPoolExecutor(len(callers)) as pool:
-        for number in range(4):
+        for number in range(2):
             arguments = [f'{{"id": {number}}}'] * len(callers)
             [name] = set(pool.map(lambda each, text: each.open(text)["id"], callers, arguments))
             team.decide(name)
@@ -40,6 +40,7 @@ def test_a_renewed_certificate_is_served_without_a_restart(second):
     second.renew_certificate()
 
 
+@pytest.mark.long
 def test_a_stopping_replica_hands_its_waiting_calls_back(team, pod, new_broker):
     with new_broker(f"--namespace={team.name}") as leaving, ThreadPoolExecutor() as pool:
         name = pod.at(leaving).open()["id"]

@@ -4,6 +4,8 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from pillion_core.broker_api import MAX_ARGUMENT_BYTES
 from pillion_kube.resources.base import timestamp
 from tests.apiserver.broker.parts import BROKER_USER
@@ -97,7 +99,7 @@ def test_an_unused_approval_lapses_and_a_record_goes_a_day_after_its_end(team, p
     assert team.record(recent)
 
 
-def test_a_pods_open_requests_and_its_new_ones_in_a_minute_are_capped(team, pod):
+def test_a_pods_open_requests_are_capped(team, pod):
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda number: pod.open(f'{{"id": {number}}}'), range(8)))
     names = [each["id"] for each in answers if "id" in each]
@@ -105,16 +107,12 @@ def test_a_pods_open_requests_and_its_new_ones_in_a_minute_are_capped(team, pod)
     assert {each["code"] for each in answers if "id" not in each} == {"too-many-open"}
     assert team.pod("other").open()["phase"] == "Pending"
 
-    def reopened(number):
-        answer = pod.open(f'{{"id": {number}}}')
-        assert "in a minute" not in answer.get("message", "")
-        return answer.get("id")
 
-    for number in range(10, 35):
-        pod.withdraw(names.pop())
-        names.append(wait_until(lambda number=number: reopened(number), "room for a request"))
-    pod.withdraw(names.pop())
-    wait_until(lambda: "30 approvals in a minute" in pod.open('{"a": 1}')["message"], "the cap")
+@pytest.mark.long
+def test_a_pods_new_requests_in_a_minute_are_capped(pod):
+    for number in range(30):
+        pod.withdraw(pod.open(f'{{"id": {number}}}')["id"])
+    assert "30 approvals in a minute" in pod.open()["message"]
 
 
 def test_the_largest_arguments_are_stored_whole_and_bad_requests_leave_no_record(team, pod):

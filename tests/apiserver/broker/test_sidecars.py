@@ -11,14 +11,9 @@ from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
 
-@pytest.mark.parametrize("rounds", [1, pytest.param(8, marks=pytest.mark.long)])
+@pytest.mark.long
 async def test_each_approval_sends_its_call_once_however_the_broker_is_killed(
-    team,
-    pod,
-    new_broker,
-    rig,
-    tmp_path,
-    rounds,
+    team, pod, new_broker, rig, tmp_path
 ):
     def pending():
         waiting = (each for each in team.all_records() if "decision" not in each["spec"])
@@ -42,7 +37,7 @@ async def test_each_approval_sends_its_call_once_however_the_broker_is_killed(
 
     with contextlib.ExitStack() as stack:
         broker = await start_broker()
-        for number in range(rounds):
+        for number in range(8):
             racing, unseen, denied = ids = [f"{number}{letter}" for letter in "abc"]
             calls = [asyncio.create_task(agent.call("files__delete", {"id": id})) for id in ids]
             await eventually(lambda: len(pending()) == 3, "the requests")

@@ -1,4 +1,4 @@
-"""Stands in for cert-manager's controllers: issues the webhook's certificate and fills caBundle.
+"""Stands in for cert-manager's controllers: issues the chart's certificates and fills caBundle.
 
 Its CRDs here accept any spec. To have the API server validate what the chart renders, set
 CERT_MANAGER_CRDS to a file or folder with the real ones.
@@ -31,24 +31,28 @@ class CertManager:
         configuration = self._kubectl.get(WEBHOOKS, RELEASE)
         source = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
         namespace, name = source.split("/")
-        kubectl = self._kubectl.within(namespace)
-        request = kubectl.get("certificate", name)["spec"]
-        self._require_issuer(kubectl, request)
+        pair = self.fill_secret(namespace, name)
 
-        pair = self._authority.issue(f"CN={name}", request["dnsNames"])
-        ca = self._authority.certificate
-        kubectl.apply(tls_secret(request["secretName"], pair, {"ca.crt": ca}))
-
-        bundle = base64.b64encode(ca.encode()).decode()
+        bundle = base64.b64encode(self._authority.certificate.encode()).decode()
         patch = [
             {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle}
             for index in range(len(configuration["webhooks"]))
         ]
         as_injector = "--field-manager=cert-manager-cainjector"
-        kubectl(
+        self._kubectl(
             "patch", WEBHOOKS, RELEASE, "--type=json", "--patch", json.dumps(patch), as_injector
         )
         return pair.certificate
+
+    def fill_secret(self, namespace, name):
+        """Issues or renews one Certificate, and returns its pair."""
+        kubectl = self._kubectl.within(namespace)
+        request = kubectl.get("certificate", name)["spec"]
+        self._require_issuer(kubectl, request)
+        pair = self._authority.issue(f"CN={name}", request["dnsNames"])
+        ca = self._authority.certificate
+        kubectl.apply(tls_secret(request["secretName"], pair, {"ca.crt": ca}))
+        return pair
 
     def _require_issuer(self, kubectl, request):
         """Follows the chain of Issuers to a self-signing one, as cert-manager would have to."""
