@@ -86,7 +86,9 @@ def test_check_warns_of_an_agents_account_that_could_approve(team, pod):
 
 def write_gated_config(team):
     policy = config.ToolPolicy(gates=(config.Gate(),))
-    rendered = config.build([config.ServerConfig("files", url="http://files", tools=policy)])
+    entry = config.ToolRef("files", "delete", gate=config.Gate())
+    agents = [config.Agent("writer", narrowed=(entry,)), config.Agent("reader")]
+    rendered = config.build([config.ServerConfig("files", url="http://a", tools=policy)], agents)
     files = {"config.json": config.dumps(rendered).decode(), "broker-ca.crt": AUTHORITY.certificate}
     team.create(f"{team.core}/secrets", manifests.secret("pillion-config", files))
 
@@ -98,7 +100,7 @@ def test_check_names_gates_with_no_broker_and_pods_that_are_older_than_it(team, 
     write_gated_config(team)
     assert "older than the broker, so their calls that need approval are refused: agent" in warned()
     with replaced(kubectl, "crd", "toolapprovals.pillion.dev", "/spec/versions/0/served", False):
-        wait_until(lambda: "server files need approval, and with no broker" in warned())
+        wait_until(lambda: "of Agent writer, server files need approval, and with no" in warned())
         assert "set the chart's broker.enabled" in invoke("approvals", "list").stderr
         assert "set the chart's broker.enabled" in invoke("approvals", "list", "-w").stderr
     wait_until(lambda: "id" in pod.open(), "the broker")

@@ -52,6 +52,8 @@ CONFIG = config.build(
             tools=(config.ToolRef("a", "read"), config.ToolRef("c", "read")),
             mcp_servers=(config.InlineServer("e", "http://e"),),
         ),
+        config.Agent("narrow", narrowed=(config.ToolRef("b", "drop", gate=config.Gate()),)),
+        config.Agent("globs", allow=("d__*",), servers=("d",)),
         config.Agent("none"),
     ],
 )

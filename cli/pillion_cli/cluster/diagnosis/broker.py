@@ -87,7 +87,11 @@ def accounts(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
 
 def _gated(rendered: config.Config) -> list[str]:
     servers = [f"server {server.name}" for server in rendered.servers if server.tools.gates]
-    return servers + [f"Agent {agent.name}" for agent in rendered.agents if agent.gates]
+    return servers + [
+        f"Agent {agent.name}"
+        for agent in rendered.agents
+        if agent.gates or any(entry.gate for entry in agent.narrowed)
+    ]
 
 
 def _cannot_ask(pod: Json) -> bool:
