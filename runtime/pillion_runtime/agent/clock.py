@@ -2,19 +2,21 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextvars import ContextVar
 
 
 class Clock:
     """Owns an attempt's timeout, and the calls that keep it stopped."""
 
-    def __init__(self, timeout: asyncio.Timeout) -> None:
+    def __init__(self, timeout: asyncio.Timeout, on_stop: Callable[[str], None]) -> None:
         self._timeout = timeout
+        self._on_stop = on_stop
         self._held: set[object] = set()
         self._seconds_left = 0.0
 
-    def stop(self, call: object) -> None:
+    def stop(self, call: object, why: str) -> None:
+        self._on_stop(why)
         if (deadline := self._timeout.when()) is not None and not self._timeout.expired():
             self._seconds_left = deadline - asyncio.get_running_loop().time()
             self._timeout.reschedule(None)
@@ -31,10 +33,10 @@ current: ContextVar[Clock] = ContextVar("clock")
 
 
 @contextlib.asynccontextmanager
-async def limit(seconds: float) -> AsyncIterator[None]:
+async def limit(seconds: float, on_stop: Callable[[str], None]) -> AsyncIterator[None]:
     """Like `asyncio.timeout`, but the block's tool calls can stop the time."""
     async with asyncio.timeout(seconds) as timeout:
-        before = current.set(Clock(timeout))
+        before = current.set(Clock(timeout, on_stop))
         try:
             yield
         finally:

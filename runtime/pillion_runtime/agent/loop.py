@@ -59,7 +59,7 @@ class Run:
         Raises only `TaskError`, with none of the task's credentials in it.
         """
         try:
-            async with clock.limit(self.settings.timeout):
+            async with clock.limit(self.settings.timeout, lambda why: self.report(f"  {why}")):
                 return await self._converse()
         except TimeoutError:
             seconds = self.settings.timeout

@@ -6,6 +6,7 @@ from pillion_core import conventions, log
 from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Fields
+from pillion_core.text import visible
 from pillion_runtime.agent import clock
 
 
@@ -33,5 +34,6 @@ class ApprovalWatch(Peer):
         if not self._is_waiting:
             self._clock.resume(self)
         elif not was_waiting:
-            log.info("waiting for approval", approval=notice.get("name"))
-            self._clock.stop(self)
+            name = visible(notice.get("name", ""))
+            log.info("waiting for approval", approval=name)
+            self._clock.stop(self, f"waiting for approval: {name}")

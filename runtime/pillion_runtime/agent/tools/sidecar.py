@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 from urllib.parse import urljoin
@@ -43,6 +43,8 @@ class _ServerStatus(msgspec.Struct, rename="camel"):
     name: str
     state: str
     reason: str | None = None
+    # Whether any of its tools may need approval.
+    approval: bool = False
     tools: list[_ToolStatus] = []
     withheld_tools: list[msgspec.Raw] = []
     required_overrides: list[str] = []
@@ -69,6 +71,13 @@ class _Status(msgspec.Struct):
         if faults and all(server.problem for server in self.servers):
             raise ToolsUnavailableError(no_tools(faults))
         return faults
+
+    def gated(self, listed: Iterable[str]) -> set[str]:
+        """Those that may need approval. The page lacks the tools that only a run can list."""
+        if not any(server.approval for server in self.servers):
+            return set()
+        free = {tool.name for server in self.servers for tool in server.tools if not tool.approval}
+        return set(listed) - free
 
 
 class _Agent(msgspec.Struct):
@@ -131,7 +140,7 @@ class SidecarToolbox:
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
         if status := await self._get("/status", _Status):
             faults = status.faults()
-            session.gated = {t.name for s in status.servers for t in s.tools if t.approval}
+            session.gated = status.gated(tools)
             wants_overrides = any(s.required_overrides or s.reason for s in status.servers)
             if not tools and faults and not has_overrides:
                 raise ToolsUnavailableError(no_tools(faults))
