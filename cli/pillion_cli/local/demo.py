@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import select
 import textwrap
 from typing import Any
 
@@ -13,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pillion_cli import terminal
 from pillion_cli.files.manifests import Manifest
-from pillion_cli.local import local_proxy
+from pillion_cli.local import local_proxy, questions
 from pillion_controller.render.offline import render_manifests
 from pillion_core import config, conventions
 from pillion_core.client import listing
@@ -40,6 +41,14 @@ spec:
   headers:
     - name: X-Api-Key
       value: {valueFrom: {secretKeyRef: {name: docs, key: api-key}}}
+  pillion:
+    tools:
+      rules:
+        - tools: [add_note]
+          require: '!args.text.contains("password")'
+          message: Notes must not hold passwords.
+      approval:
+        - tools: [add_note]
 ---
 apiVersion: ark.mckinsey.com/v1alpha1
 kind: MCPServer
@@ -61,16 +70,15 @@ def tell() -> None:
     with (
         background.serving(app.build("docs", key=lambda: key)) as docs,
         background.serving(app.build("tickets", transport="sse", fail_every=2)) as tickets,
+        questions.Questions() as asked,
     ):
         rendered = _describe_servers(f"{docs}/mcp", f"{tickets}/sse", key)
-        with local_proxy.start(rendered, ["--log-level=error"]) as proxy:
+        with local_proxy.start(rendered, ["--log-level=error"], asked.proxy_end) as proxy:
             pod = _inject(proxy)
             variables = {
                 each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]
             }
-            asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE]))
-            metrics = httpx2.get(f"http://127.0.0.1:{proxy.admin_port}/metrics", trust_env=False)
-            _say(f"Retries in the sidecar's metrics: {_retries(metrics.text)}")
+            asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE], proxy, asked))
     click.secho("\nNext", bold=True)
     _say("Your own servers and program:  pillion run -f servers.yaml -- python agent.py")
     _say("A cluster:                     docs/install.md")
@@ -106,7 +114,9 @@ def _inject(proxy: local_proxy.LocalProxy) -> Json:
     return pod
 
 
-async def _act_as_agent(url: str) -> None:
+async def _act_as_agent(
+    url: str, proxy: local_proxy.LocalProxy, asked: questions.Questions
+) -> None:
     async with Network() as network:
         client = await connect(Origin(network, config.ServerConfig("sidecar", url=url), {}))
         _step(3, f"The agent lists its tools, over MCP at {conventions.URL_VARIABLE}")
@@ -119,22 +129,45 @@ async def _act_as_agent(url: str) -> None:
 
         _step(5, "It calls the flaky server, which answers 503, and the sidecar tries again")
         await _call(client, "tickets__search", {"query": "outage"})
+        _say(f"Retries in the sidecar's metrics: {_retries(proxy)}")
+
+        _step(6, "It makes a call that breaks a rule, and the sidecar refuses it")
+        note = {"text": "The admin password is tulip"}
+        await _call(client, "docs__add_note", note, may_fail=True)
+
+        _step(7, "It makes a call that needs approval, and the sidecar holds it until a yes")
+        approving = asyncio.create_task(_act_as_person(asked))
+        await _call(client, "docs__add_note", {"text": "Release on Monday"})
+        await approving
         await client.close()
 
 
-async def _call(client: Connection, tool: str, arguments: Json) -> None:
+async def _act_as_person(asked: questions.Questions) -> None:
+    while not (asked.open or asked.has_ended):
+        if select.select([asked], [], [], 0)[0]:
+            asked.receive()
+        await asyncio.sleep(0.01)
+    for name, request in [*asked.open.items()]:
+        _say(questions.describe(request), fg="yellow")
+        _say("The demo says yes for you. In a cluster: pillion approvals approve NAME")
+        asked.answer(name, True)
+
+
+async def _call(client: Connection, tool: str, arguments: Json, *, may_fail: bool = False) -> None:
     _say(f"> {tool} {json.dumps(arguments)}")
     request = Request("tools/call", {"name": tool, "arguments": arguments})
     result = wire.plain(await client.request(request))
     texts = [block["text"] for block in result["content"]]
-    if result.get("isError"):
+    if result.get("isError") and not may_fail:
         text = " ".join(texts)
         raise PillionError(f"the call failed: {text}; is an ARK_MCP_* variable set in this shell?")
+    colour = "red" if result.get("isError") else "green"
     for text in texts:
-        _say(textwrap.fill(text, 90, initial_indent="< ", subsequent_indent="  "), fg="green")
+        _say(textwrap.fill(text, 90, initial_indent="< ", subsequent_indent="  "), fg=colour)
 
 
-def _retries(metrics: str) -> int:
+def _retries(proxy: local_proxy.LocalProxy) -> int:
+    metrics = httpx2.get(f"http://127.0.0.1:{proxy.admin_port}/metrics", trust_env=False).text
     return sum(
         int(sample.value)
         for family in text_string_to_metric_families(metrics)

@@ -45,6 +45,10 @@ def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):
         "< docs results for sidecars",
         "< tickets results for outage",
         "Retries in the sidecar's metrics: 1",
+        "Notes must not hold passwords.",
+        "Approval needed: add_note on docs",
+        # The refused note would have been the first.
+        "< docs saved note 1",
     ):
         assert line in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 100
