@@ -10,11 +10,11 @@ import time
 import click
 
 from benchmarks import report
-from benchmarks.cluster import fleet, pods
+from benchmarks.cluster import approvals, fleet, pods
 from tests.support.processes import ROOT
 
 # Each has `measure(quick)`, and `targets` and `blocks` of what that returns.
-PARTS = {"fleet": fleet, "pods": pods}
+PARTS = {"fleet": fleet, "pods": pods, "approvals": approvals}
 
 
 def enter_sandbox(needs_images: bool) -> None:
@@ -37,7 +37,7 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
     """
     names = parts or tuple(PARTS)
     if "PILLION_SANDBOX" not in os.environ:
-        enter_sandbox("pods" in names)
+        enter_sandbox(names != ("fleet",))
     targets = []
     for name in names:
         part, start = PARTS[name], time.monotonic()
