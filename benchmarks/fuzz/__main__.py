@@ -9,7 +9,7 @@ import click
 from benchmarks.environments import python_with
 from tests.support.processes import ROOT
 
-TARGETS = ("sse", "jsonrpc", "challenge")
+TARGETS = ("sse", "jsonrpc", "challenge", "responses")
 
 
 @click.command()

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.fuzz import challenge, jsonrpc, sse
+from benchmarks.fuzz import challenge, jsonrpc, responses, sse
 
 
-@pytest.mark.parametrize("target", [challenge, jsonrpc, sse], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "target", [challenge, jsonrpc, responses, sse], ids=lambda module: module.__name__
+)
 @given(data=st.data())
 def test_the_rules_hold(target, data):
     sample = data.draw(st.sampled_from(target.SEEDS))

@@ -15,9 +15,9 @@ import msgspec
 from pillion_controller.oauth.errors import Unavailable
 from pillion_controller.oauth.subject import Subject
 from pillion_core import config, server_errors
-from pillion_core.client.http.client import Response
 from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.http.response import Response
 
 MAX_BODY_BYTES = 256 << 10
 CONNECT_SECONDS = 8.0
@@ -48,7 +48,7 @@ async def send(
     if response.media_type in _FORM_TYPES and b"{" not in answer:
         # The SDK reads only JSON.
         answer = msgspec.json.encode(dict(parse_qsl(answer.decode("ascii", "replace").strip())))
-    retry_after = response.headers.get("Retry-After", "").encode("ascii", "replace")
+    retry_after = (response.header("Retry-After") or "").encode("ascii", "replace")
     return httpx2.Response(response.status, headers={b"Retry-After": retry_after}, content=answer)
 
 

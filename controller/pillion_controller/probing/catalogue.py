@@ -10,10 +10,11 @@ from typing import Self
 from yarl import URL
 
 from pillion_core import config, credentials
-from pillion_core.client.http.client import Response
 from pillion_core.client.http.cookies import Cookies
-from pillion_core.client.http.network import Guard, Network
+from pillion_core.client.http.dialing import Guard
+from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.http.response import Response
 from pillion_core.client.probe import visit
 from pillion_core.mcp import wire
 from pillion_core.memory import Allowance

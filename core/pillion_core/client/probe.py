@@ -6,7 +6,8 @@ from pillion_core import credentials
 from pillion_core.client import listing
 from pillion_core.client.connect import connect
 from pillion_core.client.http import challenge
-from pillion_core.client.http.network import Guard, Network
+from pillion_core.client.http.dialing import Guard
+from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
 from pillion_core.config import ServerConfig
 from pillion_core.mcp import wire

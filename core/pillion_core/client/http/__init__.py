@@ -1,1 +1,1 @@
-"""HTTP to servers: origins, pools, TLS and the address guard. Only this folder uses aiohttp."""
+"""HTTP to servers: origins, requests, pools, sockets, TLS and the address guard."""

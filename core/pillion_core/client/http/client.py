@@ -1,75 +1,22 @@
-"""One HTTP request and its response. Whoever replaces aiohttp rewrites this and `network`."""
+"""One HTTP request, from its text to its response. A failure says whether it had been sent."""
 
 import asyncio
 import os
 import socket
 import ssl
 from collections.abc import Callable, Mapping
-from typing import Self
 
-import aiohttp
 from yarl import URL
 
+from pillion_core import __version__, server_list
 from pillion_core.client.http import network, tls
+from pillion_core.client.http.dialing import Route, TunnelRefused
+from pillion_core.client.http.response import Response
+from pillion_core.client.http.sockets import HttpSocket, HungUp
 from pillion_core.config import ServerConfig
-from pillion_core.server_errors import ConnectFailed, NotRun, OutcomeUnknown, ServerError
+from pillion_core.server_errors import ConnectFailed, NotRun, ServerError
 
-_CUT = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_LINGER_SECONDS = 0.25
-
-
-class Response:
-    """Owns a response whose headers have arrived. Leaving a `with` block releases it."""
-
-    __slots__ = ("_inner", "headers", "status", "url")
-
-    def __init__(self, inner: aiohttp.ClientResponse, url: URL) -> None:
-        self.status = inner.status
-        self.headers: Mapping[str, str] = inner.headers
-        self.url = url
-        self._inner = inner
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._inner.release()
-
-    @property
-    def media_type(self) -> str:
-        return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-
-    @property
-    def announced_bytes(self) -> int:
-        return self._inner.content_length or 0
-
-    @property
-    def received_bytes(self) -> int:
-        return self._inner.content.total_bytes
-
-    @property
-    def is_read(self) -> bool:
-        return self._inner.content.at_eof()
-
-    def every(self, header: str) -> list[str]:
-        return self._inner.headers.getall(header, [])
-
-    async def next_chunk(self) -> bytes:
-        """The next decoded bytes of the body, or none at its end."""
-        try:
-            return await self._inner.content.readany()
-        except _CUT:
-            raise OutcomeUnknown("the connection was lost before its answer was whole") from None
-
-    def close(self) -> None:
-        """Hangs up."""
-        self._inner.close()
-
-    def finish(self) -> None:
-        """Waits briefly for the end of an answered response, so that its connection is reused."""
-        if not self._inner.content.is_eof():
-            timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._inner.close)
-            self._inner.content.on_eof(timer.cancel)
+_CONTROLS = bytes([*range(9), *range(10, 32), 127])
 
 
 class HttpClient:
@@ -84,17 +31,29 @@ class HttpClient:
         direct: ssl.SSLContext | None = None,
     ) -> None:
         """With `direct`, the host is reached through no egress proxy, and under that context."""
-        self._network = net
-        self._socket = server.socket
-        self._proxy = None if server.socket or direct else network.proxy_for(server.url)
-        self._tls = direct or (tls.context(server.ca) if url.scheme == "https" else True)
-        self._timeout = aiohttp.ClientTimeout(total=None, connect=server.timeout)
-        self._pool: aiohttp.ClientSession | None = None
+        proxy = None if server.socket or direct else network.proxy_for(server.url)
         self._place = "its address" if server.secret_url else f"{url.host}:{url.port}"
         if server.socket:
             self._place = "its container"
-        elif self._proxy:
+        elif proxy:
             self._place += " through the egress proxy"
+        if proxy and not server_list.is_http_url(proxy):
+            raise NotRun(f"cannot connect to {self._place}: the proxy's URL is not an HTTP URL")
+        route = Route(url.origin(), server.socket, URL(proxy) if proxy else None, None)
+        if url.scheme == "https" or (route.proxy and route.proxy.scheme == "https"):
+            route = route._replace(tls=direct or tls.context(server.ca))
+        self._pool = net.pool(route)
+        self._connect_seconds = server.timeout
+        # Each line is sent unless a request's own headers hold what stands before it.
+        self._usual_lines = (
+            (b"\nhost:", f"Host: {url.host_port_subcomponent}\r\n".encode()),
+            (b"\nuser-agent:", f"User-Agent: pillion/{__version__}\r\n".encode()),
+            (b"\naccept:", b"Accept: */*\r\n"),
+        )
+        # Plain HTTP is not tunnelled: the egress proxy reads each request, and gets the whole URL.
+        is_forwarded = route.proxy and url.scheme == "http"
+        self._prefix = f"http://{url.host_port_subcomponent}" if is_forwarded else ""
+        self._proxy_login = route.proxy_login.encode() if is_forwarded else b""
 
     async def send(
         self,
@@ -105,57 +64,67 @@ class HttpClient:
         before_send: Callable[[], None] | None,
     ) -> Response:
         """`before_send` runs once a connection is at hand. If it raises, nothing is sent."""
-        if self._pool is None:
-            self._pool = await self._network.pool(url, self._proxy, self._socket)
-        attempt = network.Attempt(before_send)
+        head, idle = self._head(method, url, headers, body), self._pool.take()
+        while True:
+            used = idle or await self._connect()
+            try:
+                if before_send:
+                    before_send()
+            except BaseException:
+                self._pool.keep(used)
+                raise
+            response = used.send(head, body or b"", url)
+            try:
+                return await response
+            except HungUp:
+                # The server may have just closed an idle socket. Only a POST can act twice.
+                if method == "POST" or not idle:
+                    raise
+                idle = None
+            except asyncio.CancelledError:
+                used.abandon(response)
+                raise
+
+    def _head(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> bytes:
+        text = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        lines = text.encode(errors="ignore")
+        if len(lines) - len(lines.translate(None, _CONTROLS)) != 2 * len(headers):
+            raise NotRun("a header has a line break or another control character inside")
+        given = b"\n" + lines.lower()
+        return b"%b HTTP/1.1\r\n%b%b%b%b\r\n" % (
+            f"{method} {self._prefix}{url.raw_path_qs}".encode(),
+            b"".join([line for name, line in self._usual_lines if name not in given]),
+            self._proxy_login,
+            lines,
+            b"Content-Length: %d\r\n" % len(body or b"") if body or method == "POST" else b"",
+        )
+
+    async def _connect(self) -> HttpSocket:
+        limit = asyncio.timeout(self._connect_seconds)
         try:
-            inner = await self._pool.request(
-                method,
-                url,
-                data=body,
-                headers=headers,
-                allow_redirects=False,
-                proxy=self._proxy,
-                ssl=self._tls,
-                timeout=self._timeout,
-            )
-        except _CUT as error:
-            raise (_cut(error) if attempt.is_sent else self._not_connected(error)) from None
-        finally:
-            attempt.before_send = None
-        return Response(inner, url)
+            async with limit:
+                return await self._pool.connect()
+        except OSError as error:
+            cannot = f"cannot connect to {self._place}"
+            if limit.expired():
+                raise ConnectFailed(f"{cannot} within {self._connect_seconds:g} s") from None
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise self._untrusted(error.verify_message) from None
+            raise ConnectFailed(f"{cannot}: {_reason(error)}") from None
 
-    def _not_connected(self, error: Exception) -> ServerError:
-        # The library's own messages quote URLs, so only the kind of failure is taken from them.
-        cannot = f"cannot connect to {self._place}"
-        match error:
-            case aiohttp.ClientConnectorError() if self._network.refusal:
-                return self._network.refusal
-            case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
-                mismatch = "mismatch" in (reason := getattr(cause, "verify_message", "invalid"))
-                return NotRun(
-                    f"the certificate of {self._place} is not trusted "
-                    f"({'it is for another name' if mismatch else reason}); "
-                    "a private CA goes in spec.pillion.tls.ca"
-                )
-            case aiohttp.ClientConnectorError(os_error=cause):
-                return ConnectFailed(f"{cannot}: {_reason(cause)}")
-            case aiohttp.ConnectionTimeoutError():
-                return ConnectFailed(f"{cannot} within {self._timeout.connect or 0:g} s")
-            case aiohttp.ClientHttpProxyError(status=status):
-                return ConnectFailed(f"{cannot}: the proxy answered HTTP {status}")
-            case aiohttp.InvalidURL():
-                return NotRun(f"{cannot}: the URL is not valid")
-        return ConnectFailed(f"{cannot}: the connection failed")
-
-
-def _cut(error: Exception) -> OutcomeUnknown:
-    if isinstance(error, aiohttp.ClientResponseError):
-        return OutcomeUnknown("its answer is not valid HTTP")
-    return OutcomeUnknown("the connection was lost before it answered")
+    def _untrusted(self, reason: str) -> ServerError:
+        # The library's reason for a mismatch quotes the host, which may be a secret.
+        return NotRun(
+            f"the certificate of {self._place} is not trusted "
+            f"({'it is for another name' if 'mismatch' in reason else reason}); "
+            "a private CA goes in spec.pillion.tls.ca"
+        )
 
 
 def _reason(error: OSError) -> str:
+    """The kind of failure. The library's own messages quote addresses."""
+    if isinstance(error, TunnelRefused):
+        return str(error)
     if isinstance(error, socket.gaierror):
         return "the name does not resolve"
     if isinstance(error, ssl.SSLError):

@@ -7,9 +7,10 @@ from yarl import URL
 
 from pillion_core import credentials, server_list
 from pillion_core import headers as header_rules
-from pillion_core.client.http.client import HttpClient, Response
+from pillion_core.client.http.client import HttpClient
 from pillion_core.client.http.cookies import Cookies
 from pillion_core.client.http.network import Network
+from pillion_core.client.http.response import Response
 from pillion_core.config import ServerConfig
 from pillion_core.mcp.redaction import Redactor
 from pillion_core.memory import Allowance
@@ -104,9 +105,9 @@ class Origin:
                 if value := cookies.header(sent.get(name, "")):
                     sent[name] = value
             response = await self._client.send(method, url, sent, body, before_call)
-            if cookies and "Set-Cookie" in response.headers:
-                cookies.take(response.every("Set-Cookie"))
-            if response.status not in (301, 302, 307, 308) or "Location" not in response.headers:
+            if cookies and (given := response.every("Set-Cookie")):
+                cookies.take(given)
+            if response.status not in (301, 302, 307, 308) or not response.header("Location"):
                 return response
             with response:
                 url = self._redirect(response, may_act=before_call is not None)
@@ -115,12 +116,12 @@ class Origin:
     def status_error(self, response: Response) -> HttpStatus:
         return (Unauthorized if response.status == 401 else HttpStatus)(
             response.status,
-            retry_after=response.headers.get("Retry-After"),
+            retry_after=response.header("Retry-After"),
             challenges=[*map(self._redacted, response.every("WWW-Authenticate"))],
         )
 
     def _redirect(self, response: Response, *, may_act: bool) -> URL:
-        target = self.resolve(response.url, response.headers["Location"], "its redirect")
+        target = self.resolve(response.url, response.header("Location") or "", "its redirect")
         # Keep a redirect that only changes a trailing slash, so later calls skip it.
         adds_slash = target != self.url and str(target).rstrip("/") == str(self.url).rstrip("/")
         if response.url == self.url and adds_slash:

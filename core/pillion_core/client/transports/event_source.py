@@ -10,9 +10,9 @@ from msgspec import Raw
 from yarl import URL
 
 from pillion_core.background import spawn
-from pillion_core.client.http.client import Response
 from pillion_core.client.http.cookies import Cookies
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.http.response import Response
 from pillion_core.client.transports import replies
 from pillion_core.client.transports.base import Outgoing, Receiver, Refusal
 from pillion_core.client.transports.replies import EVENT_STREAM, POST_HEADERS, own_id

@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 from msgspec import Raw
 
-from pillion_core.client.http.client import Response
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.http.response import Response
 from pillion_core.client.transports.base import COURTESY_SECONDS, Outgoing, Receiver, Refusal
 from pillion_core.mcp import sse, wire
 from pillion_core.mcp.wire import Message

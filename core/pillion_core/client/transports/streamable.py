@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
-from pillion_core.client.http.client import Response
 from pillion_core.client.http.cookies import Cookies
 from pillion_core.client.http.origin import Origin
+from pillion_core.client.http.response import Response
 from pillion_core.client.transports import replies
 from pillion_core.client.transports.base import COURTESY_SECONDS, Outgoing, Receiver, Refusal
 from pillion_core.client.transports.replies import EVENT_STREAM, POST_HEADERS, ReplyReader
@@ -100,7 +100,7 @@ class Streamable:
 
     def _take_session_id(self, response: Response) -> None:
         """Some legacy servers open a session even for a request that they refuse."""
-        given = response.headers.get(_SESSION_HEADER) or None
+        given = response.header(_SESSION_HEADER) or None
         if given and not given.isprintable():
             raise ServerError("it gave a session id that no header can carry")
         self._session_id = given

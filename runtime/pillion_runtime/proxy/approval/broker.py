@@ -17,8 +17,9 @@ from yarl import URL
 from pillion_core import broker_api
 from pillion_core.broker_api import Claim, Refusal, Request, Ticket
 from pillion_core.client.http import tls
-from pillion_core.client.http.client import HttpClient, Response
+from pillion_core.client.http.client import HttpClient
 from pillion_core.client.http.network import Network
+from pillion_core.client.http.response import Response
 from pillion_core.config import ServerConfig
 from pillion_core.server_errors import OutcomeUnknown, ServerError
 from pillion_core.text import visible
