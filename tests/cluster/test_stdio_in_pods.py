@@ -144,12 +144,16 @@ def test_a_rotated_secret_reaches_a_running_pod_with_no_restart_of_its_container
     )
     team.wait_ready("agent")
 
-    def variables():
-        return use_tools(team, "agent", ("everything__get-env", {}))["results"][0]["text"]
+    def holds(token):
+        """Only the token that a server was given is taken out of its answers."""
+        calls = ("everything__echo", {"message": token}), ("everything__get-env", {})
+        echo, variables = (each["text"] for each in use_tools(team, "agent", *calls)["results"])
+        return echo == "Echo: [redacted]" and '"API_TOKEN": "[redacted]"' in variables
 
-    assert TOKEN in variables()
+    assert holds(TOKEN)
+    assert not holds("rotated-token")
     team.apply(secret("everything", {"token": "rotated-token"}))
-    wait_until(lambda: "rotated-token" in variables(), "the new token", timeout=240, interval=5)
+    wait_until(lambda: holds("rotated-token"), "the new token", timeout=240, interval=5)
     statuses = team.get("pod", "agent")["status"]["initContainerStatuses"]
     assert [status["restartCount"] for status in statuses] == [0, 0]
 

@@ -112,9 +112,9 @@ def test_the_agent_can_neither_read_a_key_nor_call_a_server_directly(team):
 
 
 def test_a_server_has_its_own_credential_and_neither_its_key_nor_an_api_token(team):
-    seen = result(team, "everything__get-env")
-    assert json.loads(seen)["API_TOKEN"] == TOKEN
-    assert team.secret("pillion-run-everything")["key"] not in seen
+    seen = json.loads(result(team, "everything__get-env"))
+    # The bridge's key would come back redacted too, if the server had it.
+    assert [name for name, value in seen.items() if "[redacted]" in value] == ["API_TOKEN"]
     for pod in team.items("pods", "-l", "pillion.dev/server"):
         assert not any("projected" in volume for volume in pod["spec"]["volumes"])
         assert "pillion-proxy" not in json.dumps(pod["spec"])
@@ -141,9 +141,12 @@ def test_a_rotated_secret_rolls_the_server_and_deleting_it_removes_everything(te
     [stored] = team.get("mcpserver", "everything")["spec"]["pillion"]["run"]["env"]
     reference = stored["valueFrom"]["secretKeyRef"]
     team.apply(secret(reference["name"], {reference["key"]: "rotated-token"}))
-    wait_until(
-        lambda: "rotated-token" in result(team, "everything__get-env"), "the new token", 150, 3
-    )
+
+    def holds_the_new_token():
+        return result(team, "everything__echo", message="rotated-token") == "Echo: [redacted]"
+
+    wait_until(holds_the_new_token, "the new token", 150, 3)
+    assert json.loads(result(team, "everything__get-env"))["API_TOKEN"] == "[redacted]"
     wait_available(team, "everything")
 
     team("delete", "mcpserver", "everything")

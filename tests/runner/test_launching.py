@@ -78,18 +78,19 @@ async def test_an_npm_server_gets_its_own_variables_and_none_of_pillions(tmp_pat
     with Runner(tmp_path, launch, env=registries | withheld) as started:
         started.wait_healthy()
         seen = json.loads(await started.call("get-env"))
-        assert seen["TOKEN"] == TOKEN
+        # Only the value that the server was given is taken out of its answers.
+        assert seen["TOKEN"] == "[redacted]"
         assert registries.keys() <= seen.keys()
         assert not withheld.keys() & seen.keys()
 
 
 async def test_changed_settings_start_the_server_again_and_the_process_stays(tmp_path, registries):
     command = (str(mirror.FOLDER / "node_modules/.bin/mcp-server-everything"),)
-    with Runner(tmp_path, Launch(command=command, env={"TOKEN": TOKEN})) as started:
+    with Runner(tmp_path, Launch(command=command, env={"MODE": "first"})) as started:
         started.wait_healthy()
-        started.write(Launch(command=command, env={"TOKEN": "rotated"}))
+        started.write(Launch(command=command, env={"MODE": "second"}))
         await eventually(lambda: started.output.count("the server is ready") == 2, "a new start")
-        assert json.loads(await started.call("get-env"))["TOKEN"] == "rotated"
+        assert json.loads(await started.call("get-env"))["MODE"] == "second"
         started.popen.terminate()
         assert started.popen.wait(30) == 0
 
