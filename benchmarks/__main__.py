@@ -8,7 +8,7 @@ import aiohttp
 import click
 import uvloop
 
-from benchmarks import chart, growth, guardrails, large_results, peers, report, soak
+from benchmarks import chart, growth, guardrails, large_results, peers, report, rules, soak
 from benchmarks.bridge import costs as bridge
 from benchmarks.client import CallFailed, WrongReply
 from benchmarks.programs import CORES
@@ -19,6 +19,7 @@ PARTS = {
     "peers": peers,
     "growth": growth,
     "guardrails": guardrails,
+    "rules": rules,
     "large-results": large_results,
     "soak": soak,
     "bridge": bridge,

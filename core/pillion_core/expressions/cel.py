@@ -1,21 +1,28 @@
 """Compiles and evaluates CEL, in this process and with no limit but the library's on loops."""
 
+import contextlib
+import itertools
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
+from typing import Any
 
 from cel_expr_python import cel
 
 from pillion_core.expressions import outline
 from pillion_core.expressions.errors import ExpressionError
 
-_BOOL, _ERROR = cel.Type.BOOL, cel.Type.ERROR
+_VARIABLES = frozenset({"args", "tool", "agent", "user"})
+_USES_OF_AN_ARENA = 16
+_PROTOBUF = "google.protobuf"
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$| \(in container ''\)|\n \|.*")
 _PLACE = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): ")
 
 
 @cache
-def _environment(with_strings: bool) -> cel.Env:
+def _environment(names: frozenset[str], with_strings: bool) -> cel.Env:
+    """With those variables alone, since each evaluation pays for all that are declared."""
     extensions = []
     if with_strings:
         # The extension takes megabytes, so only an expression that calls it loads it.
@@ -23,19 +30,41 @@ def _environment(with_strings: bool) -> cel.Env:
 
         extensions.append(ext_strings.ExtStrings())
     fields = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
-    variables = {"args": fields, "tool": fields, "agent": cel.Type.DYN, "user": cel.Type.DYN}
-    return cel.NewEnv(variables=variables, extensions=extensions)
+    variables = {name: fields if name in ("args", "tool") else cel.Type.DYN for name in names}
+    with _without_protobuf():
+        return cel.NewEnv(variables=variables, extensions=extensions)
+
+
+@contextlib.contextmanager
+def _without_protobuf() -> Iterator[None]:
+    """The library imports protobuf if it can. That takes 2 MiB, and JSON data has no use for it."""
+    is_hidden = sys.modules.setdefault(_PROTOBUF, None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules[_PROTOBUF]
 
 
 @lru_cache(maxsize=1024)
 def _program(expression: str) -> cel.Expression:
+    shape = outline.of(expression)
     try:
-        program = _environment(outline.of(expression).needs_strings).compile(expression)
+        program = _environment(shape.words & _VARIABLES, shape.needs_strings).compile(expression)
     except RuntimeError as error:
         raise ExpressionError(_plain(str(error))) from None
-    if (kind := program.return_type()) not in (_BOOL, cel.Type.DYN):
+    if (kind := program.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
         raise ExpressionError(f"it must give true or false, not {kind.name().lower()}")
     return program
+
+
+def _shared_arenas() -> Iterator[Any]:
+    """Making an arena is a quarter of a small evaluation, and it frees nothing while it lives."""
+    while True:
+        yield from itertools.repeat(cel.Arena(), _USES_OF_AN_ARENA)
+
+
+_arenas = _shared_arenas()
 
 
 def check(expression: str) -> None:
@@ -46,22 +75,23 @@ def check(expression: str) -> None:
         evaluate(f'"".matches({literal})', {})
 
 
-def evaluate(expression: str, variables: Mapping[str, object]) -> bool:
+def evaluate(expression: str, variables: Mapping[str, object], is_small: bool = False) -> bool:
     """The library cuts a string at a NUL character, so the variables must have none."""
     try:
-        value = _program(expression).eval(data=variables)
+        value = _program(expression).eval(
+            None, variables, None, next(_arenas) if is_small else None
+        )
     except RuntimeError as error:
         raise ExpressionError(_plain(str(error))) from None
-    # An error is a value here, and Python would take it for true.
-    if (kind := value.type()) == _BOOL:
-        return value.value() is True
-    raise ExpressionError(
-        _plain(value.value()) if kind == _ERROR else "it gave neither true nor false"
-    )
+    # An error is a value here, whose text Python would take for true.
+    if (answer := value.value()) is True or answer is False:
+        return answer is True
+    is_error = value.type() == cel.Type.ERROR
+    raise ExpressionError(_plain(answer) if is_error else "it gave neither true nor false")
 
 
 def _plain(message: str) -> str:
     if "Iteration budget exceeded" in message:
         return "its loops took more than 10000 turns, which is over the cost limit"
-    first = _STATUS.sub("", message).partition("\n")[0]
+    first = _STATUS.sub("", message).partition("\n")[0].rstrip(".")
     return _PLACE.sub(r"line \1, column \2: ", first)

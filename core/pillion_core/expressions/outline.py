@@ -12,6 +12,7 @@ from functools import lru_cache
 
 # A step is one character of the expression meeting one byte of data.
 QUICK_STEPS = 4_000_000
+SMALL_STEPS = 200_000
 
 _TOKEN = re.compile(
     r"""//[^\n]*
@@ -38,12 +39,11 @@ class Outline:
     """One expression's names, and the terms of its cost."""
 
     words: frozenset[str]
-    # Each `variable.field` that it has.
+    # Each `variable.field` that it has, but for those of a loop's variable.
     selections: frozenset[tuple[str, str]]
     # The top-level arguments that it names, and whether it can read others too.
     arguments: frozenset[str]
     reads_any_argument: bool
-    reads_only_arguments: bool
     # The other names that it may look up in an object.
     inner_keys: frozenset[str]
     # The literals that it uses as regular expressions, as they are written.
@@ -59,11 +59,18 @@ class Outline:
 
     def is_quick(self, size: int, commas: int) -> bool:
         """Whether it ends quickly on any JSON data of that many bytes and commas."""
+        return self._steps(size, commas) <= QUICK_STEPS
+
+    def small_bytes(self) -> int:
+        """A size up to which any JSON data takes it next to no time and memory."""
+        sizes = (1 << power for power in range(16, 0, -1))
+        return next((size for size in sizes if self._steps(size, size // 2) <= SMALL_STEPS), 0)
+
+    def _steps(self, size: int, commas: int) -> float:
         size += self.length
         steps = self.weight * self.length * size * (size if self.is_quadratic else 1)
-        if self.loops:
-            steps *= (size if "split" in self.words else commas + self.commas + 2) ** self.loops
-        return steps <= QUICK_STEPS
+        items = size if "split" in self.words else commas + self.commas + 2
+        return steps * math.pow(items, self.loops)
 
 
 @lru_cache(maxsize=1024)
@@ -74,7 +81,8 @@ def of(expression: str) -> Outline:
     places = [padded[index : index + 6] for index in range(len(tokens))]
     calls = [place for place in places if place[2].isidentifier() and place[3] == "("]
     called = {place[2] for place in calls}
-    loops = sum(place[2] in _LOOPS for place in calls)
+    loop_variables = [place[4] for place in calls if place[2] in _LOOPS]
+    loops = len(loop_variables)
     patterns = [_sole_literal(place) for place in calls if place[2] == "matches"]
     # A loop's variable can stand for a sum or a mapped list, which doubles with each loop.
     grows = loops > 2 or (loops > 0 and ("+" in tokens or "map" in called))
@@ -89,10 +97,10 @@ def of(expression: str) -> Outline:
             (place[2], place[4])
             for place in places
             if place[1] != "." and place[3] == "." and place[5] != "("
+            if place[2] not in loop_variables
         ),
         arguments=frozenset(name for name in named if name is not None),
         reads_any_argument=None in named,
-        reads_only_arguments={"tool", "agent", "user"}.isdisjoint(tokens),
         inner_keys=frozenset(filter(None, map(_inner_key, places))),
         patterns=tuple(filter(None, patterns)),
         needs_strings=not called <= _STANDARD,

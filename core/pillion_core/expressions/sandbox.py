@@ -62,6 +62,12 @@ class Sandbox:
             raise ExpressionError(answer.error)
         return answer.value
 
+    def close(self) -> None:
+        """Ends the worker, which also leaves by itself when this process does."""
+        with self._turn:
+            if self._worker:
+                self._bury()
+
     def _exchange(self, line: bytes) -> bytes:
         worker = self._worker = self._worker or _start()
         assert worker.stdin

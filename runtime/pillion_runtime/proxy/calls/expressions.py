@@ -1,13 +1,11 @@
-"""Evaluates expressions for a call, without ever keeping the sidecar's other calls waiting."""
+"""Has the sandbox evaluate expressions for a call, while the sidecar goes on with its others."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pillion_core.expressions import outline
 from pillion_core.expressions.errors import ExpressionError
-from pillion_core.mcp import wire
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -18,22 +16,7 @@ CONDITION_SECONDS = 0.5
 FILTER_SECONDS = 2.0
 
 
-def quick_condition(
-    expression: str, variables: Mapping[str, object]
-) -> bool | ExpressionError | None:
-    """The answer, or None if it could take long."""
-    data = wire.encode(variables)
-    if not outline.of(expression).is_quick(len(data), data.count(b",")):
-        return None
-    try:
-        return _evaluator()(expression, variables)
-    except ExpressionError as error:
-        return error.with_traceback(None)
-
-
-async def slow_condition(
-    expression: str, variables: Mapping[str, object]
-) -> bool | ExpressionError:
+async def answer(expression: str, variables: Mapping[str, object]) -> bool | ExpressionError:
     try:
         return (
             await _in_sandbox("cel", "evaluate", (expression, variables), CONDITION_SECONDS) is True
@@ -46,14 +29,6 @@ async def filtered(filters: tuple[str, ...], texts: list[str]) -> list[str]:
     """Each text after all the filters. Raises `ExpressionError`."""
     outputs: list[str] = await _in_sandbox("jq_filter", "apply", (filters, texts), FILTER_SECONDS)
     return outputs
-
-
-@cache
-def _evaluator() -> Callable[[str, Mapping[str, object]], bool]:
-    """The library takes megabytes, which a pod with only filters or plain gates is spared."""
-    from pillion_core.expressions import cel
-
-    return cel.evaluate
 
 
 @cache

@@ -5,10 +5,7 @@ Servers disagree on which of two equal keys counts, some ignore letter case, and
 """
 
 import json
-import math
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -33,18 +30,14 @@ _TYPES: dict[type, str] = {
     list: "array",
     dict: "object",
 }
-_INTEGERS = range(-(2**63), 2**64)
-# Without one of these, JSON has no NUL character and no number that is too large for CEL.
-_MAY_BE_UNREADABLE = re.compile(rb"\\u0000|\d(?:[eE]|\d{18})")
-_NO_DOUBTS: dict[str, str] = {}
+_decode = msgspec.json.Decoder().decode
 
 
 class Unfit(ExpectedError):
     """The arguments cannot be checked. The message tells the model what to change."""
 
 
-@dataclass(slots=True)
-class Arguments:
+class Arguments(msgspec.Struct, gc=False):
     """One call's arguments with the fixed ones added, both as they are sent and decoded."""
 
     data: bytes
@@ -73,51 +66,47 @@ class Reader:
         outlines = [outline.of(expression) for expression in written]
         read = {match.argument for gate in gates for match in gate.matches}
         read.update(*(each.arguments for each in outlines))
+        # None if an expression can read any argument.
+        self._read = None if any(each.reads_any_argument for each in outlines) else read
         self._outer = _Spellings({*read, *fixed, *properties})
         self._inner = _Spellings({key for each in outlines for key in each.inner_keys})
-        self._objects: list[dict[str, Any]] = []
-        self._decode = json.JSONDecoder(object_pairs_hook=self._object).raw_decode
+        # Keys that need no closer look, which is all that most calls have.
+        self._usual = self._outer.unmistakable()
 
     def read(self, given: Raw) -> Arguments:
         data = bytes(given)
-        if len(data) > MAX_BYTES or json_shape.larger_than(data, MAX_VALUES):
-            raise Unfit(
-                f"its arguments have more than {MAX_BYTES >> 20} MiB or {MAX_VALUES} values, "
-                "the most that can be checked; split it into smaller calls"
-            )
+        if len(data) > MAX_VALUES:
+            _check_size(data)
         try:
-            values = self._decode(data.decode())[0]
-            self._outer.check(values)
-            for inner in self._objects[:-1]:
-                self._inner.check(inner)
+            values = _decode(data)
+            # Each key has a colon, so with no more colons than this none repeats or is nested.
+            if data.count(b":") > len(values) or not self._usual.issuperset(values):
+                self._check_keys(data)
             if self._fixed:
                 values |= self._fixed
                 _check_unique(list(values))
                 data = wire.encode({**msgspec.json.decode(data, type=Fields), **self._fixed})
         except ValueError:
             raise Unfit("its arguments have a number or a character that cannot be read") from None
-        finally:
-            self._objects.clear()
-        return Arguments(data, values, self._doubts(data, values))
+        return Arguments(data, values, self._doubts(values))
 
-    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found = dict(pairs)
-        keys = "".join(found)
-        if len(found) < len(pairs) or not (keys.isascii() and keys.islower()):
-            _check_unique([key for key, _ in pairs])
-        self._objects.append(found)
-        return found
+    def _check_keys(self, data: bytes) -> None:
+        objects: list[list[str]] = []
+        json.loads(data, object_pairs_hook=lambda pairs: objects.append([key for key, _ in pairs]))
+        for keys in objects:
+            _check_unique(keys)
+            # An object is finished after all that it holds, so the outermost comes last.
+            (self._outer if keys is objects[-1] else self._inner).check(keys)
 
-    def _doubts(self, data: bytes, values: dict[str, Any]) -> dict[str, str]:
-        doubts = _NO_DOUBTS
-        for name, value in values.items():
-            declared = self._types.get(name)
+    def _doubts(self, values: dict[str, Any]) -> dict[str, str]:
+        doubts = {}
+        for name in values if self._read is None else self._read:
+            value, declared = values.get(name), self._types.get(name)
             if declared and value is not None and _TYPES[type(value)] not in declared:
                 kinds = " or ".join(sorted(declared))
-                doubts = doubts | {name: f"must be of type {kinds}, as the tool's schema says"}
-        if _MAY_BE_UNREADABLE.search(data):
-            odd = (name for name, value in values.items() if any(_unreadable([name, value])))
-            doubts = doubts | dict.fromkeys(odd, "has a NUL character or too large a number")
+                doubts[name] = f"must be of type {kinds}, as the tool's schema says"
+            elif "\0" in name or not _is_readable(value):
+                doubts[name] = "has a NUL character or too large a number"
         return doubts
 
 
@@ -128,7 +117,11 @@ class _Spellings:
         self._names = names
         self._by_fold = {_folded(name): name for name in names}
 
-    def check(self, keys: Iterable[str]) -> None:
+    def unmistakable(self) -> frozenset[str]:
+        """Names of which no two differ only in case."""
+        return frozenset(self._by_fold.values())
+
+    def check(self, keys: Collection[str]) -> None:
         for key in keys if self._names else ():
             if key not in self._names and (name := self._by_fold.get(_folded(key))):
                 raise Unfit(f"its arguments have the key {quoted(key)}; write {quoted(name)}")
@@ -141,6 +134,14 @@ def quoted(name: str) -> str:
 def _folded(key: str) -> str:
     """Java and .NET also take the Turkish dotless and dotted i for an i."""
     return key.lower() if key.isascii() else key.replace("\u0130", "i").upper().casefold()
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) > MAX_BYTES or json_shape.larger_than(data, MAX_VALUES):
+        raise Unfit(
+            f"its arguments have more than {MAX_BYTES >> 20} MiB or {MAX_VALUES} values, "
+            "the most that can be checked; split it into smaller calls"
+        )
 
 
 def _check_unique(keys: list[str]) -> None:
@@ -173,18 +174,12 @@ def _typed(text: str, declared: frozenset[str] | None) -> Any:
     return value if _TYPES.get(type(value)) in declared else text
 
 
-def _unreadable(value: Any) -> Iterator[bool]:
-    """Yields True for each part that CEL would not get as it is."""
-    pending = [value]
-    while pending:
-        match pending.pop():
-            case str(text):
-                yield "\0" in text
-            case int(number):
-                yield int(number) not in _INTEGERS
-            case float(number):
-                yield math.isinf(number)
-            case list(items):
-                pending += items
-            case dict(fields):
-                pending += (*fields, *fields.values())
+def _is_readable(value: Any) -> bool:
+    """Whether CEL would get all of it as it is."""
+    if isinstance(value, str):
+        return "\0" not in value
+    if isinstance(value, int):
+        return -(2**63) <= value < 2**64
+    if isinstance(value, dict):
+        return all(map(_is_readable, [*value, *value.values()]))
+    return not isinstance(value, list) or all(map(_is_readable, value))

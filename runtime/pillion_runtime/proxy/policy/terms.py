@@ -10,7 +10,7 @@ from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
 
 if TYPE_CHECKING:
-    from pillion_runtime.proxy.policy.arguments import Reader
+    from pillion_runtime.proxy.policy.conditions import Checks
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,12 +39,12 @@ class Terms:
         return tuple(name for name, is_used in used.items() if is_used)
 
     @cached_property
-    def reader(self) -> "Reader":
+    def checks(self) -> "Checks":
         """Made for the first call, so that a pod with no rule loads none of it."""
-        from pillion_runtime.proxy.policy.arguments import Reader
+        from pillion_runtime.proxy.policy.conditions import Checks
 
         assert self.tool
-        return Reader(self.tool, self.rules, self.gates, self.fixed)
+        return Checks(self.tool, self.server, self.agent, self.rules, self.gates, self.fixed)
 
     def shown(self, definition: Fields) -> Fields:
         """The tool's definition as the model may see it."""

@@ -1,104 +1,81 @@
 """Adds a call's fixed arguments, holds it to its rules, and decides whether it needs approval."""
 
-import json
-from typing import Any
+import asyncio
 
 from msgspec import Raw
 
-from pillion_core.config import Gate, Rule
-from pillion_core.expressions import outline
-from pillion_core.expressions.errors import ExpressionError, OverLimit
+from pillion_core.config import Rule
+from pillion_core.expressions.errors import OverLimit
 from pillion_core.mcp.wire import Fields
 from pillion_core.text import visible
 from pillion_runtime.proxy.calls import expressions
 from pillion_runtime.proxy.calls.errors import Refused
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 from pillion_runtime.proxy.policy import gates
-from pillion_runtime.proxy.policy.arguments import Arguments, Unfit, quoted
+from pillion_runtime.proxy.policy.arguments import Arguments, Unfit
+from pillion_runtime.proxy.policy.conditions import Answer, Condition, Doubt, Match
 from pillion_runtime.proxy.policy.terms import Terms
-
-_NOT_SENT = "the call was not sent"
-
-
-class _Doubt(ExpressionError):
-    """The expression reads an argument that it could be misled by. It quotes no value."""
 
 
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
-    # A separate function, so that the decoded arguments are freed before the call waits.
-    await _check(call, call.terms)
-    return await rest(call)
-
-
-async def _check(call: RoutedCall, terms: Terms) -> None:
+    terms = call.terms
     try:
-        arguments = terms.reader.read(call.original.arguments)
+        arguments = terms.checks.reader.read(call.original.arguments)
     except Unfit as error:
-        raise Refused(f"{_NOT_SENT}: {error}") from None
-    for rule in terms.rules:
-        if (answer := await _answer(rule.require, terms, arguments)) is not True:
+        raise Refused(f"the call was not sent: {error}") from None
+    for rule, condition in terms.checks.rules:
+        if (answer := condition.instant_answer(arguments)) is None:
+            answer = await _slow_answer(condition, arguments)
+        if answer is not True:
             raise Refused(_refusal(rule, answer, terms))
     if terms.gates:
-        closed = [gate for gate in terms.gates if await _holds(gate, terms, arguments)]
-        call.hold = gates.strictest(closed, arguments.masked(terms.secret))
+        call.hold = await _hold(terms, arguments)
     if terms.fixed:
         call.params["arguments"] = Raw(arguments.data)
     if terms.secret:
         secrets = [terms.fixed[name] for name in terms.secret]
         call.account.origin().redactors[0].learn(f"{terms.server} {call.tool_name}", secrets)
+    # Decoded arguments can be many times their size, and the call may wait for long.
+    del arguments
+    return await rest(call)
 
 
-async def _holds(gate: Gate, terms: Terms, arguments: Arguments) -> bool:
+async def _hold(terms: Terms, arguments: Arguments) -> gates.Hold | None:
+    closed = [
+        gate for gate, when, matches in terms.checks.gates if await _holds(when, matches, arguments)
+    ]
+    return gates.strictest(closed, arguments.masked(terms.secret))
+
+
+async def _holds(when: Condition | None, matches: list[Match], arguments: Arguments) -> bool:
     """Only false waives an approval, and an error is not false."""
-    if gate.when is not None and await _answer(gate.when, terms, arguments) is False:
+    if when and await _answer(when, arguments) is False:
         return False
-    for match in gate.matches:
-        if match.argument in arguments.doubts:
+    for match in matches:
+        if await _answer(match, arguments) is not False:
             return True
-        if match.argument in arguments.values:
-            text = {"text": _text(arguments.values[match.argument])}
-            alone = Arguments(b"", text, {})
-            if await _answer(outline.matching(match.pattern), terms, alone) is not False:
-                return True
-    return not gate.matches
+    return not matches
 
 
-async def _answer(expression: str, terms: Terms, arguments: Arguments) -> bool | ExpressionError:
-    shape, values = outline.of(expression), arguments.values
-    for name, doubt in arguments.doubts.items():
-        if shape.reads_any_argument or name in shape.arguments:
-            return _Doubt(f"{quoted(name)} {doubt}")
-    if not shape.reads_any_argument:
-        # A rule on a branch's name must not be slow because a large file comes with it.
-        values = {name: values[name] for name in shape.arguments if name in values}
-    variables: dict[str, object] = {"args": values}
-    if not shape.reads_only_arguments:
-        variables |= _context(terms)
-    answer = expressions.quick_condition(expression, variables)
-    return await expressions.slow_condition(expression, variables) if answer is None else answer
+async def _answer(condition: Condition, arguments: Arguments) -> Answer:
+    answer = condition.instant_answer(arguments)
+    return await _slow_answer(condition, arguments) if answer is None else answer
 
 
-def _context(terms: Terms) -> dict[str, object]:
-    assert terms.tool
-    tool = {"name": terms.tool.name, "server": terms.server, "annotations": terms.tool.annotations}
-    return {"tool": tool, "agent": terms.agent, "user": None}
+async def _slow_answer(condition: Condition, arguments: Arguments) -> Answer:
+    # A tool can have many rules, and other calls get their turn between any two.
+    await asyncio.sleep(0)
+    variables = condition.variables(arguments)
+    answer = condition.quick_answer(variables)
+    return await expressions.answer(condition.expression, variables) if answer is None else answer
 
 
-def _text(value: Any) -> str:
-    """What a pattern is searched for in. However a number is written, it has one text."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-
-
-def _refusal(rule: Rule, answer: bool | ExpressionError, terms: Terms) -> str:
+def _refusal(rule: Rule, answer: Answer, terms: Terms) -> str:
     message = rule.message or f"It requires {visible(rule.require, limit=500, keep=chr(10))}"
     refusal = f"a rule refused the call, so it was not sent. {message}"
     if isinstance(answer, bool):
         return refusal
     # The library's own messages can quote a value.
-    is_safe = not terms.secret or isinstance(answer, _Doubt | OverLimit)
+    is_safe = not terms.secret or isinstance(answer, Doubt | OverLimit)
     cause = f": {visible(str(answer), limit=200)}" if is_safe else ""
     return f"{refusal} (The rule could not be checked{cause}.)"
