@@ -5,6 +5,7 @@ import yaml
 
 from pillion_cli.cluster import access
 from pillion_core.mcp.digest import digest
+from pillion_kube.client import api
 from pillion_kube.pins import record as records
 from tests.cli.breaking import replaced
 from tests.cli.invoking import data, invoke, problems
@@ -40,7 +41,7 @@ def test_the_certificate_is_checked_against_the_kubeconfigs_tls_server_name(clus
 
 
 def test_long_lists_are_read_whole_and_names_complete(namespace, monkeypatch):
-    monkeypatch.setattr(access, "_PAGE", 2)
+    monkeypatch.setattr(api, "_PAGE_SIZE", 2)
     namespace.apply(*(manifests.mcp_server(name) for name in "abcde"))
     assert [row["name"] for row in data("status", "-n", namespace.namespace)["servers"]] == [
         *"abcde"

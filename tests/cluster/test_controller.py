@@ -1,4 +1,7 @@
-"""Changes to resources, as running pods see them. The tests share one namespace and its pods."""
+"""Changes to resources, as running pods see them. The tests share one namespace and its pods.
+
+The server answers with the key that it was sent, so the keys are too short to be redacted.
+"""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -50,7 +53,7 @@ def docs(cluster):
 @pytest.fixture(scope="module")
 def team(new_module_namespace, docs):
     team = new_module_namespace()
-    team.apply(secret("keys", {"key": "shared"}), keyed("docs", docs))
+    team.apply(secret("keys", {"key": "all"}), keyed("docs", docs))
     team.apply(agent_pod(), agent_pod("bound", annotations={"pillion.dev/agent": "reader"}))
     team.wait_ready("agent", "bound")
     wait_for_reason(team, "mcpserver", "docs", "ToolsDiscovered")
@@ -106,14 +109,14 @@ def test_a_bound_pod_has_exactly_its_agents_tools_on_every_route(team, docs):
     own = [override({"x-key": from_secret("own", "key")})]
     inline = [{"name": "memory", "url": docs.url}]
     reader = agent("reader", "docs-search", overrides=own, mcpServers=inline)
-    team.apply(secret("own", {"key": "the reader's"}), reader)
+    team.apply(secret("own", {"key": "its"}), reader)
     expected = ["docs__search", "memory__hold", "memory__search"]
     soon(lambda: tools(team, "bound") == set(expected), "the Agent's tools")
 
     seen = use_tools(team, "bound", ("docs__search", {}), ("memory__search", {}))
     assert seen["tools"] == expected
-    assert [result["text"] for result in seen["results"]] == ["the reader's", "no key"]
-    assert call(team, "docs__search") == "shared"
+    assert [result["text"] for result in seen["results"]] == ["its", "no key"]
+    assert call(team, "docs__search") == "all"
     assert tools(team, "bound", "/servers/docs/sse") == {"search"}
     assert "unknown tool" in call(team, "docs__hold", "bound").lower()
     assert "unknown tool" in call(team, "hold", "bound", "/servers/docs/mcp").lower()
@@ -125,11 +128,11 @@ def test_a_shared_server_is_used_with_its_owners_key_until_the_share_ends(
     owner = new_namespace(inject=None)
     server = keyed("notion", docs, pillion={"shareWith": [team.namespace]})
     owner.apply(
-        secret("keys", {"key": "the owner's", "url": docs.url}),
+        secret("keys", {"key": "own", "url": docs.url}),
         with_address(server, from_secret("keys", "url")),
     )
     team("annotate", "namespace", team.namespace, f"pillion.dev/import={owner.namespace}/notion")
-    soon(lambda: call(team, "notion__search") == "the owner's", "the imported server")
+    soon(lambda: call(team, "notion__search") == "own", "the imported server")
     owner.patch("mcpserver", "notion", {"spec": {"pillion": {"shareWith": []}}})
     soon(lambda: "notion__search" not in tools(team), "the share to end")
 
@@ -143,12 +146,12 @@ def test_old_and_new_pods_work_while_no_controller_runs(chart, team):
         wait_until(lambda: not system.items("pods", selector), "no controller", interval=0.3)
         team.apply(agent_pod("late"))
         team.wait_ready("late")
-        assert [call(team, "docs__search", pod) for pod in ("agent", "late")] == ["shared"] * 2
-        team.apply(secret("keys", {"key": "changed meanwhile"}))
+        assert [call(team, "docs__search", pod) for pod in ("agent", "late")] == ["all"] * 2
+        team.apply(secret("keys", {"key": "new"}))
     finally:
         system("scale", controller, f"--replicas={replicas}")
         system("rollout", "status", controller, "--timeout=2m")
-    soon(lambda: call(team, "docs__search", "late") == "changed meanwhile", "the missed change")
+    soon(lambda: call(team, "docs__search", "late") == "new", "the missed change")
 
 
 @pytest.mark.long
