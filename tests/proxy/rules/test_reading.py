@@ -55,7 +55,7 @@ VALUES = st.recursive(
 
 @given(objects(VALUES))
 def test_arguments_are_refused_exactly_if_keys_collide_and_else_kept_as_they_are(value):
-    reader, data = checks(a={}, b={}, k={}, K={}, K={}).reader, dumps(value).encode()
+    reader, data = checks(**{key: {} for key in "abkK\u212a"}).reader, dumps(value).encode()
     if collides(value):
         with pytest.raises(Unfit, match="twice"):
             reader.read(Raw(data))
