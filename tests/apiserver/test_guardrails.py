@@ -210,6 +210,8 @@ def test_status_shows_a_rule_that_does_not_compile_until_it_is_corrected(
         wait_for_reason(namespace, "mcpserver", "docs", "InvalidRule", "RulesValid")
         wait_for_reason(namespace, "agent", "reader", "InvalidRule")
         wait_for_config(namespace, rendered("deny"))
+        for command in ("status", "check"):
+            assert "'startWith'" in invoke(command, "-n", namespace.namespace).stdout
         for kind, name in (("mcpserver", "docs"), ("agent", "reader")):
             namespace.patch(kind, name, {"spec": {"pillion": policy("has(args.url)")}})
         wait_for_config(namespace, rendered("rules"))

@@ -30,6 +30,7 @@ def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
                 "tools": status.get("toolCount"),
                 "pendingTools": waiting[metadata["uid"]],
                 "patternProblem": kinds.condition(server, "PatternsMatched").get("message"),
+                "ruleProblem": kinds.condition(server, "RulesValid").get("message"),
             }
         )
     return rows

@@ -47,7 +47,7 @@ def _server(row: Row) -> list[object]:
     detail = "" if row["reason"] == "ToolsDiscovered" else row["message"]
     if row["pendingTools"] and not detail:
         detail = f"{row['pendingTools']} awaiting approval: pillion diff {row['name']}"
-    detail = ". ".join(filter(None, [detail, row["patternProblem"]]))
+    detail = ". ".join(filter(None, [detail, row["ruleProblem"], row["patternProblem"]]))
     return [row["namespace"], row["name"], row["available"], row["auth"], row["tools"], detail]
 
 

@@ -26,7 +26,7 @@ def command(pod: str | None, url: str | None, output: str, **target: str | None)
         tools = sidecar.tools()
         status = sidecar.status()
     servers = status["servers"]
-    view = {
+    view: dict[str, Any] = {
         "tools": tools,
         "policy": {
             entry["name"]: marks
@@ -45,6 +45,10 @@ def command(pod: str | None, url: str | None, output: str, **target: str | None)
         ],
         "problems": list(filter(None, [status["config"].get("error"), *status["problems"]])),
     }
+    view["problems"] += (
+        f"\"{pattern}\" in the Agent's spec.pillion.tools matches none of its servers' tools"
+        for pattern in status.get("unmatchedPatterns", ())
+    )
     if output == "json":
         terminal.print_json(view)
     else:

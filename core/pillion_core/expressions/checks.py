@@ -6,7 +6,7 @@ Compiling is done in the sandbox, since a short expression can make a compiler w
 from functools import lru_cache
 
 from pillion_core.expressions import outline, sandbox
-from pillion_core.expressions.errors import ExpressionError
+from pillion_core.expressions.errors import ExpressionError, NotStarted
 from pillion_core.text import visible
 
 COMPILE_SECONDS = 0.5
@@ -31,12 +31,22 @@ def jq_filter(expression: str) -> str | None:
     return _problem("jq_filter", expression)
 
 
-@lru_cache(maxsize=8192)
 def _problem(language: sandbox.Language, expression: str) -> str | None:
+    try:
+        return _lasting_problem(language, expression)
+    except NotStarted as error:
+        return str(error)
+
+
+# Every render of a namespace asks again about each of its expressions.
+@lru_cache(maxsize=8192)
+def _lasting_problem(language: sandbox.Language, expression: str) -> str | None:
     if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in expression):
         return "it has a NUL character or half of a surrogate pair"
     try:
         sandbox.run(sandbox.Job(language, "check", (expression,), COMPILE_SECONDS))
+    except NotStarted:
+        raise
     except ExpressionError as error:
         return visible(str(error), limit=300)
     return None

@@ -9,3 +9,7 @@ class ExpressionError(ExpectedError):
 
 class OverLimit(ExpressionError):
     """An expression was stopped. The message quotes nothing."""
+
+
+class NotStarted(OverLimit):
+    """There was no process to run the expression in, which says nothing about the expression."""

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from pillion_core.expressions.errors import ExpressionError, OverLimit
+from pillion_core.expressions.errors import ExpressionError, NotStarted, OverLimit
 
 MAX_BYTES = 160 << 20
 IDLE_SECONDS = 60
@@ -95,7 +95,7 @@ def _start() -> subprocess.Popen[bytes]:
             start_new_session=True,
         )
     except OSError as error:
-        raise OverLimit(f"no process could be started for it: {error.strerror}") from None
+        raise NotStarted(f"no process could be started for it: {error.strerror}") from None
 
 
 # One for the whole process, so that its memory limit is the most that expressions can take.

@@ -219,6 +219,8 @@ def _server(server: Json, shown: str) -> Iterator[Note]:
     else:
         fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
         yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
+    if broken := kinds.condition(server, "RulesValid"):
+        yield failure(f"{shown}: {broken.get('message')}", "see docs/rules.md")
     if unmatched := kinds.condition(server, "PatternsMatched"):
         yield warning(f"{shown}: {unmatched.get('message')}", "see docs/guardrails.md")
     yield from _fits(server, shown)

@@ -27,6 +27,7 @@ def report(registry: ServerRegistry, file: ConfigFile) -> Page:
         "selection": {"servers": selection.names, "agent": selection.agent},
         "problems": registry.plan.problems if registry.plan else [registry.why_no_plan],
         "servers": servers(registry),
+        "unmatchedPatterns": _unmatched_patterns(registry),
         "resourceClashes": _clashes(registry),
     }
 
@@ -99,6 +100,29 @@ def _live(server: Server) -> Page:
     ]
     page["withheldTools"] = [{"tool": own, "reason": why} for own, why in reasons.items()]
     return page
+
+
+def _unmatched_patterns(registry: ServerRegistry) -> list[str]:
+    """The Agent's globs that bind no tool, once every server has listed its own."""
+    plan = registry.plan
+    if plan is None or plan.agent is None:
+        return []
+    listed = [
+        (server.grant, catalog.tools)
+        for server in registry.servers.values()
+        if (catalog := _newest(server, listing.TOOLS))
+    ]
+    if not listed or len(listed) < len(plan.grants):
+        return []
+    agent = plan.agent
+    globs = [glob for glob in (*agent.allow, *agent.deny) if glob not in agent.reasons]
+    globs += (glob for rule in agent.rules for glob in rule.tools)
+    globs += (glob for gate in agent.gates for glob in gate.tools)
+    return [
+        glob
+        for glob in dict.fromkeys(globs)
+        if not any(grant.is_meant_by(glob, tools) for grant, tools in listed)
+    ]
 
 
 def _marks(terms: Terms) -> Page:

@@ -97,6 +97,11 @@ class Grant:
             self._terms[tool, alias] = None if self.refusal(tool) else self._add_up(tool, alias)
         return self._terms[tool, alias]
 
+    def is_meant_by(self, glob: str, tools: Iterable[str]) -> bool:
+        """Whether a pattern that restricts the Agent binds one of these tools, or an alias."""
+        aliases = (entry.alias or "" for entry in self.aliases.values())
+        return any(self._binds((glob,), name) for name in (*tools, *aliases))
+
     def _add_up(self, tool: Tool, alias: str | None) -> Terms | None:
         listed = (self.tools or {}).get(tool.name, [])
         entries = [self.aliases[alias]] if alias else [each for each in listed if not each.alias]
