@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
-from typing import Any
 
 from cel_expr_python import cel
 
@@ -47,40 +46,39 @@ def _without_protobuf() -> Iterator[None]:
 
 
 @lru_cache(maxsize=1024)
-def _program(expression: str) -> cel.Expression:
+def program(expression: str) -> cel.Expression:
     shape = outline.of(expression)
     try:
-        program = _environment(shape.words & _VARIABLES, shape.needs_strings).compile(expression)
+        compiled = _environment(shape.words & _VARIABLES, shape.needs_strings).compile(expression)
     except RuntimeError as error:
         raise ExpressionError(_plain(str(error))) from None
-    if (kind := program.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
+    if (kind := compiled.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
         raise ExpressionError(f"it must give true or false, not {kind.name().lower()}")
-    return program
+    return compiled
 
 
-def _shared_arenas() -> Iterator[Any]:
-    """Making an arena is a quarter of a small evaluation, and it frees nothing while it lives."""
-    while True:
-        yield from itertools.repeat(cel.Arena(), _USES_OF_AN_ARENA)
-
-
-_arenas = _shared_arenas()
+# Making an arena is a quarter of a small evaluation. It frees nothing, so it is soon replaced.
+_arenas = itertools.chain.from_iterable(
+    itertools.repeat(cel.Arena(), _USES_OF_AN_ARENA) for _ in itertools.count()
+)
 
 
 def check(expression: str) -> None:
     """Raises for what is wrong with the expression whatever its data."""
-    _program(expression)
+    program(expression)
     # The library compiles a regular expression only when it comes to use it.
     for literal in outline.of(expression).patterns:
         evaluate(f'"".matches({literal})', {})
 
 
-def evaluate(expression: str, variables: Mapping[str, object], is_small: bool = False) -> bool:
+def evaluate(expression: str, variables: Mapping[str, object]) -> bool:
+    return run(program(expression), variables, False)
+
+
+def run(compiled: cel.Expression, variables: Mapping[str, object], is_small: bool) -> bool:
     """The library cuts a string at a NUL character, so the variables must have none."""
     try:
-        value = _program(expression).eval(
-            None, variables, None, next(_arenas) if is_small else None
-        )
+        value = compiled.eval(None, variables, None, next(_arenas) if is_small else None)
     except RuntimeError as error:
         raise ExpressionError(_plain(str(error))) from None
     # An error is a value here, whose text Python would take for true.

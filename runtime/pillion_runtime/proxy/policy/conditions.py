@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pillion_core.config import ArgumentMatch, Gate, Rule
@@ -36,7 +36,7 @@ class Condition:
         for name in given if self._names is None else self._names:
             if name in given:
                 read[name] = given[name]
-        return {"args": read, **self._context}
+        return {"args": read, **self._context} if self._context else {"args": read}
 
     def instant_answer(self, arguments: Arguments) -> Answer | None:
         """None unless the arguments are so small that their cost need not be worked out."""
@@ -44,17 +44,18 @@ class Condition:
             return doubt
         if len(arguments.data) > self._small_bytes:
             return None
-        return self._answer(self.variables(arguments), True)
+        try:
+            return self._evaluate(self.variables(arguments), True)
+        except ExpressionError as error:
+            return error.with_traceback(None)
 
     def quick_answer(self, variables: Mapping[str, object]) -> Answer | None:
         """None if evaluating it in this process could take long."""
         data = wire.encode(variables)
-        is_quick = self._outline.is_quick(len(data), data.count(b","))
-        return self._answer(variables, False) if is_quick else None
-
-    def _answer(self, variables: Mapping[str, object], is_small: bool) -> Answer:
+        if not self._outline.is_quick(len(data), data.count(b",")):
+            return None
         try:
-            return self._evaluate(self.expression, variables, is_small)
+            return self._evaluate(variables, False)
         except ExpressionError as error:
             return error.with_traceback(None)
 
@@ -65,11 +66,11 @@ class Condition:
         return None
 
     @cached_property
-    def _evaluate(self) -> Callable[[str, Mapping[str, object], bool], bool]:
+    def _evaluate(self) -> Callable[[Mapping[str, object], bool], bool]:
         """The library takes megabytes, so it is loaded for the first evaluation."""
         from pillion_core.expressions import cel
 
-        return cel.evaluate
+        return partial(cel.run, cel.program(self.expression))
 
 
 class Match(Condition):

@@ -91,11 +91,12 @@ class Grant:
         """What binds calls of the tool by that alias, or by its own name. None if it has none."""
         if not self.is_restricted:
             return None if tool.defect else terms.PLAIN
-        if (tool, alias) not in self._terms:
-            if len(self._terms) >= _MAX_KEPT_TERMS:
-                self._terms.clear()
-            self._terms[tool, alias] = None if self.refusal(tool) else self._add_up(tool, alias)
-        return self._terms[tool, alias]
+        if found := self._terms.get((tool, alias)):
+            return found
+        if len(self._terms) >= _MAX_KEPT_TERMS:
+            self._terms.clear()
+        found = self._terms[tool, alias] = None if self.refusal(tool) else self._add_up(tool, alias)
+        return found
 
     def is_meant_by(self, glob: str, tools: Iterable[str]) -> bool:
         """Whether a pattern that restricts the Agent binds one of these tools, or an alias."""
