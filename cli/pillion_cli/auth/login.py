@@ -15,7 +15,7 @@ from pillion_cli.auth.login_api import LoginApi, Unreachable
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 from pillion_kube.login import page, routes, urls
-from pillion_kube.resources import duration
+from pillion_kube.resources.parts import duration
 
 POLL_SECONDS = 0.5
 # How long a callback waits for a controller that is restarting.

@@ -14,7 +14,7 @@ _RETENTION_SECONDS = 120, 90 * 24 * 3600
 
 
 def _retention(ctx: click.Context, _: click.Parameter, value: str) -> float:
-    from pillion_kube.resources import duration
+    from pillion_kube.resources.parts import duration
 
     try:
         seconds = duration.seconds(value.strip())

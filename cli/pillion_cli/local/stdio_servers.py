@@ -18,7 +18,7 @@ from pillion_core.conventions import API_VERSION
 from pillion_kube.resources.base import InvalidError
 from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.run import Run, command_line, expand_all
+from pillion_kube.resources.parts.run import Run, command_line, expand_all
 
 # How this machine reaches the network, its packages, Docker and the screen. Servers get these too.
 _MACHINE_SETTING = re.compile(

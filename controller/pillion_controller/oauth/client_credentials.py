@@ -19,7 +19,7 @@ from pillion_controller.tokens.record import Client, Endpoints, Grant, fingerpri
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
 from pillion_kube.login import urls
-from pillion_kube.resources.authorization import PrivateKeyJWT, scope_words
+from pillion_kube.resources.parts.authorization import PrivateKeyJWT, scope_words
 
 ASSERTION_SECONDS = 120
 

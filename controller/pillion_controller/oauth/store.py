@@ -9,9 +9,9 @@ from pillion_controller.tokens.secret import LABEL, TokenSecret
 from pillion_core import log
 from pillion_kube.client.api import Conflict, Kube, KubeError
 from pillion_kube.resources import lookup
-from pillion_kube.resources.authorization import TokenSecretRef
 from pillion_kube.resources.kinds import SECRET
-from pillion_kube.resources.values import KeyRef
+from pillion_kube.resources.parts.authorization import TokenSecretRef
+from pillion_kube.resources.parts.values import KeyRef
 
 # Returns the next version, or None to leave the Secret alone. It may be called again.
 Change = Callable[[TokenSecret], TokenSecret | None]

@@ -12,9 +12,9 @@ from pillion_controller.probing.finding import Finding
 from pillion_controller.tokens.secret import TokenSecret, login_command
 from pillion_core.client.http.challenge import Challenge
 from pillion_core.text import visible
-from pillion_kube.resources.authorization import AuthorizationStatus
 from pillion_kube.resources.base import timestamp
 from pillion_kube.resources.conditions import Failure
+from pillion_kube.resources.parts.authorization import AuthorizationStatus
 
 State = Literal["Required", "DiscoveryFailed", "Authorized"]
 MAX_LISTED = 100

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pillion_kube.resources.authorization import AuthorizationStatus
 from pillion_kube.resources.conditions import Failure
+from pillion_kube.resources.parts.authorization import AuthorizationStatus
 
 # The reasons of failures that the status or the next attempt treats in a way of their own.
 NOT_PROBED = "NotProbed"

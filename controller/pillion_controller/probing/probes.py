@@ -23,9 +23,9 @@ from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
 from pillion_core.server_errors import ListingFailed, ServerError, may_be_about_credentials
 from pillion_kube.resources.conditions import Failure
-from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import Key
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.parts.duration import seconds
 
 SHORTEST_PAUSE = 1.0
 LONGEST_RETRY_PAUSE = 30.0

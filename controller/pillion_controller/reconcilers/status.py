@@ -14,7 +14,6 @@ from pillion_controller.render import rules
 from pillion_controller.render.agents import ResolvedAgent
 from pillion_core.mcp import patterns
 from pillion_kube.resources.agent import AgentStatus
-from pillion_kube.resources.authorization import AuthorizationStatus
 from pillion_kube.resources.conditions import (
     AVAILABLE,
     DISCOVERING,
@@ -26,6 +25,7 @@ from pillion_kube.resources.conditions import (
     with_claims,
 )
 from pillion_kube.resources.mcpserver import ExtensionStatus, MCPServer, MCPServerStatus
+from pillion_kube.resources.parts.authorization import AuthorizationStatus
 
 # What `Available` is when the tools cannot be listed for a reason that is no fault.
 _NO_FAULT: dict[str, Truth] = {

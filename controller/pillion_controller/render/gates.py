@@ -10,11 +10,11 @@ from pillion_controller.render import rules, tools
 from pillion_core import config
 from pillion_core.expressions import checks
 from pillion_core.text import visible
-from pillion_kube.resources.approval import Approval, is_gate
 from pillion_kube.resources.base import explain
 from pillion_kube.resources.kinds import TOOL, Json, Key
 from pillion_kube.resources.lookup import Lookup, Unresolved
-from pillion_kube.resources.rules import MAX_EXPRESSION_LENGTH
+from pillion_kube.resources.parts.approval import Approval, is_gate
+from pillion_kube.resources.parts.rules import MAX_EXPRESSION_LENGTH
 from pillion_kube.resources.tool import ToolStatus
 
 

@@ -7,10 +7,10 @@ from pillion_core import config
 from pillion_core.expressions import checks
 from pillion_core.text import visible
 from pillion_kube.resources.agent import AgentTool
-from pillion_kube.resources.approval import is_gate
 from pillion_kube.resources.base import explain
 from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.narrowing import MAX_VALUE_LENGTH, Narrowing, Parameter
+from pillion_kube.resources.parts.approval import is_gate
 
 
 class NeedsQuery(Unresolved):

@@ -13,12 +13,12 @@ from pillion_core import config, headers, runner
 from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 from pillion_kube.pins import record
-from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import CONFIG_MAP, SERVICE, Json
 from pillion_kube.resources.lookup import Lookup, Unresolved, secret
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.run import Run
-from pillion_kube.resources.values import Header, KeySource, ServiceRef
+from pillion_kube.resources.parts.duration import seconds
+from pillion_kube.resources.parts.run import Run
+from pillion_kube.resources.parts.values import Header, KeySource, ServiceRef
 
 MAX_URL_LENGTH = 8192
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from pillion_core import broker_api, config
 from pillion_core.expressions import checks
-from pillion_kube.resources.duration import seconds
-from pillion_kube.resources.rules import CallPolicy
+from pillion_kube.resources.parts.duration import seconds
+from pillion_kube.resources.parts.rules import CallPolicy
 
 INVALID_RULE = "InvalidRule"
 

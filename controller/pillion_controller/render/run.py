@@ -6,12 +6,12 @@ import msgspec
 
 from pillion_controller.render import values
 from pillion_core import runner
-from pillion_kube.resources import run as runs
 from pillion_kube.resources.kinds import CONFIG_MAP, MCP_SERVER, NAMESPACE, SECRET, SERVICE, Json
 from pillion_kube.resources.lookup import Lookup, Unresolved, secret
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.run import Run
-from pillion_kube.resources.values import KeySource
+from pillion_kube.resources.parts import run as runs
+from pillion_kube.resources.parts.run import Run
+from pillion_kube.resources.parts.values import KeySource
 
 # The key of the server's Secret that holds the bridge's own key.
 KEY = "key"

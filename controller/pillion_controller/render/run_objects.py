@@ -11,7 +11,7 @@ from pillion_core.conventions import INJECT_LABEL
 from pillion_core.runner import Launch, RunnerSettings
 from pillion_kube.resources.kinds import DEPLOYMENT, MCP_SERVER, SECRET, SERVICE, Json, Kind
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.run import Run
+from pillion_kube.resources.parts.run import Run
 
 REVISION_ANNOTATION = "pillion.dev/revision"
 SERVER_CONTAINER, ENTRYPOINT_CONTAINER = "server", "entrypoint"

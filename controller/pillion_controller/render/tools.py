@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pillion_kube.resources.approval import is_gate
 from pillion_kube.resources.base import NAME_PATTERN, Metadata
 from pillion_kube.resources.kinds import MCP_SERVER, Json
+from pillion_kube.resources.parts.approval import is_gate
 from pillion_kube.resources.tool import MAX_TOOL_NAME, ToolStatus
 
 SERVER_LABEL = "mcp/server"

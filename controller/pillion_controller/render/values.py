@@ -4,7 +4,7 @@ from pillion_core.text import visible
 from pillion_kube.resources.agent import OverrideSource
 from pillion_kube.resources.kinds import CONFIG_MAP
 from pillion_kube.resources.lookup import Lookup, Unresolved, secret, text
-from pillion_kube.resources.values import KeySource
+from pillion_kube.resources.parts.values import KeySource
 
 
 def describe(source: KeySource) -> str:

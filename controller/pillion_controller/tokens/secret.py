@@ -13,10 +13,10 @@ from pillion_controller.tokens.record import Client, Grant, Record, fingerprint
 from pillion_core import headers
 from pillion_kube.login import urls
 from pillion_kube.resources import lookup
-from pillion_kube.resources.authorization import TokenSecretRef
 from pillion_kube.resources.base import timestamp
 from pillion_kube.resources.kinds import Json
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.parts.authorization import TokenSecretRef
 
 LABEL = "pillion.dev/token-secret"
 ARK_LABEL = "ark.mckinsey.com/mcp-token-secret"

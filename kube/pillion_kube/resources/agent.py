@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pillion_kube.resources.approval import Approval
 from pillion_kube.resources.base import Lenient, Model, Resource, Url, Word
 from pillion_kube.resources.conditions import Conditions
-from pillion_kube.resources.rules import CallPolicy, Globs
-from pillion_kube.resources.values import Header, HeaderValue, KeySource
+from pillion_kube.resources.parts.approval import Approval
+from pillion_kube.resources.parts.rules import CallPolicy, Globs
+from pillion_kube.resources.parts.values import Header, HeaderValue, KeySource
 
 
 class AgentTool(Model):

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pillion_core.config import RetryPolicy, Sessions
-from pillion_kube.resources.authorization import Authorization, AuthorizationStatus, OAuth
 from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Rule, Word
 from pillion_kube.resources.conditions import Conditions
-from pillion_kube.resources.duration import Duration, PositiveDuration
-from pillion_kube.resources.rules import CallPolicy, Globs
-from pillion_kube.resources.run import Run
-from pillion_kube.resources.values import Address, Header, HeaderName, KeySource
+from pillion_kube.resources.parts.authorization import Authorization, AuthorizationStatus, OAuth
+from pillion_kube.resources.parts.duration import Duration, PositiveDuration
+from pillion_kube.resources.parts.rules import CallPolicy, Globs
+from pillion_kube.resources.parts.run import Run
+from pillion_kube.resources.parts.values import Address, Header, HeaderName, KeySource
 
 HeaderNames = Annotated[tuple[HeaderName, ...], Field(max_length=64)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from pillion_kube.resources.agent import OverrideSource
 from pillion_kube.resources.base import Model, Word
-from pillion_kube.resources.rules import MAX_EXPRESSION_LENGTH
+from pillion_kube.resources.parts.rules import MAX_EXPRESSION_LENGTH
 
 MAX_VALUE_LENGTH = 64 << 10
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pillion_kube.resources.approval import Approval
 from pillion_kube.resources.base import Lenient, Model, Name, OptionalNamespace, Resource
+from pillion_kube.resources.parts.approval import Approval
 
 MAX_TOOL_NAME = 1024
 _NEEDS_MCP = "a Tool of type mcp needs the field mcp"

@@ -8,9 +8,9 @@ from pillion_controller.probing.finding import Finding
 from pillion_controller.probing.probes import pause
 from pillion_controller.reconcilers import status
 from pillion_kube.resources import conditions
-from pillion_kube.resources.authorization import AuthorizationStatus
 from pillion_kube.resources.conditions import Failure
 from pillion_kube.resources.mcpserver import MCPServer, MCPServerStatus
+from pillion_kube.resources.parts.authorization import AuthorizationStatus
 from tests.support.kube.manifests import mcp_server
 
 FINE = Finding(tool_count=3)

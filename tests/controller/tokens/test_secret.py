@@ -7,7 +7,7 @@ import pytest
 from pillion_controller.tokens import record
 from pillion_controller.tokens.record import Grant
 from pillion_controller.tokens.secret import TokenSecret
-from pillion_kube.resources.authorization import TokenSecretRef
+from pillion_kube.resources.parts.authorization import TokenSecretRef
 
 ADDRESS = "https://notes.test/mcp"
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_kube.resources.run import Run, command_line, expand, literal, pinning_advice
+from pillion_kube.resources.parts.run import Run, command_line, expand, literal, pinning_advice
 
 
 @pytest.mark.parametrize(

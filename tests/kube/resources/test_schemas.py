@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pillion_kube.resources import crds
 from pillion_kube.resources.base import InvalidError
-from pillion_kube.resources.duration import seconds
 from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL, TOOL_APPROVAL
+from pillion_kube.resources.parts.duration import seconds
 from tests.controller.objects import agent, tool
 from tests.kube.resources.schema_cases import INVALID, VALID, header, server
 from tests.support.processes import ROOT

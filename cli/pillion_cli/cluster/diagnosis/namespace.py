@@ -24,7 +24,7 @@ from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources import kinds
 from pillion_kube.resources.kinds import Json
-from pillion_kube.resources.run import Run, pinning_advice
+from pillion_kube.resources.parts.run import Run, pinning_advice
 
 _CONTROLLER = "if this lasts, see the controller's log"
 _SERVER_FIXES = {

@@ -11,10 +11,10 @@ from pillion_cli.files.clients.launchers import Package
 from pillion_core import headers
 from pillion_core.conventions import API_VERSION
 from pillion_core.server_list import is_http_url
-from pillion_kube.resources import run
 from pillion_kube.resources.base import InvalidError
 from pillion_kube.resources.kinds import Json
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.parts import run
 
 _TELLING = re.compile(r"key|token|secret|pass|pwd|auth|cred|bearer|header|cookie|dsn|\bpat\b", re.I)
 _NAMED_VALUE = re.compile(r"(?<![-\w.])([-\w.]++)[\"']?\s*+[=:\s]\s*+\S")

@@ -12,7 +12,7 @@ from pillion_cli.files.clients.fields import quoted
 from pillion_cli.files.clients.launchers import Package
 from pillion_cli.files.clients.objects import looks_private
 from pillion_cli.files.clients.variables import Filler, Surroundings, is_general
-from pillion_kube.resources import run
+from pillion_kube.resources.parts import run
 
 _PATTERNS = {"npm": run.NPM_PATTERN, "pypi": run.PYPI_PATTERN, "image": run.IMAGE_PATTERN}
 _PATH = re.compile(r"(^|^-[-\w]+=|^file://|^sqlite:///)(/[^/\s]|(~|\.\.?)([/\\]|$)|[A-Za-z]:[/\\])")

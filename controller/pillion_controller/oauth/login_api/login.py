@@ -23,9 +23,9 @@ from pillion_core import log
 from pillion_core.client.http import challenge
 from pillion_kube.client.api import KubeError
 from pillion_kube.login import urls
-from pillion_kube.resources.authorization import scope_words
 from pillion_kube.resources.base import timestamp
 from pillion_kube.resources.kinds import MCP_SERVER, Key
+from pillion_kube.resources.parts.authorization import scope_words
 
 FLOW_SECONDS = 600
 # A login that has been redeeming for longer died with its controller.

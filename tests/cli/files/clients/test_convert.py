@@ -12,7 +12,7 @@ from pillion_cli.files.clients import client_file
 from pillion_cli.files.clients.convert import MAX_NAME, valid_names
 from pillion_core.errors import PillionError
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.run import expand_all
+from pillion_kube.resources.parts.run import expand_all
 from tests.cli.files.clients.reading import command, one, run, servers
 
 

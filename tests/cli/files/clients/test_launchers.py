@@ -3,7 +3,7 @@
 import pytest
 
 from pillion_core.mcp import patterns
-from pillion_kube.resources.run import Run, command_line
+from pillion_kube.resources.parts.run import Run, command_line
 from tests.cli.files.clients.reading import command, one, run, spec
 
 URL = "https://docs.example.com/mcp"

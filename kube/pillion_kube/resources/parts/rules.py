@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from pillion_kube.resources.base import Model, Word
-from pillion_kube.resources.duration import PositiveDuration
+from pillion_kube.resources.parts.duration import PositiveDuration
 
 MAX_EXPRESSION_LENGTH = 4096
 

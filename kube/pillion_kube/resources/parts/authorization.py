@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pillion_kube.resources.base import Lenient, Model, Name, Url
-from pillion_kube.resources.values import DataKey, KeyRef
+from pillion_kube.resources.parts.values import DataKey, KeyRef
 
 Scopes = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...], Field(max_length=128)

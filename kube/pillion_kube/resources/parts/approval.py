@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from pillion_kube.resources.base import Model
-from pillion_kube.resources.duration import Duration
+from pillion_kube.resources.parts.duration import Duration
 
 
 class ArgumentMatch(Model):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from pillion_kube.resources.base import Model, Name, Rule, matching
-from pillion_kube.resources.values import KeySource
+from pillion_kube.resources.parts.values import KeySource
 
 _WORD = "[A-Za-z0-9][-A-Za-z0-9_.]*"
 # Neither kind of package can start with a dash, so npx and uvx never read one as an option.

@@ -1,0 +1,1 @@
+"""The parts from which the specs of the kinds are made."""
