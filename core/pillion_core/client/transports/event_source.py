@@ -95,6 +95,8 @@ class EventSource:
             outcome = await waiting.outcome
         finally:
             self._waiting.pop(request.id, None)
+            # The POST may stay open for long yet, and must not keep the answer in memory.
+            del waiting.outcome
             if not waiting.is_sent:
                 posting.cancel()
             elif not posting.done():
@@ -138,7 +140,7 @@ class EventSource:
         request = waiting.request
 
         def before_call() -> None:
-            if waiting.outcome.done():
+            if request.id not in self._waiting:
                 raise SessionLost(_STREAM_ENDED)
             if request.before_call:
                 request.before_call()
