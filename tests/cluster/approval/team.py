@@ -9,7 +9,13 @@ from tests.support.kube import manifests
 from tests.support.kube.kubectl import Kubectl, condition
 from tests.support.waiting import wait_until
 
-GATES = [{"tools": ["delete_*"]}, {"tools": ["drop_*"], "timeout": "2s"}]
+POLICY = {
+    "rules": [{"tools": ["delete_*"], "require": 'args.table != "audit"', "message": "Keep it."}],
+    "approval": [
+        {"tools": ["delete_*"], "when": '!args.table.startsWith("scratch")'},
+        {"tools": ["drop_*"], "timeout": "2s"},
+    ],
+}
 _KEY = manifests.from_secret("db", "key")
 
 
@@ -36,9 +42,7 @@ class Team:
         kubectl.apply(
             *(_named("ServiceAccount", name) for name in ("writer", "oncall")),
             manifests.secret("db", {"key": "key-of-the-database"}),
-            manifests.mcp_server(
-                "db", headers={"X-Api-Key": _KEY}, pillion={"tools": {"approval": GATES}}
-            ),
+            manifests.mcp_server("db", headers={"X-Api-Key": _KEY}, pillion={"tools": POLICY}),
             server,
             service,
             *(

@@ -49,7 +49,8 @@ def test_the_server_sees_nothing_until_a_second_identity_approves_and_then_that_
 
 def test_every_route_is_held_and_a_denial_or_a_timeout_leaves_the_server_untouched(team):
     undecided = {"route": "default", "tool": "drop_table", "arguments": {"table": "users"}}
-    (timed_out,) = team.start_calls(undecided).result()
+    timed_out, refused = team.start_calls(undecided, deletion("audit")).result()
+    assert refused["text"].endswith("a rule refused the call, so it was not sent. Keep it.")
     assert timed_out["isError"]
     assert "was not sent: nobody decided within 2 s" in timed_out["text"]
 
