@@ -25,12 +25,14 @@ demo: $(VENV)
 	@$(BIN)/pillion demo
 
 test: $(VENV)
-	$(BIN)/pytest -n 2 -m "not long" --ignore tests/cluster --ignore tests/apiserver $(TESTS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not long" \
+		--ignore tests/cluster --ignore tests/apiserver $(TESTS)
 
-# Pillion's own code, without the suites that mostly run Node, Helm or other projects' clients.
+# The unit tests of what runs in the images, and those of private CAs.
+UNITS := $(addprefix tests/,agent/test_private_ca.py controller/oauth/test_networks.py \
+	controller/render core kube proxy webhook)
 test-3.13: $(VENV_313)/installed
-	$(VENV_313)/bin/pytest -n 2 -m "not long" $(TESTS) --ignore-glob '*/test_conformance.py' \
-		$(addprefix --ignore tests/,apiserver bench chart clients cluster interop)
+	$(VENV_313)/bin/pytest -n 2 -m "not long" $(call SELECT,$(UNITS))
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -57,6 +57,7 @@ def holder(kubectl):
     return kubectl.within(SYSTEM).get("lease", "pillion-controller")["spec"]["holderIdentity"]
 
 
+@pytest.mark.long
 def test_a_listed_namespace_without_its_role_holds_up_no_other(cluster, new_namespace):
     served, late = new_namespace(), new_namespace()
     grant_role(served, served)
@@ -100,6 +101,7 @@ def test_with_only_roles_it_serves_the_listed_namespaces_and_at_rest_writes_noth
         assert second.fetch("/healthz")[0] == 200
 
 
+@pytest.mark.long
 def test_a_hundred_hanging_servers_delay_nothing(controller_kubeconfig, namespace, docs):
     with (
         socket.create_server(("127.0.0.1", 0), backlog=500) as silent,

@@ -49,6 +49,7 @@ def wait_for_states(namespace, **states):
     wait_until(lambda: found() == states, f"the states {states}", interval=0.2)
 
 
+@pytest.mark.long
 def test_approvals_outlive_everything_but_their_config_map(namespace, docs, controller_kubeconfig):
     with Controller(controller_kubeconfig):
         docs.refusal = 503

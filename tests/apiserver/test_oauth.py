@@ -81,6 +81,7 @@ def test_login_refresh_revocation_and_logout(namespace, remote, notes, controlle
         assert token.refresh not in shown
 
 
+@pytest.mark.long
 def test_a_gateway_outage_shows_in_the_status_and_the_login_outlives_it(
     namespace, remote, notes, controller
 ):
@@ -96,6 +97,7 @@ def test_a_gateway_outage_shows_in_the_status_and_the_login_outlives_it(
     assert len(remote.grants("authorization_code")) == 1
 
 
+@pytest.mark.long
 def test_a_token_that_a_dead_controller_rendered_is_announced_to_pods(
     namespace, remote, notes, controller
 ):

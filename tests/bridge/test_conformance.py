@@ -17,8 +17,8 @@ REFERENCE = sys.executable, "-c", "from mcp_everything_server.server import mcp;
 @pytest.mark.parametrize(
     ("revision", "flags", "era"),
     [
-        (LEGACY, [], "legacy"),
         (MODERN, ["--shared"], "modern"),
+        pytest.param(LEGACY, [], "legacy", marks=pytest.mark.long),
         pytest.param(LEGACY, ["--shared"], "modern", marks=pytest.mark.long),
         pytest.param(MODERN, [], "legacy", marks=pytest.mark.long),
     ],

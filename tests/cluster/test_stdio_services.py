@@ -120,6 +120,7 @@ def test_a_server_has_its_own_credential_and_neither_its_key_nor_an_api_token(te
         assert "pillion-proxy" not in json.dumps(pod["spec"])
 
 
+@pytest.mark.long
 def test_a_missing_package_and_a_crash_show_in_the_conditions_with_the_fix(team):
     team.apply(
         stdio_server("absent", pypi="absent-server"),
@@ -137,6 +138,7 @@ def test_a_missing_package_and_a_crash_show_in_the_conditions_with_the_fix(team)
     team("delete", "mcpserver", "absent", "crashing")
 
 
+@pytest.mark.long
 def test_a_rotated_secret_rolls_the_server_and_deleting_it_removes_everything(team):
     [stored] = team.get("mcpserver", "everything")["spec"]["pillion"]["run"]["env"]
     reference = stored["valueFrom"]["secretKeyRef"]

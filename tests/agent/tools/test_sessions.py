@@ -64,6 +64,7 @@ def restarting(restart, turn, *replies):
 
 
 @pytest.mark.parametrize("route", ["direct"], indirect=True)
+@pytest.mark.long
 async def test_256_tasks_at_once_keep_their_own_state_and_end_their_sessions(
     model, db, route, new_agent
 ):
