@@ -30,7 +30,8 @@ test: $(VENV)
 
 # The unit tests of what runs in the images, and those of private CAs.
 UNITS := $(addprefix tests/,agent/test_private_ca.py controller/oauth/test_networks.py \
-	controller/render core kube proxy webhook)
+	controller/render core kube proxy/calls proxy/policy proxy/rules \
+	proxy/servers/test_network.py webhook)
 test-3.13: $(VENV_313)/installed
 	$(VENV_313)/bin/pytest -n 2 -m "not long" $(call SELECT,$(UNITS))
 

@@ -73,13 +73,7 @@ def attempts(sidecar):
     )
 
 
-@pytest.fixture(
-    params=[
-        "cert-manager",
-        pytest.param("self-signed", marks=pytest.mark.long),
-        pytest.param("existing", marks=pytest.mark.long),
-    ]
-)
+@pytest.fixture(params=["cert-manager", "self-signed", "existing"])
 def provider(request, chart):
     """The values that choose a TLS provider, and a function that renews its certificate."""
     values = {"tls": {"provider": request.param}}
@@ -152,6 +146,7 @@ def evict(cluster, system, stream):
         system("uncordon", "node")
 
 
+@pytest.mark.long
 def test_no_pod_is_refused_during_an_upgrade_a_rotation_and_an_eviction(
     cluster, chart, namespace, provider
 ):

@@ -57,6 +57,7 @@ def proxy(
         yield proxy
 
 
+@pytest.mark.long
 def test_the_last_legacy_only_release():
     if sys.platform != "linux":
         pytest.skip("needs network namespaces")
