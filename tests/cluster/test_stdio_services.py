@@ -10,7 +10,7 @@ from tests.apiserver.controller import tool_names, wait_for_reason
 from tests.controller.objects import core
 from tests.support import mirror
 from tests.support.kube.agent import use_tools
-from tests.support.kube.images import build_image, with_libraries
+from tests.support.kube.images import build_image, placed, with_libraries
 from tests.support.kube.kubectl import condition
 from tests.support.kube.manifests import (
     MAY_RUN,
@@ -58,7 +58,9 @@ def memory_image():
     """Node and the memory server: no shell, no Python, and an entrypoint that only it knows."""
     node, modules = Path(require_tool("node")).resolve(), mirror.FOLDER.resolve() / "node_modules"
     program = modules / "@modelcontextprotocol/server-memory/dist/index.js"
-    return build_image("memory", [*with_libraries(node), modules], [str(node)], [str(program)])
+    return build_image(
+        "memory", [*with_libraries(node), modules], [placed(node)], [placed(program)]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -20,12 +20,17 @@ def with_libraries(program):
     return [Path(program), *(Path(os.path.normpath(it)) for it in re.findall(r"/\S+", listed))]
 
 
+def placed(path):
+    """Where a file lies in an image. A pod's own /tmp would hide those of a clone in /tmp."""
+    return f"/opt{path}" if str(path).startswith("/tmp/") else str(path)
+
+
 def build_image(name, paths, entrypoint, cmd=None):
-    """An image that holds only these files and folders, at their own paths. Returns its name."""
+    """An image that holds only these files and folders, as `placed`. Returns its name."""
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w", dereference=True) as archive:
         for path in dict.fromkeys(paths):
-            archive.add(path)
+            archive.add(path, placed(path))
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
         "os": "linux",
