@@ -171,16 +171,16 @@ def fresh(new_namespace):
 def test_an_image_runs_with_a_command_or_behind_a_static_entrypoint(fresh):
     node, init = Path(require_tool("node")).resolve(), require_tool("catatonit")
     modules = mirror.FOLDER.resolve() / "node_modules"
-    program = f"{modules}/@modelcontextprotocol/server-filesystem/dist/index.js"
+    program = placed(modules / "@modelcontextprotocol/server-filesystem/dist/index.js")
     files = [*with_libraries(node), init, modules]
-    image = build_image("files", files, [init, "--", str(node), program], ["/absent"])
+    image = build_image("files", files, [init, "--", placed(node), program], ["/absent"])
     fresh.apply(
         secret("notes", {"note": "from a Secret"}),
         stdio_server("entrypoint", image=image, args=["$(FOLDER)"], env={"FOLDER": "/tmp"}),
         stdio_server(
             "command",
             image=image,
-            command=[str(node), program, "/notes"],
+            command=[placed(node), program, "/notes"],
             volumes=[{"mountPath": "/notes", "secret": {"secretName": "notes"}}],
         ),
         agent_pod(),
