@@ -21,6 +21,8 @@ FEATURES = frozenset(
     {
         "agent.deny",
         "approval",
+        "audit",
+        "identity",
         "limits",
         "pins",
         "prefixed-patterns",
@@ -35,7 +37,7 @@ FEATURES = frozenset(
 _PLAIN_AGENT_FIELDS = frozenset(
     {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
     | {"requires", "server", "tool", "url", "description", "allow", "servers", "reasons"}
-    | {"narrowed"}
+    | {"narrowed", "alwaysListed"}
 )
 # Every sidecar that reads `narrowed` enforces these fields of its entries.
 _NARROWING_FIELDS = frozenset({"alias", "fixed", "secret", "filters", "gate"})
@@ -47,6 +49,8 @@ Count = Annotated[int, msgspec.Meta(gt=0)]
 RetryPolicy = Literal["auto", "always", "conservative"]
 Sessions = Literal["perClient", "shared"]
 OnTimeout = Literal["reject", "proceed"]
+IdentityMode = Literal["perUser", "exchange", "workload"]
+AuditArguments = Literal["none", "digest", "full"]
 
 
 class ConfigError(PillionError):
@@ -114,6 +118,14 @@ class ToolPolicy(_Record, frozen=True):
     reasons: dict[str, str] = {}
     rules: tuple[Rule, ...] = ()
     gates: tuple[Gate, ...] = ()
+    # Patterns for the tools that stay in the list when search replaces it.
+    always_listed: tuple[str, ...] = ()
+
+
+class Identity(_Record, frozen=True):
+    """Whose token a server gets, in place of a credential that all callers share."""
+
+    mode: IdentityMode
 
 
 class Limits(_Record, frozen=True):
@@ -141,6 +153,7 @@ class ServerConfig(_Record, frozen=True):
     secret_headers: tuple[str, ...] = ()
     # The OAuth access token. It replaces an Authorization in `headers`.
     bearer: str | None = None
+    identity: Identity | None = None
     # The command that logs in, which an agent is told when the server answers 401.
     login: str | None = None
     # PEM certificates of a private CA.
@@ -152,6 +165,10 @@ class ServerConfig(_Record, frozen=True):
     overrides: Overrides = Overrides()
     tools: ToolPolicy = ToolPolicy()
     limits: Limits = Limits()
+    # What the call log keeps of each call's arguments.
+    audit_arguments: AuditArguments = "none"
+    # A result with more text than this is cut, and read on in parts.
+    max_characters: Count | None = None
     # Another namespace's server that only a Tool refers to: no pod gets it but through an Agent.
     agent_only: bool = False
     # Why the server must not be used. Such an entry needs no other field.
@@ -206,6 +223,7 @@ class Agent(_Record, frozen=True):
     reasons: dict[str, str] = {}
     rules: tuple[Rule, ...] = ()
     gates: tuple[Gate, ...] = ()
+    always_listed: tuple[str, ...] = ()
     # One sentence for each tool or server of the Agent's that was left out.
     problems: tuple[str, ...] = ()
     withheld: str | None = None
@@ -313,6 +331,9 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
     policy = server.tools
     used = {
         "approval": bool(policy.gates),
+        # A sidecar that ignored this would let calls through with less on record than was asked.
+        "audit": server.audit_arguments != "none",
+        "identity": server.identity is not None,
         "limits": server.limits != Limits(),
         "pins": policy.pins is not None,
         # A sidecar that does not know such a pattern would deny nothing by it.

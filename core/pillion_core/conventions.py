@@ -10,6 +10,7 @@ INJECTED_LABEL = "pillion.dev/injected"
 IMPORT_ANNOTATION = "pillion.dev/import"
 SERVERS_ANNOTATION = "pillion.dev/servers"
 AGENT_ANNOTATION = "pillion.dev/agent"
+TOOL_SEARCH_ANNOTATION = "pillion.dev/tool-search"
 CONFIG_REVISION_ANNOTATION = "pillion.dev/config-revision"
 
 SIDECAR_NAME = "pillion-proxy"
@@ -28,6 +29,8 @@ SESSION_HEADER = "Pillion-Session"
 SESSION_META = "pillion.dev/session"
 OVERRIDES_HEADER = "Pillion-Overrides"
 OVERRIDES_META = "pillion.dev/overrides"
+USER_HEADER = "Pillion-User"
+USER_META = "pillion.dev/user"
 # In a tool result's `_meta`, as {"server": NAME}, when the server refused a run's own credential.
 UNAUTHORIZED_META = "pillion.dev/unauthorized"
 # In a result's `_meta`, as {"server": NAME}: the server may have acted on the request more than
@@ -36,3 +39,9 @@ REPEATED_META = "pillion.dev/repeated"
 STATE_LOST_META = "pillion.dev/state-lost"
 # In a progress notice's `_meta`, as {"name": NAME, "state": "waiting" or "released"}.
 APPROVAL_META = "pillion.dev/approval"
+# In the `_meta` of a result that was cut, as {"id": ID, "offset": NUMBER}: where to read on.
+RESULT_META = "pillion.dev/result"
+
+SEARCH_TOOL = "pillion__search_tools"
+CALL_TOOL = "pillion__call_tool"
+READ_RESULT_TOOL = "pillion__read_result"

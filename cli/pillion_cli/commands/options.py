@@ -75,6 +75,11 @@ def repeated(target: Mapping[str, str | None]) -> str:
 
 
 all_namespaces = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+tool_search = click.option(
+    "--tool-search",
+    is_flag=True,
+    help="List a tool that searches and one that calls, in place of all the tools.",
+)
 
 
 def _namespaces(ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from pillion_cli.commands import options
 from pillion_core import conventions, log
 from pillion_core.mcp import names
 
@@ -13,7 +14,7 @@ _PORT = click.IntRange(0, 65535)
 
 
 def _names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
+    return tuple(options.names(text))
 
 
 def _broker_url(_context: object, _option: object, url: str | None) -> str | None:
@@ -68,6 +69,7 @@ def _socket(_context: object, _option: object, descriptor: int | None) -> socket
     help="Fail /healthz until these servers have listed their tools.",
 )
 @click.option("--run", metavar="A,B", default="", help="The stdio servers that run in this pod.")
+@options.tool_search
 @click.option(
     "--broker-url",
     metavar="URL",
@@ -83,12 +85,7 @@ def _socket(_context: object, _option: object, descriptor: int | None) -> socket
 )
 # `pillion run` gives its proxy one end of a socket pair, and asks on the terminal.
 @click.option("--approval-socket", type=click.IntRange(3, 1 << 20), callback=_socket, hidden=True)
-@click.option(
-    "--log-level",
-    type=click.Choice(list(log.LEVELS), case_sensitive=False),
-    default="info",
-    show_default=True,
-)
+@options.log_level("info")
 @click.option(
     "--max-name-length",
     type=click.IntRange(names.SHORTEST_LIMIT, names.LONGEST_LIMIT),
@@ -106,6 +103,7 @@ def command(
     inline: str | None,
     wait_for: str,
     run: str,
+    tool_search: bool,
     broker_url: str | None,
     broker_token: Path,
     approval_socket: socket.socket | None,
@@ -143,5 +141,6 @@ def command(
             broker_url,
             broker_token,
             approval_socket,
+            tool_search,
         )
     )

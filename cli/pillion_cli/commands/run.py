@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("-n", "--namespace", metavar="NAME", help="Default: the files' own.")
 @click.option("--servers", metavar="A,B", help="Only these, as with pillion.dev/servers.")
 @click.option("--agent", metavar="NAME", help="That Agent's tools, as with pillion.dev/agent.")
+@options.tool_search
 @click.option(
     "--keep-env",
     metavar="NAME",
@@ -36,6 +37,7 @@ def command(
     namespace: str | None,
     servers: str | None,
     agent: str | None,
+    tool_search: bool,
     keep_env: tuple[str, ...],
     log_level: str,
     program: tuple[str, ...],
@@ -56,6 +58,8 @@ def command(
     for warning in plan.warnings + _unapproved(plan.config):
         click.echo(f"Warning: {warning}", err=True)
     flags = [f"--log-level={log_level}"]
+    if tool_search:
+        flags.append("--tool-search")
     if plan.chosen is not None:
         known = [server.name for server in plan.config.servers if not server.agent_only]
         _require("MCPServer", plan.chosen, known)

@@ -34,6 +34,7 @@ class Settings:
     broker_url: str | None = None
     broker_token: Path = Path(conventions.BROKER_TOKEN_FILE)
     approval_socket: socket.socket | None = None
+    tool_search: bool = False
 
 
 @dataclass(frozen=True)
