@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import Raw
 
@@ -14,6 +14,7 @@ from pillion_runtime.proxy.conversation import Conversation, Conversations
 from pillion_runtime.proxy.http.exchange import Http
 from pillion_runtime.proxy.policy import overrides
 from pillion_runtime.proxy.policy.overrides import RunOverrides
+from pillion_runtime.proxy.user import User
 
 # Of a tool, a prompt or a URI.
 MAX_NAME_LENGTH = 8192
@@ -21,7 +22,9 @@ MAX_CONVERSATION_NAME_LENGTH = 256
 
 OVERRIDES_HEADER = conventions.OVERRIDES_HEADER.lower().encode()
 CONVERSATION_HEADER = conventions.SESSION_HEADER.lower().encode()
-_OWN_META = (conventions.OVERRIDES_META, conventions.SESSION_META)
+USER_HEADER = conventions.USER_HEADER.lower().encode()
+OWN_HEADERS = (OVERRIDES_HEADER, CONVERSATION_HEADER, USER_HEADER)
+_OWN_META = (conventions.OVERRIDES_META, conventions.SESSION_META, conventions.USER_META)
 _NO_OVERRIDES: RunOverrides = {}
 _NO_ARGUMENTS = Raw(b"{}")
 
@@ -92,6 +95,9 @@ class Call:
     http: Http
     # Takes the notices and requests that come with the answer.
     peer: Peer
+    # The JWT that the request names its user by, and that user, once the request is admitted.
+    user_jwt: str | None = field(default=None, repr=False)
+    user: User | None = None
 
     @classmethod
     def of(
@@ -106,22 +112,31 @@ class Call:
         params = message.params or {}
         params.pop("_meta", None)
         params.pop("task", None)
-        in_meta = named_in_meta = None
+        in_meta = named_in_meta = user_in_meta = None
         if meta:
             in_meta = meta.pop(conventions.OVERRIDES_META, None)
             named_in_meta = meta.pop(conventions.SESSION_META, None)
+            user_in_meta = meta.pop(conventions.USER_META, None)
             for key in protocol.ENVELOPE_KEYS:
                 meta.pop(key, None)
         standing, headers = caller.standing_headers, http.headers
         sources = (standing.get(OVERRIDES_HEADER), headers.get(OVERRIDES_HEADER), in_meta)
         given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
+        jwt = _user_jwt(headers.get(USER_HEADER, standing.get(USER_HEADER)), user_in_meta)
         header = headers.get(CONVERSATION_HEADER, standing.get(CONVERSATION_HEADER))
         if header is None and named_in_meta is None:
             conversation = caller.conversation or conversations.anonymous
         else:
             conversation = conversations.named(_conversation_name(header, named_in_meta))
-            conversation.client = caller if caller.is_legacy else conversation.client
-        return cls(caller, message.method or "", params, meta, given, conversation, http, peer)
+            if caller.is_legacy and jwt is None:
+                conversation.client = caller
+        return cls(caller, message.method or "", params, meta, given, conversation, http, peer, jwt)
+
+    def act_for(self, user: User) -> None:
+        """Users never share a conversation, even if they share a client or give the same name."""
+        self.user, self.conversation = user, self.conversation.part_of(user.key)
+        if self.caller.is_legacy:
+            self.conversation.client = self.caller
 
     @property
     def arguments(self) -> Raw:
@@ -150,6 +165,13 @@ def log_level(fields: Fields, key: str) -> str:
 def meta_of(message: Message) -> Fields:
     meta = (message.params or {}).get("_meta", wire.NULL)
     return {} if meta == wire.NULL else wire.strict_object(meta, "_meta", known=_OWN_META)
+
+
+def _user_jwt(header: bytes | None, in_meta: Raw | None) -> str | None:
+    """What is not text comes back empty, so that it is refused and not taken for no user."""
+    if in_meta is not None:
+        return wire.decode(in_meta, str) or ""
+    return None if header is None else header.decode("latin-1")
 
 
 def _conversation_name(header: bytes | None, in_meta: Raw | None) -> str:

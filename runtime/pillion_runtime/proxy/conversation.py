@@ -1,7 +1,7 @@
 """Whose state a server session holds, and whether that state has been lost.
 
 A legacy client is a conversation. Any request may name another. Requests with neither cannot be
-told apart, so they are one conversation together.
+told apart, so they are one conversation together. Each user has a part of it to themselves.
 """
 
 import math
@@ -9,8 +9,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from pillion_core.client.request import Peer
+from pillion_runtime.proxy.user import UserKey
 
-# Of named conversations, and of the accounts that one conversation has written to.
+# Of named conversations, and of one conversation's users and the accounts that it has written to.
 MAX_REMEMBERED = 10_000
 _MIXED = -1
 
@@ -48,10 +49,26 @@ class Footprint:
 class Conversation:
     """Owns the record of one client's writes, which outlasts its sessions with the servers."""
 
-    def __init__(self, client: Peer | None = None) -> None:
+    def __init__(
+        self, client: Peer | None = None, *, user: UserKey | None = None, is_anonymous: bool = False
+    ) -> None:
         # The legacy client that takes what a server says outside of any request.
         self.client = client
+        self.user = user
+        # Its requests may come from any number of clients.
+        self.is_anonymous = is_anonymous
         self.footprints: dict[Hashable, Footprint] = {}
+        self.parts: dict[UserKey, Conversation] = {}
+
+    def part_of(self, user: UserKey) -> "Conversation":
+        part = self.parts.pop(user, None) or Conversation(user=user, is_anonymous=self.is_anonymous)
+        self.parts[user] = part
+        if len(self.parts) > MAX_REMEMBERED:
+            del self.parts[next(iter(self.parts))]
+        return part
+
+    def includes(self, other: "Conversation") -> bool:
+        return other is self or (other.user is not None and self.parts.get(other.user) is other)
 
     def wrote(self, account: Hashable, epoch: int) -> None:
         footprint = self.footprints.pop(account, None) or Footprint()
@@ -65,7 +82,7 @@ class Conversations:
     """Owns the conversations that are not a legacy client's own."""
 
     def __init__(self) -> None:
-        self.anonymous = Conversation()
+        self.anonymous = Conversation(is_anonymous=True)
         self._by_name: dict[str, Conversation] = {}
 
     def named(self, name: str) -> Conversation:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pillion_core.client import listing
 from pillion_core.server_errors import ServerError, may_be_about_credentials
-from pillion_runtime.proxy.caller import Caller
+from pillion_runtime.proxy.caller import Call, Caller
 from pillion_runtime.proxy.conversation import Conversation
 from pillion_runtime.proxy.http.running import Slots
 from pillion_runtime.proxy.policy import overrides
@@ -75,6 +75,9 @@ class Server:
             if not (is_personal and may_be_about_credentials(error)):
                 return (account, error) if error else None
         return None
+
+    def account_for(self, call: Call) -> Account:
+        return self.account(call.overrides)
 
     def account(self, run: RunOverrides) -> Account:
         given = run.get(self.name)
