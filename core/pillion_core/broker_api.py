@@ -38,10 +38,16 @@ STATUS = {
     "unauthenticated": 401,
     # The pod has no sidecar, is not served, is being deleted, or does not select the server.
     "forbidden": 403,
+    # A user's JWT does not pass.
+    "bad-user": 403,
+    # The user has no token for the server and cannot get one, until someone changes something.
+    "denied": 403,
     # There is no such request, or it is another pod's.
     "not-found": 404,
     # The request is not approved, or another claim has used it.
     "not-claimable": 409,
+    # The sidecar's config is older or newer than what the broker knows of the server.
+    "outdated": 409,
     "too-large": 413,
     "too-many-open": 429,
     "rate-limited": 429,
