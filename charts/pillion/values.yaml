@@ -125,6 +125,9 @@ networkPolicy:
 monitoring:
   podMonitor: false
   alerts: false
+  dashboard: false # A ConfigMap that Grafana's sidecar loads.
+  dashboardLabels: {grafana_dashboard: "1"}
+  dashboardNamespace: "" # Empty: the release's.
   labels: {}
 
 test:

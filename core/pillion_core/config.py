@@ -126,6 +126,15 @@ class Identity(_Record, frozen=True):
     """Whose token a server gets, in place of a credential that all callers share."""
 
     mode: IdentityMode
+    # The rest is for the workload mode, in which the sidecar gets the token itself.
+    # The audience of the pod's projected token.
+    audience: str = ""
+    # How that is presented: as a grant, as the client's assertion, or to the server itself.
+    flow: Literal["jwtBearer", "clientAssertion", "direct"] = "jwtBearer"
+    token_endpoint: str = ""
+    client_id: str | None = None
+    scopes: tuple[str, ...] = ()
+    resource: str | None = None
 
 
 class Limits(_Record, frozen=True):

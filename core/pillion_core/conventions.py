@@ -21,9 +21,15 @@ PROXY_PORT = 7411
 ADMIN_PORT = 7412
 URL_VARIABLE = "AGENT_MCP_URL"
 SERVERS_VARIABLE = "AGENT_MCP_SERVERS"
+# The sidecar gets these for its call log.
+POD_NAME_VARIABLE = "PILLION_POD_NAME"
+POD_NAMESPACE_VARIABLE = "PILLION_POD_NAMESPACE"
+SERVICE_ACCOUNT_VARIABLE = "PILLION_SERVICE_ACCOUNT"
 # The sidecar alone gets these two, and only while the broker is enabled.
 BROKER_URL_VARIABLE = "PILLION_BROKER_URL"
 BROKER_TOKEN_FILE = "/var/run/secrets/pillion.dev/broker/token"
+# The sidecar's own ServiceAccount tokens, for the servers in workload mode.
+WORKLOAD_TOKENS_FOLDER = "/var/run/secrets/pillion.dev/workload"
 
 SESSION_HEADER = "Pillion-Session"
 SESSION_META = "pillion.dev/session"
@@ -31,6 +37,9 @@ OVERRIDES_HEADER = "Pillion-Overrides"
 OVERRIDES_META = "pillion.dev/overrides"
 USER_HEADER = "Pillion-User"
 USER_META = "pillion.dev/user"
+# A request asks for tool search, or for the whole list, whatever the pod's annotation says.
+TOOL_SEARCH_HEADER = "Pillion-Tool-Search"
+TOOL_SEARCH_META = "pillion.dev/tool-search"
 # In a tool result's `_meta`, as {"server": NAME}, when the server refused a run's own credential.
 UNAUTHORIZED_META = "pillion.dev/unauthorized"
 # In a result's `_meta`, as {"server": NAME}: the server may have acted on the request more than

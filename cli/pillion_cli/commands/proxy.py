@@ -83,6 +83,12 @@ def _socket(_context: object, _option: object, descriptor: int | None) -> socket
     default=conventions.BROKER_TOKEN_FILE,
     help="The file with the pod's token for the broker.",
 )
+@click.option(
+    "--workload-tokens",
+    type=click.Path(path_type=Path, file_okay=False, readable=False),
+    default=conventions.WORKLOAD_TOKENS_FOLDER,
+    help="The folder with the pod's tokens for servers in workload mode.",
+)
 # `pillion run` gives its proxy one end of a socket pair, and asks on the terminal.
 @click.option("--approval-socket", type=click.IntRange(3, 1 << 20), callback=_socket, hidden=True)
 @options.log_level("info")
@@ -106,6 +112,7 @@ def command(
     tool_search: bool,
     broker_url: str | None,
     broker_token: Path,
+    workload_tokens: Path,
     approval_socket: socket.socket | None,
     log_level: str,
     max_name_length: int,
@@ -142,5 +149,6 @@ def command(
             broker_token,
             approval_socket,
             tool_search,
+            workload_tokens,
         )
     )

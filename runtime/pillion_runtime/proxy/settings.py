@@ -35,6 +35,7 @@ class Settings:
     broker_token: Path = Path(conventions.BROKER_TOKEN_FILE)
     approval_socket: socket.socket | None = None
     tool_search: bool = False
+    workload_tokens: Path = Path(conventions.WORKLOAD_TOKENS_FOLDER)
 
 
 @dataclass(frozen=True)

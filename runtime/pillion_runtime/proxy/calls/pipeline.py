@@ -31,6 +31,8 @@ def _outer_stages() -> Iterable[Stage]:
 
 def _inner_stages(grant: Grant, method: str, terms: Terms) -> Iterable[Stage]:
     """The stages that this config, this method and this tool have a use for."""
+    if method == "tools/call" and grant.server.max_characters:
+        yield _stage("paging")
     yield from map(_stage, terms.stages)
     if method == "tools/call":
         # Calls are counted even with no limit, so that a new one knows those in flight.
