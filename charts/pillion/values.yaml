@@ -64,6 +64,8 @@ broker:
     secretName: "" # A Secret in this namespace with a webhook's URL, such as Slack's. Empty: none.
     key: url
     arguments: false # Put the call's arguments in the message.
+  userIssuers: [] # Whose JWTs name users. See docs/users.md.
+  loginURL: "" # Where browsers reach the Service pillion-broker-login. The perUser mode needs it.
   replicas: 2
   logLevel: info
   resources:
@@ -121,6 +123,7 @@ networkPolicy:
   apiServerFrom: []
   metricsFrom: [] # Prometheus.
   callbackFrom: [] # Whatever serves oauth.callbackURL.
+  loginFrom: [] # Whatever serves broker.loginURL. Empty: anyone.
 
 monitoring:
   podMonitor: false

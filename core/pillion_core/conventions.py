@@ -37,6 +37,8 @@ OVERRIDES_HEADER = "Pillion-Overrides"
 OVERRIDES_META = "pillion.dev/overrides"
 USER_HEADER = "Pillion-User"
 USER_META = "pillion.dev/user"
+# Where commands read the user's JWT, which on a command line would show in the process list.
+USER_VARIABLE = "PILLION_USER"
 # A request asks for tool search, or for the whole list, whatever the pod's annotation says.
 TOOL_SEARCH_HEADER = "Pillion-Tool-Search"
 TOOL_SEARCH_META = "pillion.dev/tool-search"
@@ -50,7 +52,10 @@ STATE_LOST_META = "pillion.dev/state-lost"
 APPROVAL_META = "pillion.dev/approval"
 # In the `_meta` of a result that was cut, as {"id": ID, "offset": NUMBER}: where to read on.
 RESULT_META = "pillion.dev/result"
+# In a result's `_meta` or an error's data, as {"server": NAME, "url": LINK}: the user must log in.
+LOGIN_META = "pillion.dev/login"
 
+LOGIN_TOOL = "login"
 SEARCH_TOOL = "pillion__search_tools"
 CALL_TOOL = "pillion__call_tool"
 READ_RESULT_TOOL = "pillion__read_result"

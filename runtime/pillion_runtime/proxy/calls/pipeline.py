@@ -55,7 +55,7 @@ async def relay(
     source: ToolSource = MCP_SERVERS,
 ) -> Fields:
     """The result, in the caller's revision. Raises only `RpcError`."""
-    account, trace = server.account(original.overrides), tracing.headers_of(original.http.headers)
+    account, trace = server.account_for(original), tracing.headers_of(original.http.headers)
     call = RoutedCall(original, server, account, source, params, tool_name, trace)
     try:
         return answers.of_result(call, await _outer()(call))
