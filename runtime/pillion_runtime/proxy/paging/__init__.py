@@ -1,0 +1,1 @@
+"""Result paging: cuts a long result, and keeps the rest for its caller to read."""
