@@ -51,6 +51,7 @@ def test_other_domains_and_pillions_own_marks_are_accepted():
         (pod(ask={"servers": "a", "wait-for": "b"}), "would never start"),
         (pod(container(env={"AGENT_MCP_SERVERS": "[]"}), ask={"wait-for": "b"}), "never start"),
         (pod(ask={"wait-for": "a b"}), "would never start"),
+        (pod(ask={"tool-search": "true"}), 'must be enabled or disabled, not "true"'),
         (pod(ask={"proxy-port": "80"}), "from 1024 to 65535"),
         (pod(ask={"proxy-admin-port": "7411"}), "would both be 7411"),
         (pod(ask={"proxy-log-level": "trace"}), "debug, info, warning, error"),
@@ -78,6 +79,21 @@ def test_stray_spaces_and_letter_case_make_no_difference():
 def test_a_default_gives_way_to_an_annotation(key, value):
     resources = proxy(inject(pod(ask={key: value})))["resources"]
     assert resources["requests"]["memory"] == resources["limits"]["memory"] == value
+
+
+@pytest.mark.parametrize(
+    ("value", "is_on"), [("enabled", True), (" Enabled", True), ("disabled", False)]
+)
+def test_tool_search_is_a_flag_of_the_sidecar(value, is_on):
+    injected = inject(pod(ask={"tool-search": value}))
+    assert ("--tool-search" in proxy(injected)["args"]) == is_on
+    assert decide(injected).patch == []
+
+
+def test_a_copy_cannot_ask_for_tool_search_that_its_sidecar_lacks():
+    injected = inject(pod())
+    injected["metadata"]["annotations"]["pillion.dev/tool-search"] = "enabled"
+    assert "whose --tool-search differs" in refusal(injected)
 
 
 def test_a_pod_level_budget_replaces_the_defaults():

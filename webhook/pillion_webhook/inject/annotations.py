@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pillion_core import conventions, log, runner
+from pillion_core import conventions, log, runner, workload
 from pillion_core.mcp import names
 from pillion_webhook.inject import resources
 from pillion_webhook.inject.errors import RefusalError, quoted
@@ -21,6 +21,7 @@ from pillion_webhook.inject.settings import HIGHEST_PORT, LOWEST_PORT
 DOMAIN = "pillion.dev"
 MAX_VALUE_LENGTH = 16 << 10
 MAX_RUN = 16
+MAX_AUDIENCES = 16
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _REFERENCE = re.compile(r"\$\([\w.-]+\)", re.ASCII)
@@ -45,6 +46,8 @@ class Options:
     run: tuple[str, ...] | None = None
     run_volumes: tuple[str, ...] | None = None
     run_memory: str | None = None
+    tool_search: bool | None = None
+    workload_audiences: tuple[str, ...] | None = None
 
     def resources(self) -> resources.Resources:
         sides = {
@@ -96,6 +99,21 @@ def _run(text: str) -> tuple[str, ...]:
     return servers
 
 
+def _audiences(text: str) -> tuple[str, ...]:
+    if len(audiences := _list(text)) > MAX_AUDIENCES:
+        raise ValueError(f"names more than {MAX_AUDIENCES} audiences")
+    for audience in audiences:
+        if problem := workload.audience_problem(audience):
+            raise ValueError(f"has the audience {quoted(audience)}, which {problem}")
+    return audiences
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("enabled", "disabled"):
+        raise ValueError(f"must be enabled or disabled, not {quoted(text)}")
+    return text.lower() == "enabled"
+
+
 def _number(lowest: int, highest: int, text: str) -> int:
     if not (re.fullmatch(r"[0-9]{1,9}", text) and lowest <= int(text) <= highest):
         raise ValueError(f"must be a whole number from {lowest} to {highest}")
@@ -135,6 +153,8 @@ READERS: Mapping[str, Callable[[str], Any]] = {
     runner.RUN_ANNOTATION: _run,
     f"{runner.RUN_ANNOTATION}-volumes": _list,
     f"{runner.RUN_ANNOTATION}-memory": partial(_limit, "memory"),
+    conventions.TOOL_SEARCH_ANNOTATION: _switch,
+    workload.ANNOTATION: _audiences,
 }
 _ANNOTATIONS = (*READERS, conventions.CONFIG_REVISION_ANNOTATION)
 _LABELS = (conventions.INJECT_LABEL, conventions.INJECTED_LABEL)

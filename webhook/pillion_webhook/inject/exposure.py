@@ -1,4 +1,4 @@
-"""Refuses a pod in which anything but the proxy could read the config Secret or the broker token.
+"""Refuses a pod in which anything but the proxy could read the config Secret or its tokens.
 
 These checks come before every reason to skip a pod, so opting out does not avoid them. Labels and
 annotations are the author's to write, so none of them counts as proof of an earlier injection.
@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from pillion_core import runner
 from pillion_core.conventions import CONFIG_SECRET, INJECT_LABEL, SIDECAR_NAME
-from pillion_webhook.inject import broker_token, runners, sidecar
+from pillion_webhook.inject import runners, sidecar, tokens
 from pillion_webhook.inject.errors import RefusalError, quoted
 from pillion_webhook.inject.pod import Container, KeyRef, Named, Pod, Volume
 from pillion_webhook.inject.settings import Settings
@@ -32,7 +32,7 @@ def check(pod: Pod, settings: Settings, before: Pod | None = None) -> None:
     for container in pod.all_containers():
         if container is not proxy:
             _check_container(container, volumes)
-    broker_token.check(pod, proxy)
+    tokens.check(pod, proxy)
     if proxy is None:
         return
     check_shareable(pod)

@@ -10,12 +10,12 @@ from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
 from pillion_webhook.inject import (
     annotations,
-    broker_token,
     exposure,
     meshes,
     patch,
     runners,
     sidecar,
+    tokens,
 )
 from pillion_webhook.inject import pod as pods
 from pillion_webhook.inject.annotations import Options
@@ -100,7 +100,7 @@ def _add_volumes_and_secrets(
 ) -> None:
     has_config = any(volume.name == sidecar.VOLUME for volume in pod.spec.volumes)
     volumes = ([] if has_config else [sidecar.volume()]) + runners.volumes(pod, options)
-    volumes += broker_token.volumes(pod) if settings.broker else []
+    volumes += tokens.volumes(pod, options, settings)
     edits.insert(("spec", "volumes"), first=[], last=volumes)
     wanted = [secret.name for secret in settings.image_pull_secrets]
     wanted += settings.runner.image_pull_secrets if options.run else ()

@@ -7,7 +7,7 @@ import msgspec
 
 from pillion_core import conventions, runner, server_list
 from pillion_core.config import InlineServer
-from pillion_webhook.inject import broker_token, resources
+from pillion_webhook.inject import resources, tokens
 from pillion_webhook.inject.annotations import Options
 from pillion_webhook.inject.environment.expansion import escape
 from pillion_webhook.inject.pod import Container, Pod
@@ -21,6 +21,15 @@ COMMAND = ("pillion",)
 PROBE_COMMAND = ("python3", "-I", "-m", "pillion_runtime.await_proxy")
 POD_IP_VARIABLE = "PILLION_POD_IP"
 ADMIN_PORT_NAME = "pillion-admin"
+
+# The one flag that takes no value.
+_TOOL_SEARCH = "--tool-search"
+# What the call log says of the pod.
+_POD_FIELDS = {
+    conventions.POD_NAME_VARIABLE: "metadata.name",
+    conventions.POD_NAMESPACE_VARIABLE: "metadata.namespace",
+    conventions.SERVICE_ACCOUNT_VARIABLE: "spec.serviceAccountName",
+}
 
 
 def find(pod: Pod) -> Container | None:
@@ -44,6 +53,7 @@ def asked_flags(options: Options) -> dict[str, str]:
         "--agent": options.agent,
         "--wait-for": options.wait_for or None,
         "--run": options.run or None,
+        _TOOL_SEARCH: "" if options.tool_search else None,
     }
     return {
         flag: escape(",".join(value) if isinstance(value, tuple) else str(value))
@@ -66,20 +76,22 @@ def container(
     if inline is not None:
         arguments["--inline"] = escape(server_list.dumps(inline))
     admin_port = int(arguments["--admin-port"])
-    pod_ip = {"name": POD_IP_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
-    variables = [pod_ip, *map(msgspec.to_builtins, settings.env)]
-    mounts = [{"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}]
+    variables = [
+        _from_field(POD_IP_VARIABLE, "status.podIP"),
+        *(msgspec.to_builtins(each) for each in settings.env if each.name not in _POD_FIELDS),
+        *(_from_field(name, field) for name, field in _POD_FIELDS.items()),
+    ]
+    config_mount = {"name": VOLUME, "mountPath": CONFIG_FOLDER, "readOnly": True}
     if settings.broker:
         # An older sidecar image would stop at a flag that it does not know.
         variables.append({"name": conventions.BROKER_URL_VARIABLE, "value": settings.broker.url})
-        mounts.append(broker_token.mount())
     return {
         "name": conventions.SIDECAR_NAME,
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "restartPolicy": "Always",
         "command": [*COMMAND],
-        "args": ["proxy", *(f"{flag}={value}" for flag, value in arguments.items())],
+        "args": ["proxy", *(_argument(flag, value) for flag, value in arguments.items())],
         "env": variables,
         "ports": [{"name": ADMIN_PORT_NAME, "containerPort": admin_port}],
         "startupProbe": {
@@ -94,8 +106,16 @@ def container(
         ),
         "securityContext": security_context(pod),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": mounts,
+        "volumeMounts": [config_mount, *tokens.mounts(options, settings)],
     }
+
+
+def _argument(flag: str, value: str) -> str:
+    return flag if flag == _TOOL_SEARCH else f"{flag}={value}"
+
+
+def _from_field(name: str, field: str) -> dict[str, Any]:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}}
 
 
 def volume() -> dict[str, Any]:
