@@ -48,6 +48,7 @@ class Settings:
     api_service: str | None = None
     runner: RunnerSettings | None = None
     broker_ca: Path | None = None
+    verifies_users: bool = False
 
 
 async def run(settings: Settings) -> None:
@@ -81,6 +82,7 @@ async def _serve(
         namespaces=settings.namespaces,
         runner=settings.runner,
         broker_ca=settings.broker_ca,
+        verifies_users=settings.verifies_users,
     )
     port = listener.getsockname()[1]
     term = functools.partial(lead, context, events, _login_api(settings, port), synced)

@@ -71,7 +71,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     cluster = Cluster(context.kube, context.namespaces)
     authorizer, reviewer = Authorizer(context), Reviewer(context)
     nudges = Nudges(cluster)
-    configs = Configs(cluster, events, nudges)
+    configs = Configs(cluster, events, nudges, context.platform)
     broker = context.broker_ca and BrokerSupport(cluster, configs, context.broker_ca)
     agents = AgentStatuses(cluster, configs, events)
     runs = Runs(cluster, context.runner)

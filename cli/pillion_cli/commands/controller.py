@@ -75,6 +75,12 @@ def _runner(ctx: click.Context, _: click.Parameter, value: str | None) -> Runner
     type=click.Path(dir_okay=False, path_type=Path),
     help="There is a broker, and this PEM file has its CA, which every sidecar is to trust.",
 )
+@click.option(
+    "--broker-verifies-users",
+    "verifies_users",
+    is_flag=True,
+    help="The broker has user issuers. Without it, servers that need a user are withheld.",
+)
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:
     """Keep configs, statuses, Tools and OAuth tokens current.

@@ -15,6 +15,7 @@ from pillion_controller.machinery.loop import Loop
 from pillion_controller.reconcilers.nudge import Nudges
 from pillion_controller.render import namespaces
 from pillion_controller.render.agents import ResolvedAgent
+from pillion_controller.render.identity import Platform
 from pillion_core import config, log
 from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, IMPORT_ANNOTATION, INJECT_LABEL
 from pillion_kube.client.api import KubeError
@@ -79,9 +80,11 @@ class _Reading:
 class Configs:
     """The loop that writes each namespace's config, and the report of its last render."""
 
-    def __init__(self, cluster: Cluster, events: Events, nudges: Nudges) -> None:
+    def __init__(
+        self, cluster: Cluster, events: Events, nudges: Nudges, platform: Platform
+    ) -> None:
         self._cluster, self._kube = cluster, cluster.kube
-        self._events, self._nudges = events, nudges
+        self._events, self._nudges, self._platform = events, nudges, platform
         self._reports: dict[str, _Report] = {}
         self.loop = Loop("configs", self._reconcile)
         # By kind, what to call for an object whose status may have to change.
@@ -175,7 +178,7 @@ class Configs:
         return _Reading(
             is_wanted=_is_labelled(body) or has_sidecars,
             secret=lookup.get(SECRET, namespace, CONFIG_SECRET),
-            rendering=namespaces.render(namespace, lookup),
+            rendering=namespaces.render(namespace, lookup, self._platform),
             versions=versions,
         )
 

@@ -87,6 +87,7 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
         reasons=reasons,
         rules=tuple(policy.rules),
         gates=tuple(policy.gates),
+        always_listed=rules.trimmed(spec.pillion.tools.always_listed),
         problems=(*(failure.message for failure in failures), *unserved.values()),
     )
     return ResolvedAgent(entry, tuple(failures), (*_ignored_fields(spec), *unserved))

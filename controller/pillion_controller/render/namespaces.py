@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from pillion_controller.render import agents
+from pillion_controller.render.identity import Platform
 from pillion_controller.render.scope import Entry, Scope
 from pillion_core import config
 from pillion_kube.resources.kinds import AGENT
@@ -32,9 +33,9 @@ class Rendering:
         )
 
 
-def render(name: str, lookup: Lookup) -> Rendering:
+def render(name: str, lookup: Lookup, platform: Platform = Platform.NO_CLUSTER) -> Rendering:
     """Resolves a namespace. A broken object becomes a withheld entry, and affects no other."""
-    scope = Scope(lookup, name)
+    scope = Scope(lookup, name, platform)
     bodies = sorted(lookup.all(AGENT, name), key=lambda body: body["metadata"]["name"])
     # Agents come first, since their Tools can bring more servers into scope.
     resolved = [agents.agent(body, scope, lookup) for body in bodies]

@@ -150,7 +150,11 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
     for entry in rendering.servers:
         broken = dict.fromkeys(entry.server.tools.reasons.values())
         errors += (f"{files.label(MCP_SERVER, *entry.key)}: {problem}" for problem in broken)
-    warnings = []
+    warnings = [
+        f"{files.label(MCP_SERVER, *entry.key)}: withheld, since {entry.obstacle}"
+        for entry in rendering.servers
+        if entry.obstacle
+    ]
     for agent in rendering.agents:
         label = files.label(AGENT, chosen, agent.entry.name)
         for reason, message in agent.failures:

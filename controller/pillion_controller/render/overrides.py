@@ -6,7 +6,9 @@ A server whose overrides are in doubt is withheld, since its calls would use the
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from pillion_controller.render import resolve
+from msgspec.structs import replace
+
+from pillion_controller.render import identity, resolve
 from pillion_controller.render.scope import Entry
 from pillion_core import config, headers
 from pillion_kube.resources.agent import AgentSpec, LabelSelector, Override
@@ -29,6 +31,8 @@ def header_values(spec: AgentSpec, entry: Entry, namespace: str, lookup: Lookup)
                     "servers; import that one"
                 )
             layers.append(resolve.header_values(override.headers, namespace, lookup))
+            secret = resolve.secret_names(override.headers, layers[-1])
+            identity.check_headers(replace(entry.server, secret_headers=secret), layers[-1])
             # It could steer the owner's credential to another site behind the same address.
             if entry.key[0] != namespace and any(map(headers.is_routing, layers[-1])):
                 raise Unresolved("a routing header cannot be set on another namespace's server")

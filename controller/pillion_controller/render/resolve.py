@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from pillion_controller.render import rules, run, values
+from pillion_controller.render import identity, rules, run, values
 from pillion_controller.tokens import secret as tokens
 from pillion_core import config, headers, runner
 from pillion_core.server_list import is_http_url
@@ -55,13 +55,18 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
                 deny=rules.trimmed(policy.deny),
                 read_only=policy.read_only,
                 pins=_pins(resource, lookup) if policy.pin else None,
+                always_listed=rules.trimmed(policy.always_listed),
             )
         ),
         limits=config.Limits(
             extensions.limits.max_concurrent_calls, extensions.limits.calls_per_minute
         ),
+        audit_arguments=extensions.audit.arguments or "none",
+        max_characters=extensions.results.max_characters,
     )
-    return _started(entry, resource, extensions.run, lookup) if extensions.run else entry
+    if extensions.run:
+        return _started(entry, resource, extensions.run, lookup)
+    return identity.applied(entry, resource)
 
 
 def _started(

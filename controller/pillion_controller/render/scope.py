@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pillion_controller.render import gates, resolve, run
+from pillion_controller.render import gates, identity, resolve, run
 from pillion_core import config
 from pillion_core.conventions import IMPORT_ANNOTATION
 from pillion_core.mcp import names, patterns
@@ -33,6 +33,8 @@ class Entry:
     labels: Mapping[str, str] = field(default_factory=dict)
     # Why the MCPServer does not resolve, as its own namespace may know it.
     fault: str | None = None
+    # Why a sound MCPServer cannot be used where these pods run.
+    obstacle: str | None = None
 
 
 class NotShared(Unresolved):
@@ -80,8 +82,8 @@ def shared(lookup: Lookup, key: Key, user: str) -> Json:
 class Scope:
     """A namespace's servers, by the names that its pods know them by."""
 
-    def __init__(self, lookup: Lookup, namespace: str) -> None:
-        self._lookup = lookup
+    def __init__(self, lookup: Lookup, namespace: str, platform: identity.Platform) -> None:
+        self._lookup, self._platform = lookup, platform
         self.namespace = namespace
         self._gates = functools.cache(functools.partial(gates.in_namespace, lookup))
         own = (self._entry(body) for body in lookup.all(MCP_SERVER, namespace))
@@ -126,15 +128,20 @@ class Scope:
 
     def _entry(self, body: Json, alias: str | None = None) -> Entry:
         """With an alias, the entry is one that only Agents get, under that name."""
-        key, fault = key_of(body), None
+        key, fault, obstacle = key_of(body), None, None
+        source = "/".join(key)
         try:
             server = resolve.server(MCPServer.parse(body), self._lookup)
         except (InvalidError, Unresolved) as error:
-            source = "/".join(key)
             fault = None if isinstance(error, run.NotRunning) else str(error)
             told = error if key[0] == self.namespace else "it does not resolve; see its status"
             server = config.ServerConfig(
                 key[1], source=source, withheld=f"MCPServer {source}: {told}"
+            )
+        if lacking := identity.obstacle(server, self._platform):
+            obstacle = lacking.message
+            server = config.ServerConfig(
+                key[1], source=source, withheld=f"MCPServer {source}: {obstacle}"
             )
         if alias:
             server = replace(_renamed(server, alias), agent_only=True)
@@ -144,7 +151,7 @@ class Scope:
         for gated in (owners, local.get(key), local.get((self.namespace, server.name))):
             if gated and not server.withheld:
                 server = replace(server, tools=gated.added_to(server.tools))
-        return Entry(key, server, body["metadata"].get("labels") or {}, fault)
+        return Entry(key, server, body["metadata"].get("labels") or {}, fault, obstacle)
 
 
 def _renamed(server: config.ServerConfig, name: str) -> config.ServerConfig:
@@ -160,6 +167,7 @@ def _renamed(server: config.ServerConfig, name: str) -> config.ServerConfig:
         old,
         allow=old.allow and with_new_prefix(old.allow),
         deny=with_new_prefix(old.deny),
+        always_listed=with_new_prefix(old.always_listed),
         reasons={new: why for glob, why in old.reasons.items() for new in with_new_prefix((glob,))},
         rules=tuple(replace(rule, tools=with_new_prefix(rule.tools)) for rule in old.rules),
         gates=tuple(replace(gate, tools=with_new_prefix(gate.tools)) for gate in old.gates),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pillion_core.config import RetryPolicy, Sessions
+from pillion_core.config import AuditArguments, RetryPolicy, Sessions
 from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Rule, Word
 from pillion_kube.resources.conditions import Conditions
 from pillion_kube.resources.parts.authorization import Authorization, AuthorizationStatus, OAuth
@@ -67,6 +67,38 @@ class Limits(Model):
     """How many calls a pod may make in a minute. Others are refused."""
 
 
+class Audit(Model):
+    """What the call log keeps."""
+
+    arguments: AuditArguments | None = None
+    """none, the default, logs no arguments. digest logs their SHA-256, and full logs them whole."""
+
+
+class Results(Model):
+    """The limits on a tool's result."""
+
+    max_characters: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
+    """A result with more text than this is cut, and the model reads on in parts."""
+
+
+_HAS_OWN_MODE = "has(self.oauth) && has(self.oauth.mode) && self.oauth.mode != 'shared'"
+_ONLY_SHARED = "only with oauth.mode shared; the other modes never use a shared credential"
+
+
+def _not_overridden(field: str, written: Callable[[Overrides], tuple[str, ...]]) -> Rule:
+    return Rule(
+        f"overrides.{field}",
+        "can name Authorization only with oauth.mode shared; the other modes set it themselves",
+        f"!({_HAS_OWN_MODE} && has(self.overrides) && has(self.overrides.{field})"
+        f" && self.overrides.{field}.exists(name, name.lowerAscii() == 'authorization'))",
+        lambda own: (
+            not own.oauth.own_mode
+            or field not in own.overrides.model_fields_set
+            or "authorization" not in map(str.lower, written(own.overrides))
+        ),
+    )
+
+
 class Extensions(Model):
     """`spec.pillion`: the settings that Ark does not have."""
 
@@ -78,6 +110,14 @@ class Extensions(Model):
             " && has(self.run) && has(self.run.placement) && self.run.placement == 'pod')",
             lambda own: not (own.share_with and own.run and own.run.placement == "pod"),
         ),
+        Rule(
+            "oauth.mode",
+            "must be shared for a stdio server, which takes its credentials from run.env",
+            f"!(has(self.run) && {_HAS_OWN_MODE})",
+            lambda own: not (own.run and own.oauth.own_mode),
+        ),
+        _not_overridden("allow", lambda overrides: overrides.allow),
+        _not_overridden("require", lambda overrides: overrides.require),
     )
 
     run: Run | None = None
@@ -94,14 +134,19 @@ class Extensions(Model):
     share_with: Annotated[tuple[NamespaceName, ...], Field(max_length=5000)] = ()
     """The namespaces that may use this server, and so its credential."""
     oauth: OAuth = OAuth()
-    """Settings for OAuth providers that need them."""
+    """Whose token the server gets, and settings for OAuth providers that need them."""
     tools: ToolPolicy = ToolPolicy()
     """Which of the server's tools pods may use, and with which arguments."""
     limits: Limits = Limits()
     """How hard each pod may use the server."""
+    audit: Audit = Audit()
+    """What the call log keeps of the server's calls."""
+    results: Results = Results()
+    """How much of a result the model gets at once."""
 
 
 _RUNS = "has(self.pillion) && has(self.pillion.run)"
+_SPEC_HAS_OWN_MODE = f"has(self.pillion) && {_HAS_OWN_MODE.replace('self.', 'self.pillion.')}"
 
 
 def _not_with_run(field: str, cel: str, is_set: Callable[["MCPServerSpec"], object]) -> Rule:
@@ -128,6 +173,22 @@ class MCPServerSpec(Model):
             "headers", "has(self.headers) && size(self.headers) > 0", lambda spec: spec.headers
         ),
         _not_with_run("authorization", "has(self.authorization)", lambda spec: spec.authorization),
+        Rule(
+            "authorization",
+            f"can be set {_ONLY_SHARED}",
+            f"!({_SPEC_HAS_OWN_MODE} && has(self.authorization))",
+            lambda spec: not (spec.pillion.oauth.own_mode and spec.authorization),
+        ),
+        Rule(
+            "headers",
+            f"can hold Authorization {_ONLY_SHARED}",
+            f"!({_SPEC_HAS_OWN_MODE} && has(self.headers)"
+            " && self.headers.exists(header, header.name.lowerAscii() == 'authorization'))",
+            lambda spec: (
+                not spec.pillion.oauth.own_mode
+                or all(header.name.lower() != "authorization" for header in spec.headers)
+            ),
+        ),
     )
 
     address: Address | None = None

@@ -15,6 +15,16 @@ def running(name="server", spec=None, **run):
     return resource("MCPServer", name, {"pillion": {"run": run}, **(spec or {})})
 
 
+def in_mode(mode, spec=None, **pillion):
+    return server(
+        f"mode-{mode.lower()}", pillion={"oauth": {"mode": mode}, **pillion}, **spec or {}
+    )
+
+
+def with_parameter(name):
+    return server(pillion={"oauth": {"authorizationParams": {name: "a"}}})
+
+
 def header(value):
     return [{"name": "X-Key", "value": value}]
 
@@ -63,16 +73,22 @@ VALID = [
             "shareWith": ["team-a"],
             "oauth": {
                 "issuer": "https://127.0.0.1:1",
+                "mode": "shared",
                 "scopes": [],
+                "authorizationParams": {"prompt": "", "login_hint": "a"},
+                "clientID": "pillion",
                 "sendResource": False,
                 "clientMetadataURL": "https://127.0.0.1:1/client.json",
                 "clientSecretRef": {"name": "client", "key": "secret"},
             },
             "tools": {"allow": [], "deny": ["delete_*"], "readOnly": True, "pin": True},
             "limits": {"maxConcurrentCalls": 2, "callsPerMinute": 60},
+            "audit": {"arguments": "digest"},
+            "results": {"maxCharacters": 20_000},
         },
     ),
     server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
+    in_mode("perUser", {"headers": header({"value": "a"})}, tools={"alwaysListed": ["a*"]}),
     server("blank-fields", headers=None, pillion=None),
     running("from-npm", npm="@scope/server@1.2.3", args=["--flag", ""], placement="pod"),
     running("from-pypi", pypi="server[a,b]>=1,<2", env=[{"name": "A", "valueFrom": KEY}]),
@@ -151,6 +167,28 @@ INVALID = [
     (server(pillion={"limits": {"callsPerMinute": 0}}), "spec.pillion.limits.callsPerMinute"),
     (server(pillion={"tools": {"readonly": True}}), "spec.pillion.tools.readonly"),
     (server(pillion={"shareWith": ["*"]}), "spec.pillion.shareWith[0]"),
+    (in_mode("peruser"), "spec.pillion.oauth.mode"),
+    (
+        in_mode("perUser", {"authorization": {"tokenSecretRef": {"name": "a"}}}),
+        "spec.authorization",
+    ),
+    (
+        in_mode("perUser", {"headers": [{"name": "authorization", "value": {"value": "a"}}]}),
+        "spec.headers",
+    ),
+    (in_mode("perUser", overrides={"allow": ["Authorization"]}), "spec.pillion.overrides.allow"),
+    (
+        in_mode("perUser", overrides={"require": ["AUTHORIZATION"]}),
+        "spec.pillion.overrides.require",
+    ),
+    (
+        running(spec={"pillion": {"run": {"npm": "a"}, "oauth": {"mode": "perUser"}}}),
+        "spec.pillion.oauth.mode",
+    ),
+    (with_parameter("Redirect_URI"), "spec.pillion.oauth.authorizationParams"),
+    (with_parameter("state "), "spec.pillion.oauth.authorizationParams"),
+    (server(pillion={"audit": {"arguments": "all"}}), "spec.pillion.audit.arguments"),
+    (server(pillion={"results": {"maxCharacters": 0}}), "spec.pillion.results.maxCharacters"),
     (running(), "spec.pillion.run"),
     (running(npm="a", pypi="a"), "spec.pillion.run"),
     (running(npm="--call=sh"), "spec.pillion.run.npm"),

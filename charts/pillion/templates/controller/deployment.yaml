@@ -17,6 +17,9 @@
             {{- end }}
             {{- if .Values.broker.enabled }}
             - --broker-ca=/etc/pillion/broker/ca.crt
+            {{- if .Values.broker.userIssuers }}
+            - --broker-verifies-users
+            {{- end }}
             {{- end }}
             {{- if .Values.runner.services }}
             {{- /* The kubelet would fill in a $(NAME) that is meant for the servers' containers. */}}

@@ -392,6 +392,15 @@ spec:
                               description: 'How long a call waits before it is refused. Default: 5m.'
                         maxItems: 64
                         type: array
+                      alwaysListed:
+                        description: Globs of tools that stay in the list when tool search replaces
+                          it.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 2000
+                        type: array
                       allow:
                         description: Globs of tools that the Agent gets beside those in spec.tools.
                         items:

@@ -77,6 +77,17 @@ spec:
             - fieldPath: .authorization
               message: does not apply to a stdio server, which takes its settings from pillion.run.env
               rule: '!(has(self.pillion) && has(self.pillion.run) && has(self.authorization))'
+            - fieldPath: .authorization
+              message: can be set only with oauth.mode shared; the other modes never use a shared
+                credential
+              rule: '!(has(self.pillion) && has(self.pillion.oauth) && has(self.pillion.oauth.mode)
+                && self.pillion.oauth.mode != ''shared'' && has(self.authorization))'
+            - fieldPath: .headers
+              message: can hold Authorization only with oauth.mode shared; the other modes never use
+                a shared credential
+              rule: '!(has(self.pillion) && has(self.pillion.oauth) && has(self.pillion.oauth.mode)
+                && self.pillion.oauth.mode != ''shared'' && has(self.headers) && self.headers.exists(header,
+                header.name.lowerAscii() == ''authorization''))'
             properties:
               address:
                 description: Where the server is. A server with pillion.run has none.
@@ -413,6 +424,22 @@ spec:
                   message: 'cannot be set with run.placement: pod; create the MCPServer in each namespace'
                   rule: '!(has(self.shareWith) && size(self.shareWith) > 0 && has(self.run) && has(self.run.placement)
                     && self.run.placement == ''pod'')'
+                - fieldPath: .oauth.mode
+                  message: must be shared for a stdio server, which takes its credentials from run.env
+                  rule: '!(has(self.run) && has(self.oauth) && has(self.oauth.mode) && self.oauth.mode
+                    != ''shared'')'
+                - fieldPath: .overrides.allow
+                  message: can name Authorization only with oauth.mode shared; the other modes set
+                    it themselves
+                  rule: '!(has(self.oauth) && has(self.oauth.mode) && self.oauth.mode != ''shared''
+                    && has(self.overrides) && has(self.overrides.allow) && self.overrides.allow.exists(name,
+                    name.lowerAscii() == ''authorization''))'
+                - fieldPath: .overrides.require
+                  message: can name Authorization only with oauth.mode shared; the other modes set
+                    it themselves
+                  rule: '!(has(self.oauth) && has(self.oauth.mode) && self.oauth.mode != ''shared''
+                    && has(self.overrides) && has(self.overrides.require) && self.overrides.require.exists(name,
+                    name.lowerAscii() == ''authorization''))'
                 properties:
                   run:
                     description: A stdio server for Pillion to start, in place of an address.
@@ -750,9 +777,31 @@ spec:
                     maxItems: 5000
                     type: array
                   oauth:
-                    description: Settings for OAuth providers that need them.
+                    description: Whose token the server gets, and settings for OAuth providers that
+                      need them.
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .authorizationParams
+                      message: 'a name must be up to 64 letters, digits and the signs - . _ :'
+                      rule: '!has(self.authorizationParams) || self.authorizationParams.all(name,
+                        name.matches(''^[-._:A-Za-z0-9]{1,64}$''))'
+                    - fieldPath: .authorizationParams
+                      message: 'cannot set what the login itself sets: client_id, client_secret, code_challenge,
+                        code_challenge_method, dpop_jkt, redirect_uri, request, request_uri, resource,
+                        response_mode, response_type, scope, state'
+                      rule: '!has(self.authorizationParams) || !self.authorizationParams.exists(name,
+                        name.matches(''(?i)^(client_id|client_secret|code_challenge|code_challenge_method|dpop_jkt|redirect_uri|request|request_uri|resource|response_mode|response_type|scope|state)$''))'
                     properties:
+                      mode:
+                        enum:
+                        - shared
+                        - perUser
+                        - exchange
+                        - workload
+                        type: string
+                        description: Whose token the server gets. shared, the default, is one login
+                          for all callers. perUser is each user's own login, exchange is the user's
+                          own token, exchanged, and workload is a token for the pod's ServiceAccount.
                       issuer:
                         maxLength: 4096
                         pattern: ^https?://\S+$
@@ -772,6 +821,20 @@ spec:
                         description: Whether to send the resource parameter (RFC 8707), which some
                           providers reject.
                         type: boolean
+                      authorizationParams:
+                        description: More parameters for the provider's login page, such as audience
+                          or prompt. An empty value leaves out one that Pillion would send.
+                        maxProperties: 16
+                        type: object
+                        additionalProperties:
+                          maxLength: 2048
+                          type: string
+                      clientID:
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                        description: 'The ID of a client that is registered with the provider. Default:
+                          Pillion registers one.'
                       clientMetadataURL:
                         maxLength: 4096
                         pattern: ^https?://\S+$
@@ -864,6 +927,15 @@ spec:
                               description: 'How long a call waits before it is refused. Default: 5m.'
                         maxItems: 64
                         type: array
+                      alwaysListed:
+                        description: Globs of tools that stay in the list when tool search replaces
+                          it.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 2000
+                        type: array
                       allow:
                         items:
                           maxLength: 256
@@ -902,6 +974,28 @@ spec:
                         minimum: 1
                         type: integer
                         description: How many calls a pod may make in a minute. Others are refused.
+                  audit:
+                    description: What the call log keeps of the server's calls.
+                    type: object
+                    properties:
+                      arguments:
+                        enum:
+                        - none
+                        - digest
+                        - full
+                        type: string
+                        description: none, the default, logs no arguments. digest logs their SHA-256,
+                          and full logs them whole.
+                  results:
+                    description: How much of a result the model gets at once.
+                    type: object
+                    properties:
+                      maxCharacters:
+                        maximum: 100000000
+                        minimum: 1
+                        type: integer
+                        description: A result with more text than this is cut, and the model reads
+                          on in parts.
           status:
             description: What the controller last saw.
             type: object

@@ -37,9 +37,11 @@ class ApprovalGate(Model):
 
 
 class CallPolicy(Model):
-    """What an MCPServer and an Agent can both say about calls."""
+    """What an MCPServer and an Agent can both say about tools and their calls."""
 
     rules: Annotated[tuple[ArgumentRule, ...], Field(max_length=64)] = ()
     """Conditions on arguments. A call must meet all that bind its tool."""
     approval: Annotated[tuple[ApprovalGate, ...], Field(max_length=64)] = ()
     """Which calls a person must approve first."""
+    always_listed: Globs = ()
+    """Globs of tools that stay in the list when tool search replaces it."""
