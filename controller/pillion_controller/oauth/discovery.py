@@ -6,7 +6,7 @@ for a status, and guesses endpoints where there is no metadata.
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -47,6 +47,7 @@ class IssuerMetadata(BaseModel):
     authorization_endpoint: Text | None = None
     registration_endpoint: Text | None = None
     revocation_endpoint: Text | None = None
+    jwks_uri: Text | None = None
     scopes_supported: Texts = ()
     grant_types_supported: Texts = ()
     code_challenge_methods_supported: Texts = ()
@@ -57,6 +58,7 @@ class IssuerMetadata(BaseModel):
 
 
 _Document = TypeVar("_Document", ResourceMetadata, IssuerMetadata)
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,18 @@ async def ask_for_challenge(subject: Subject) -> Challenge:
 
 
 async def discover(subject: Subject, hint: Challenge) -> Discovered:
+    return await _in_time(_Search(subject, subject.options.issuer).run(hint))
+
+
+async def issuer_metadata(subject: Subject, issuer: str) -> IssuerMetadata:
+    """What this very issuer publishes at its own well-known places, whatever the server names."""
+    return await _in_time(_Search(subject, None).issuer(issuer))
+
+
+async def _in_time(search: Awaitable[_Found]) -> _Found:
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
-            return await _Search(subject).run(hint)
+            return await search
     except TimeoutError:
         raise DiscoveryFailed(f"the metadata did not arrive in {DEADLINE_SECONDS} s") from None
 
@@ -109,8 +120,8 @@ async def discover(subject: Subject, hint: Challenge) -> Discovered:
 class _Search:
     """Tries each place in turn, and keeps what was wrong with those that had something."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, pinned: str | None) -> None:
+        self._subject, self._pinned = subject, pinned
         self._problems: list[str] = []
 
     async def run(self, hint: Challenge) -> Discovered:
@@ -127,8 +138,16 @@ class _Search:
                 resource=urls.canonical(address), authorization_servers=(provider.issuer,)
             )
             return Discovered(resource, None, provider, hint.scopes, time.time())
+        raise self._failure()
+
+    async def issuer(self, issuer: str) -> IssuerMetadata:
+        if provider := await self._provider([issuer]):
+            return provider
+        raise self._failure()
+
+    def _failure(self) -> DiscoveryFailed:
         problems = list(dict.fromkeys(self._problems))[:3]
-        raise DiscoveryFailed("; ".join(problems) or "the server publishes no OAuth metadata")
+        return DiscoveryFailed("; ".join(problems) or "the server publishes no OAuth metadata")
 
     def _own_scheme(self, url: str) -> str:
         """Upgrades a URL on the server's own host to HTTPS, for a server behind a TLS proxy."""
@@ -146,7 +165,7 @@ class _Search:
         return found
 
     async def _provider(self, listed: Sequence[str], quiet: bool = False) -> IssuerMetadata | None:
-        pinned = self._subject.options.issuer
+        pinned = self._pinned
         for issuer in dict.fromkeys(filter(None, [pinned, *listed[:MAX_ISSUERS]])):
             known = len(self._problems)
             if problem := self._subject.url_problem(issuer):

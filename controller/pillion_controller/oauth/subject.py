@@ -11,7 +11,8 @@ from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 from pillion_kube.login import urls
 from pillion_kube.resources.mcpserver import MCPServer
-from pillion_kube.resources.parts.authorization import ClientCredentials, OAuth
+from pillion_kube.resources.parts.authorization import ClientCredentials
+from pillion_kube.resources.parts.oauth import OAuth
 
 NO_SECRET_REF = (
     "set spec.authorization.tokenSecretRef.name to the Secret that is to hold the tokens"

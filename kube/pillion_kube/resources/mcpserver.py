@@ -8,8 +8,9 @@ from pydantic import Field
 from pillion_core.config import AuditArguments, RetryPolicy, Sessions
 from pillion_kube.resources.base import Lenient, Model, NamespaceName, Resource, Rule, Word
 from pillion_kube.resources.conditions import Conditions
-from pillion_kube.resources.parts.authorization import Authorization, AuthorizationStatus, OAuth
+from pillion_kube.resources.parts.authorization import Authorization, AuthorizationStatus
 from pillion_kube.resources.parts.duration import Duration, PositiveDuration
+from pillion_kube.resources.parts.oauth import OAuth
 from pillion_kube.resources.parts.rules import CallPolicy, Globs
 from pillion_kube.resources.parts.run import Run
 from pillion_kube.resources.parts.values import Address, Header, HeaderName, KeySource

@@ -21,8 +21,12 @@ def in_mode(mode, spec=None, **pillion):
     )
 
 
-def with_parameter(name):
-    return server(pillion={"oauth": {"authorizationParams": {name: "a"}}})
+def with_oauth(name="server", **oauth):
+    return server(name, pillion={"oauth": oauth})
+
+
+def exchanging(name="server", **exchange):
+    return with_oauth(name, mode="exchange", clientID="a", exchange=exchange)
 
 
 def header(value):
@@ -89,6 +93,11 @@ VALID = [
     ),
     server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
     in_mode("perUser", {"headers": header({"value": "a"})}, tools={"alwaysListed": ["a*"]}),
+    exchanging("by-default"),
+    exchanging(
+        "id-jag", flow="idJag", audience="a", subjectTokenType="jwt", idpClient={"clientID": "b"}
+    ),
+    with_oauth("as-pod", mode="workload", workload={"tokenEndpoint": "https://127.0.0.1:1/token"}),
     server("blank-fields", headers=None, pillion=None),
     running("from-npm", npm="@scope/server@1.2.3", args=["--flag", ""], placement="pod"),
     running("from-pypi", pypi="server[a,b]>=1,<2", env=[{"name": "A", "valueFrom": KEY}]),
@@ -185,10 +194,33 @@ INVALID = [
         running(spec={"pillion": {"run": {"npm": "a"}, "oauth": {"mode": "perUser"}}}),
         "spec.pillion.oauth.mode",
     ),
-    (with_parameter("Redirect_URI"), "spec.pillion.oauth.authorizationParams"),
-    (with_parameter("state "), "spec.pillion.oauth.authorizationParams"),
+    (
+        with_oauth(authorizationParams={"Redirect_URI": "a"}),
+        "spec.pillion.oauth.authorizationParams",
+    ),
+    (with_oauth(authorizationParams={"state ": "a"}), "spec.pillion.oauth.authorizationParams"),
     (server(pillion={"audit": {"arguments": "all"}}), "spec.pillion.audit.arguments"),
     (server(pillion={"results": {"maxCharacters": 0}}), "spec.pillion.results.maxCharacters"),
+    (with_oauth(exchange={}), "spec.pillion.oauth.exchange"),
+    (with_oauth(mode="perUser", workload={}), "spec.pillion.oauth.workload"),
+    (with_oauth(clientAuthentication={}), "spec.pillion.oauth.clientAuthentication"),
+    (with_oauth(mode="exchange"), "spec.pillion.oauth.clientID"),
+    (exchanging(flow="onBehalfOf"), "spec.pillion.oauth.scopes"),
+    (exchanging(flow="onBehalfOf", audience="a"), "spec.pillion.oauth.exchange.flow"),
+    (exchanging(flow="idJag", idpClient={}), "spec.pillion.oauth.exchange.idpClient"),
+    (exchanging(idpClient={"clientID": "a"}), "spec.pillion.oauth.exchange.idpClient"),
+    (
+        with_oauth(mode="workload", scopes=["a"], workload={"flow": "clientAssertion"}),
+        "spec.pillion.oauth.clientID",
+    ),
+    (
+        with_oauth(mode="workload", clientSecretRef={"name": "a", "key": "b"}),
+        "spec.pillion.oauth.clientSecretRef",
+    ),
+    (
+        with_oauth(mode="workload", workload={"flow": "direct", "tokenEndpoint": "https://a"}),
+        "spec.pillion.oauth.workload.tokenEndpoint",
+    ),
     (running(), "spec.pillion.run"),
     (running(npm="a", pypi="a"), "spec.pillion.run"),
     (running(npm="--call=sh"), "spec.pillion.run.npm"),

@@ -47,7 +47,9 @@ def test_every_field_has_a_description_and_is_on_its_reference_page(kind):
 
 def test_no_setting_of_pillions_is_written_into_objects_that_do_not_set_it():
     defaulted = {path for path, field in own_fields(MCP_SERVER).items() if "default" in field}
-    assert {path for path in defaulted if ".pillion." in path} == {"spec.pillion.retry.policy"}
+    # Ark's defaults for a signing key reach only the objects that name such a key.
+    own = {path for path in defaulted if ".pillion." in path and ".privateKeyJWT." not in path}
+    assert own == {"spec.pillion.retry.policy"}
 
 
 @pytest.mark.parametrize("manifest", VALID)

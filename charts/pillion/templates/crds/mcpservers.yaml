@@ -791,7 +791,103 @@ spec:
                         response_mode, response_type, scope, state'
                       rule: '!has(self.authorizationParams) || !self.authorizationParams.exists(name,
                         name.matches(''(?i)^(client_id|client_secret|code_challenge|code_challenge_method|dpop_jkt|redirect_uri|request|request_uri|resource|response_mode|response_type|scope|state)$''))'
+                    - fieldPath: .exchange
+                      message: applies only to oauth.mode exchange
+                      rule: '!has(self.exchange) || (has(self.mode) && self.mode == ''exchange'')'
+                    - fieldPath: .clientAuthentication
+                      message: applies only to oauth.mode exchange
+                      rule: '!has(self.clientAuthentication) || (has(self.mode) && self.mode == ''exchange'')'
+                    - fieldPath: .workload
+                      message: applies only to oauth.mode workload
+                      rule: '!has(self.workload) || (has(self.mode) && self.mode == ''workload'')'
+                    - fieldPath: .clientID
+                      message: required for the mode exchange and for the flow clientAssertion
+                      rule: has(self.clientID) || !((has(self.mode) && self.mode == 'exchange') ||
+                        (has(self.workload) && has(self.workload.flow) && self.workload.flow == 'clientAssertion'))
+                    - fieldPath: .scopes
+                      message: required for the flows onBehalfOf and clientAssertion
+                      rule: (has(self.scopes) && size(self.scopes) > 0) || !((has(self.exchange) &&
+                        has(self.exchange.flow) && self.exchange.flow == 'onBehalfOf') || (has(self.workload)
+                        && has(self.workload.flow) && self.workload.flow == 'clientAssertion'))
+                    - fieldPath: .clientSecretRef
+                      message: does not apply to the mode workload, which stores no secret
+                      rule: '!(has(self.clientSecretRef) && (has(self.mode) && self.mode == ''workload''))'
                     properties:
+                      clientID:
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                        description: The client's ID. Without one, a login registers a client.
+                      clientSecretRef:
+                        description: The key of a Secret that holds the client's secret.
+                        required:
+                        - name
+                        - key
+                        type: object
+                        properties:
+                          name:
+                            description: The object's name. It is in the same namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          key:
+                            description: The key that holds the value. Space around the value is trimmed.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          optional:
+                            type: boolean
+                            description: If true, a missing object or key leaves the value out and
+                              is no error.
+                      clientAuthentication:
+                        description: In an exchange, how the client proves itself in place of a secret.
+                        type: object
+                        properties:
+                          privateKeyJWT:
+                            description: Authenticate with a signed assertion (RFC 7523).
+                            required:
+                            - secretKeyRef
+                            type: object
+                            properties:
+                              secretKeyRef:
+                                description: The Secret with the signing key.
+                                required:
+                                - name
+                                type: object
+                                properties:
+                                  name:
+                                    description: The object's name. It is in the same namespace.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                  key:
+                                    description: The key that holds the private key, in PEM.
+                                    maxLength: 253
+                                    pattern: ^[-._a-zA-Z0-9]+$
+                                    type: string
+                                    default: private.pem
+                                  optional:
+                                    type: boolean
+                                    description: If true, a missing object or key leaves the value
+                                      out and is no error.
+                              algorithm:
+                                description: The signature's algorithm.
+                                enum:
+                                - ES256
+                                - ES384
+                                - ES512
+                                - RS256
+                                - RS384
+                                - RS512
+                                - PS256
+                                - PS384
+                                - PS512
+                                type: string
+                                default: ES256
+                              keyID:
+                                maxLength: 1024
+                                type: string
+                                description: The assertion's kid header.
                       mode:
                         enum:
                         - shared
@@ -829,39 +925,158 @@ spec:
                         additionalProperties:
                           maxLength: 2048
                           type: string
-                      clientID:
-                        maxLength: 2048
-                        minLength: 1
-                        type: string
-                        description: 'The ID of a client that is registered with the provider. Default:
-                          Pillion registers one.'
                       clientMetadataURL:
                         maxLength: 4096
                         pattern: ^https?://\S+$
                         type: string
                         description: The URL of a client ID metadata document, to use as the client's
                           ID.
-                      clientSecretRef:
-                        description: The key of a Secret that holds the client's secret.
-                        required:
-                        - name
-                        - key
+                      exchange:
+                        description: Settings for the mode exchange.
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .idpClient
+                          message: must be set, with its clientID, for the flow idJag and for no other
+                          rule: '(has(self.flow) && self.flow == ''idJag'') ? has(self.idpClient)
+                            && has(self.idpClient.clientID) : !has(self.idpClient)'
+                        - fieldPath: .flow
+                          message: onBehalfOf takes no audience or subjectTokenType; oauth.scopes
+                            names the server
+                          rule: '!((has(self.flow) && self.flow == ''onBehalfOf'') && (has(self.audience)
+                            || has(self.subjectTokenType)))'
                         properties:
-                          name:
-                            description: The object's name. It is in the same namespace.
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          flow:
+                            description: tokenExchange, the default, is RFC 8693. onBehalfOf is Entra's
+                              flow, and idJag is ID-JAG.
+                            enum:
+                            - tokenExchange
+                            - onBehalfOf
+                            - idJag
                             type: string
-                          key:
-                            description: The key that holds the value. Space around the value is trimmed.
-                            maxLength: 253
-                            pattern: ^[-._a-zA-Z0-9]+$
+                          audience:
+                            maxLength: 2048
+                            minLength: 1
                             type: string
-                          optional:
-                            type: boolean
-                            description: If true, a missing object or key leaves the value out and
-                              is no error.
+                            description: 'The audience to ask for. Default: none, or with idJag the
+                              server''s issuer.'
+                          subjectTokenType:
+                            enum:
+                            - access_token
+                            - id_token
+                            - jwt
+                            type: string
+                            description: 'What the user''s JWT is. Default: access_token, or with
+                              idJag id_token.'
+                          idpClient:
+                            description: With idJag, the client at the user's identity provider.
+                            type: object
+                            properties:
+                              clientID:
+                                maxLength: 2048
+                                minLength: 1
+                                type: string
+                                description: The client's ID. Without one, a login registers a client.
+                              clientSecretRef:
+                                description: The key of a Secret that holds the client's secret.
+                                required:
+                                - name
+                                - key
+                                type: object
+                                properties:
+                                  name:
+                                    description: The object's name. It is in the same namespace.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                  key:
+                                    description: The key that holds the value. Space around the value
+                                      is trimmed.
+                                    maxLength: 253
+                                    pattern: ^[-._a-zA-Z0-9]+$
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                    description: If true, a missing object or key leaves the value
+                                      out and is no error.
+                              clientAuthentication:
+                                description: In an exchange, how the client proves itself in place
+                                  of a secret.
+                                type: object
+                                properties:
+                                  privateKeyJWT:
+                                    description: Authenticate with a signed assertion (RFC 7523).
+                                    required:
+                                    - secretKeyRef
+                                    type: object
+                                    properties:
+                                      secretKeyRef:
+                                        description: The Secret with the signing key.
+                                        required:
+                                        - name
+                                        type: object
+                                        properties:
+                                          name:
+                                            description: The object's name. It is in the same namespace.
+                                            maxLength: 253
+                                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                            type: string
+                                          key:
+                                            description: The key that holds the private key, in PEM.
+                                            maxLength: 253
+                                            pattern: ^[-._a-zA-Z0-9]+$
+                                            type: string
+                                            default: private.pem
+                                          optional:
+                                            type: boolean
+                                            description: If true, a missing object or key leaves the
+                                              value out and is no error.
+                                      algorithm:
+                                        description: The signature's algorithm.
+                                        enum:
+                                        - ES256
+                                        - ES384
+                                        - ES512
+                                        - RS256
+                                        - RS384
+                                        - RS512
+                                        - PS256
+                                        - PS384
+                                        - PS512
+                                        type: string
+                                        default: ES256
+                                      keyID:
+                                        maxLength: 1024
+                                        type: string
+                                        description: The assertion's kid header.
+                      workload:
+                        description: Settings for the mode workload.
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .tokenEndpoint
+                          message: does not apply to the flow direct, which sends the pod's token
+                            to the server itself
+                          rule: '!((has(self.flow) && self.flow == ''direct'') && has(self.tokenEndpoint))'
+                        properties:
+                          flow:
+                            description: jwtBearer, the default, presents it as a grant (RFC 7523),
+                              clientAssertion as the client's assertion (Entra), and direct to the
+                              server itself.
+                            enum:
+                            - jwtBearer
+                            - clientAssertion
+                            - direct
+                            type: string
+                          audience:
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                            description: 'The audience of the pod''s token. Default: the issuer; api://AzureADTokenExchange
+                              with clientAssertion; the server''s address with direct.'
+                          tokenEndpoint:
+                            maxLength: 4096
+                            pattern: ^https?://\S+$
+                            type: string
+                            description: 'Where to get tokens. Default: the discovered endpoint.'
                   tools:
                     description: Which of the server's tools pods may use, and with which arguments.
                     type: object

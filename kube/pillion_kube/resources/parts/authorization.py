@@ -1,38 +1,16 @@
-"""The OAuth fields of an MCPServer's spec and status."""
+"""Ark's OAuth fields of an MCPServer's spec and status."""
 
-import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pillion_core.config import IdentityMode
-from pillion_kube.resources.base import Lenient, Model, Name, Rule, Url
+from pillion_kube.resources.base import Lenient, Model, Name, Url
 from pillion_kube.resources.parts.values import DataKey, KeyRef
 
 Scopes = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=1024)], ...], Field(max_length=128)
 ]
 Algorithm = Literal["ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
-
-# These bind a login to its client, its server and its browser, or have a field of their own.
-_FLOW_PARAMETERS = (
-    "client_id",
-    "client_secret",
-    "code_challenge",
-    "code_challenge_method",
-    "dpop_jkt",
-    "redirect_uri",
-    "request",
-    "request_uri",
-    "resource",
-    "response_mode",
-    "response_type",
-    "scope",
-    "state",
-)
-_FLOW_PARAMETER = f"(?i)^({'|'.join(_FLOW_PARAMETERS)})$"
-_PARAMETER = "^[-._:A-Za-z0-9]{1,64}$"
-_Parameters = Annotated[dict[str, Annotated[str, Field(max_length=2048)]], Field(max_length=16)]
 
 
 def scope_words(scopes: Scopes) -> tuple[str, ...]:
@@ -112,52 +90,6 @@ class Authorization(Model):
     """The Secret that holds the OAuth tokens."""
     client_credentials: ClientCredentials | None = None
     """Get tokens as a machine, with no login."""
-
-
-class OAuth(Model):
-    """Pillion's own OAuth settings."""
-
-    cross_checks = (
-        Rule(
-            "authorizationParams",
-            "a name must be up to 64 letters, digits and the signs - . _ :",
-            "!has(self.authorizationParams)"
-            f" || self.authorizationParams.all(name, name.matches('{_PARAMETER}'))",
-            lambda own: all(re.fullmatch(_PARAMETER, name) for name in own.authorization_params),
-        ),
-        Rule(
-            "authorizationParams",
-            f"cannot set what the login itself sets: {', '.join(_FLOW_PARAMETERS)}",
-            "!has(self.authorizationParams)"
-            f" || !self.authorizationParams.exists(name, name.matches('{_FLOW_PARAMETER}'))",
-            lambda own: not any(re.match(_FLOW_PARAMETER, n) for n in own.authorization_params),
-        ),
-    )
-
-    mode: Literal["shared", IdentityMode] | None = None
-    """Whose token the server gets. shared, the default, is one login for all callers. perUser is
-    each user's own login, exchange is the user's own token, exchanged, and workload is a token for
-    the pod's ServiceAccount."""
-    issuer: Url | None = None
-    """The issuer to accept, where the metadata's differs from the advertised one."""
-    scopes: Scopes | None = None
-    """The scopes that a login asks for. Default: those that the server names."""
-    send_resource: bool = True
-    """Whether to send the resource parameter (RFC 8707), which some providers reject."""
-    authorization_params: _Parameters = Field(default_factory=dict)
-    """More parameters for the provider's login page, such as audience or prompt. An empty value
-    leaves out one that Pillion would send."""
-    client_id: str | None = Field(default=None, alias="clientID", min_length=1, max_length=2048)
-    """The ID of a client that is registered with the provider. Default: Pillion registers one."""
-    client_metadata_url: Url | None = Field(default=None, alias="clientMetadataURL")
-    """The URL of a client ID metadata document, to use as the client's ID."""
-    client_secret_ref: KeyRef | None = None
-    """The key of a Secret that holds the client's secret."""
-
-    @property
-    def own_mode(self) -> IdentityMode | None:
-        """The mode, unless all callers share one credential."""
-        return None if self.mode == "shared" else self.mode
 
 
 class AuthorizationStatus(Lenient):
