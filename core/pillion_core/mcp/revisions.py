@@ -9,6 +9,7 @@ from pillion_core.mcp.wire import Fields, RpcError
 
 COMPLETE = wire.raw("complete")
 INPUT_REQUIRED = wire.raw("input_required")
+TASK = wire.raw("task")
 IDENTITY = wire.raw({protocol.SERVER_INFO_KEY: protocol.IMPLEMENTATION})
 UNCACHEABLE = {
     "resultType": COMPLETE,

@@ -4,7 +4,7 @@ import json
 from functools import cached_property
 from typing import Any
 
-from pillion_core.mcp import definitions, digest, param_headers, wire
+from pillion_core.mcp import definitions, digest, param_headers, protocol, wire
 from pillion_core.mcp.wire import Fields
 
 _HINTS = ("readOnlyHint", "idempotentHint", "destructiveHint")
@@ -64,6 +64,27 @@ class Tool:
         """Those that are text or a boolean, which is all that the protocol defines."""
         found = wire.read(self._repaired, "annotations", dict[str, object]) or {}
         return {name: value for name, value in found.items() if isinstance(value, str | bool)}
+
+    @cached_property
+    def is_app_only(self) -> bool:
+        """Whether it is meant for an app's page and not for a model. In doubt it is."""
+        app = self._app()
+        if app.get("visibility", wire.NULL) == wire.NULL:
+            return False
+        return "model" not in (wire.read(app, "visibility", list[object]) or ())
+
+    @cached_property
+    def app_page(self) -> str | None:
+        """The URI of the page that shows its results."""
+        uri = wire.read(self._app(), "resourceUri", str)
+        uri = uri or wire.read(self._meta(), "ui/resourceUri", str)
+        return uri if uri and uri.startswith(protocol.APP_SCHEME) else None
+
+    def _meta(self) -> Fields:
+        return wire.read(self._listed, "_meta", Fields) or {}
+
+    def _app(self) -> Fields:
+        return wire.read(self._meta(), "ui", Fields) or {}
 
     def _hints(self) -> dict[str, bool | None]:
         annotations = wire.read(self._repaired, "annotations", Fields) or {}

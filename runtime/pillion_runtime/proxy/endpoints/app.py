@@ -9,7 +9,7 @@ from pillion_core import log
 from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Message, RpcError
 from pillion_core.text import visible
-from pillion_runtime.proxy.caller import CONVERSATION_HEADER, OVERRIDES_HEADER, meta_of
+from pillion_runtime.proxy.caller import OWN_HEADERS, meta_of
 from pillion_runtime.proxy.endpoints import plain, status
 from pillion_runtime.proxy.endpoints.legacy import SESSION_HEADER, LegacyEndpoint
 from pillion_runtime.proxy.endpoints.modern import VERSION_HEADER, ModernEndpoint, status_of
@@ -30,7 +30,7 @@ _LOOPBACK = rb"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?"
 _HOST = re.compile(_LOOPBACK, re.IGNORECASE)
 _ORIGIN = re.compile(rb"https?://" + _LOOPBACK, re.IGNORECASE)
 _ROUTE = re.compile(r"(?:/servers/([^/]+))?/(?:mcp|sse)(?:/+(tools/list|tools/call))?/?")
-_SINGLE = (b"host", b"origin", b"mcp-", OVERRIDES_HEADER, CONVERSATION_HEADER)
+_SINGLE = (b"host", b"origin", b"mcp-", *OWN_HEADERS)
 
 
 class App:

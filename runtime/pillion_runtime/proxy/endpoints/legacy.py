@@ -9,13 +9,7 @@ from pillion_core.background import spawn
 from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, sse, wire
 from pillion_core.mcp.wire import Message, RpcError
-from pillion_runtime.proxy.caller import (
-    CONVERSATION_HEADER,
-    OVERRIDES_HEADER,
-    Call,
-    log_level,
-    meta_of,
-)
+from pillion_runtime.proxy.caller import OWN_HEADERS, Call, log_level, meta_of
 from pillion_runtime.proxy.endpoints.legacy_caller import InFlight, LegacyCaller, LegacyCallers
 from pillion_runtime.proxy.endpoints.reply import Reply
 from pillion_runtime.proxy.http.exchange import Http, HttpError
@@ -100,7 +94,7 @@ class LegacyEndpoint:
         caller = self.callers.open(route)
         caller.is_event_source = True
         # Some clients send their headers with the GET alone, and the run is theirs throughout.
-        own = http.headers.keys() & {OVERRIDES_HEADER, CONVERSATION_HEADER}
+        own = http.headers.keys() & OWN_HEADERS
         caller.standing_headers = {name: http.headers[name] for name in own}
         endpoint = b"%b?sessionId=%b" % (http.scope["raw_path"], caller.id.encode())
         caller.stream.put_event(sse.frame(endpoint, b"endpoint"))

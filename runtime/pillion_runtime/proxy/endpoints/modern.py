@@ -96,13 +96,13 @@ class ModernEndpoint:
 
     def _needs_session(self, call: Call) -> bool:
         """Whether to steer the client to `initialize`, which tells it apart from other clients."""
-        if call.conversation is not self._registry.conversations.anonymous:
+        if not call.conversation.is_anonymous:
             return False
         # Node's fetch sends this header. The TypeScript SDK asks only if its user has opted in to
         # this era, and fails if it was pinned to it and is not offered it.
         if b"sec-fetch-mode" in call.http.headers:
             return False
-        accounts = [s.account(call.overrides) for s in self._registry.in_scope(call.caller)]
+        accounts = [s.account_for(call) for s in self._registry.in_scope(call.caller)]
         return not (accounts and all(account.is_known_stateless for account in accounts))
 
     async def _listen(self, http: Http, subscription: Subscription, call: Call) -> None:
@@ -146,7 +146,7 @@ class ModernEndpoint:
                 by_server.setdefault(server, []).append(uri)
         subscribed = []
         for server, own in by_server.items():
-            if server.account(call.overrides).offers("resources", "subscribe"):
+            if server.account_for(call).offers("resources", "subscribe"):
                 with contextlib.suppress(RpcError):
                     await resources.subscribe_to(call, server, own)
                     subscribed += own

@@ -10,6 +10,7 @@ from pillion_runtime.proxy.http.running import Work
 from pillion_runtime.proxy.methods import dispatch
 from pillion_runtime.proxy.policy.overrides import OverrideRefused
 from pillion_runtime.proxy.servers.registry import ServerRegistry
+from pillion_runtime.proxy.user import UserRefused
 
 
 async def post(
@@ -41,5 +42,7 @@ def _status(registry: ServerRegistry, method: str, error: RpcError) -> int:
         return 404
     if isinstance(error, OverrideRefused):
         return 400
+    if isinstance(error, UserRefused):
+        return 503 if error.may_pass else 401
     # A server's own error about a call is for the model to read, like any failed call.
     return 200 if method == "tools/call" and registry.plan is not None else 503

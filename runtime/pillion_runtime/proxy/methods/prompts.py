@@ -33,7 +33,7 @@ async def complete(registry: ServerRegistry, call: Call) -> Fields:
 async def _find(registry: ServerRegistry, call: Call, name: str) -> tuple[Server, str]:
     server = await catalogs.owner(registry, call, listing.PROMPTS, name)
     if server and not server.grant.is_restricted:
-        account = server.account(call.overrides)
+        account = server.account_for(call)
         overrides.check(server.grant.server, account.overrides)
         if call.caller.route:
             return server, name

@@ -98,7 +98,7 @@ def remember_links(registry: ServerRegistry, call: Call, server: Server, result:
     content, links = result.get("content"), registry.linked_resources
     if len(registry.servers) < 2 or not content or server.shared.is_closed:
         return
-    if not server.account(call.overrides).offers("resources") or not _LINK.search(content):
+    if not server.account_for(call).offers("resources") or not _LINK.search(content):
         return
     for block in wire.read(result, "content", list[Fields]) or ():
         uri = wire.read(wire.read(block, "resource", Fields) or block, "uri", str)
