@@ -21,6 +21,7 @@ UNCACHEABLE = {
 # The revision that brought each kind of content.
 _CONTENT_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 _ALL_CONTENT_SINCE = max(_CONTENT_SINCE.values())
+_OF_SESSIONS = frozenset(protocol.CLIENT_METHODS.values())
 
 
 def result(fields: Fields, method: str, version: str) -> Fields:
@@ -59,6 +60,18 @@ def legacy_input_request(request: Fields) -> tuple[str, Fields]:
     if wire.read(params, "mode", str) == "url":
         params.setdefault("elicitationId", wire.raw(secrets.token_hex(16)))
     return method, params
+
+
+def modern_input_request(method: str, params: Fields) -> dict[str, object]:
+    return {"method": method, "params": {k: v for k, v in params.items() if k != "elicitationId"}}
+
+
+def session_capabilities(declared: Fields) -> Fields:
+    """What a session declares for a modern client. A copy, which frees the request."""
+    kept = {name: declared[name].copy() for name in sorted(declared.keys() & _OF_SESSIONS)}
+    if apps := (wire.read(declared, "extensions", Fields) or {}).get(protocol.APPS_EXTENSION):
+        kept["extensions"] = wire.raw({protocol.APPS_EXTENSION: apps})
+    return kept
 
 
 def notice(params: Fields, subscription: Raw | None = None) -> Fields:
