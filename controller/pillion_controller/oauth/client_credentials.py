@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, SecretProblem
 from pillion_controller.oauth.provider import Provider
-from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.tokens.record import Client, Endpoints, Grant, fingerprint
 from pillion_controller.tokens.secret import TokenSecret
@@ -120,8 +119,7 @@ async def _client(
     client = sdk.RegisteredClient(issuer=endpoints.issuer, client_id=machine.client_id)
     authentication = machine.client_authentication
     if authentication and (signing := authentication.private_key_jwt):
-        namespace = subject.server.metadata.namespace
-        pem = await read_key(subject.context.kube, namespace, signing.secret_key_ref)
+        pem = await subject.read_key(signing.secret_key_ref)
         signed = assertion(machine.client_id, endpoints.issuer, signing, pem)
 
         async def provide(_audience: str) -> str:

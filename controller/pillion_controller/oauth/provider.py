@@ -11,10 +11,9 @@ from collections.abc import Iterator, Sequence
 import httpx2
 from mcp.client import oauth as sdk
 
-from pillion_controller.oauth import transport
+from pillion_controller.oauth import habits, transport
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ProviderError, Refused, Unavailable
-from pillion_controller.oauth.store import read_key
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.tokens.record import Endpoints
 from pillion_controller.tokens.secret import TokenSecret
@@ -33,9 +32,12 @@ class Provider:
     """The requests that one MCPServer makes of its authorization server."""
 
     def __init__(self, subject: Subject, redirect_uri: str | None = None) -> None:
-        self._subject = subject
-        omitted = {} if subject.options.send_resource else {"resource": None}
-        self._context = sdk.StepContext(
+        self._subject, self._redirect_uri = subject, redirect_uri
+
+    def _context(self, endpoints: Endpoints) -> sdk.StepContext:
+        subject = self._subject
+        usual = subject.habits(endpoints)
+        return sdk.StepContext(
             server_url=subject.address,
             client_name="Pillion",
             client_metadata_url=subject.options.client_metadata_url,
@@ -43,21 +45,21 @@ class Provider:
                 transport=transport.Transport(subject), trust_env=False
             ),
             settings=sdk.ServerSettings(
-                redirect_uri=redirect_uri,
+                redirect_uri=self._redirect_uri,
                 # The callback has one path for all issuers, which is what users register.
                 allow_fixed_redirect_uri=True,
-                authorization_params=omitted,
-                token_params=omitted,
+                assume_pkce_support=usual.has_unlisted_pkce,
+                authorization_params={**usual.parameters, **usual.token_parameters},
+                token_params=usual.token_parameters,
                 token_timeout=TOKEN_SECONDS,
             ),
         )
 
     async def client_secret(self, secret: TokenSecret) -> str:
         """The secret of a client that the user registered."""
-        subject = self._subject
-        if (ref := subject.options.client_secret_ref) is None:
+        if (ref := self._subject.options.client_secret_ref) is None:
             return secret.client_secret
-        return await read_key(subject.context.kube, subject.server.metadata.namespace, ref)
+        return await self._subject.read_key(ref)
 
     async def stored_client(self, secret: TokenSecret, issuer: str) -> sdk.RegisteredClient | None:
         if not secret.client_id:
@@ -82,20 +84,23 @@ class Provider:
     async def new_client(self, found: Discovered, scopes: Sequence[str]) -> sdk.RegisteredClient:
         """The client ID metadata document where the provider takes one, or a registration."""
         with _sorted("the registration"):
-            return await _steps.get_client(self._context, _discovery(found), scopes)
+            return await _steps.get_client(
+                self._context(found.endpoints), _discovery(found), scopes
+            )
 
     async def start(
         self, found: Discovered, client: sdk.RegisteredClient, scopes: Sequence[str]
     ) -> sdk.PendingAuthorization:
         with _sorted("the login"):
             return await _steps.start_authorization(
-                self._context, _discovery(found), client, scopes
+                self._context(found.endpoints), _discovery(found), client, scopes
             )
 
     async def finish(self, pending: sdk.PendingAuthorization, query: str) -> sdk.Tokens:
         callback = f"{pending.redirect_uri}?{query}"
+        context = self._context(endpoints_of(pending.discovery.authorization_server))
         with _sorted("the login"):
-            return _bounded(await _steps.finish_authorization(self._context, pending, callback))
+            return _bounded(await _steps.finish_authorization(context, pending, callback))
 
     async def request_tokens(
         self,
@@ -107,7 +112,9 @@ class Provider:
     ) -> sdk.Tokens:
         where = sdk.Discovery(authorization_server=_metadata(endpoints), resource=resource)
         with _sorted("the token request"):
-            tokens = await _steps.request_tokens(self._context, where, client, scopes, **form)
+            tokens = await _steps.request_tokens(
+                self._context(endpoints), where, client, scopes, **form
+            )
         return _bounded(tokens)
 
     async def revoke(self, secret: TokenSecret) -> bool:
@@ -123,19 +130,17 @@ class Provider:
             authorization_server=_metadata(endpoints),
             client=client,
         ).model_copy(update={"access_token": secret.access})
+        context = self._context(endpoints)
         with _sorted("the revocation"):
-            await _steps.revoke(self._context, tokens)
+            await _steps.revoke(context, tokens)
         if secret.refresh and secret.access:
             # Revoke the access token too, as some providers keep it valid. Others refuse this.
             with contextlib.suppress(sdk.OAuthError, ProviderError):
-                await _steps.revoke(
-                    self._context, tokens.model_copy(update={"refresh_token": None})
-                )
+                await _steps.revoke(context, tokens.model_copy(update={"refresh_token": None}))
         return True
 
 
-def endpoints_of(tokens: sdk.Tokens) -> Endpoints:
-    server = tokens.authorization_server
+def endpoints_of(server: sdk.AuthorizationServerMetadata) -> Endpoints:
     methods = server.token_endpoint_auth_methods_supported
     return Endpoints(server.issuer, server.token_endpoint, server.revocation_endpoint, methods)
 
@@ -174,11 +179,12 @@ def _sorted(action: str) -> Iterator[None]:
 def _sort(error: sdk.OAuthError, action: str) -> ProviderError:
     code, response = error.error_code, error.response
     status = response.status_code if response else None
-    detail = f"HTTP {status} {code or ''}".strip() if status else code
+    detail = f"HTTP {status} {code or ''}".strip() if status and status != 200 else code
     if isinstance(error, sdk.OAuthUnavailableError):
         return Unavailable(f"{action} got no usable answer ({detail or 'it timed out'})")
     if response or code:
-        return Refused(f"the provider refused {action} ({detail})", code, error.description or "")
+        message = f"the provider refused {action} ({detail or 'it gave no reason'})"
+        return Refused(message, habits.standard_code(code), error.description or "")
     if error.reason in _CALLBACK_PROBLEMS:
         return Refused(_CALLBACK_PROBLEMS[error.reason])
     return Unavailable(f"{action} failed: {error}")

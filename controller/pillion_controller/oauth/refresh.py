@@ -29,8 +29,6 @@ from pillion_kube.client.api import KubeError
 # After this, a claim's owner is taken for dead. If it stores its tokens later, they still count.
 CLAIM_SECONDS = 60.0
 REMEMBERED_TOKENS = 16
-# The second is GitHub's name for the first.
-_DEAD_TOKEN = ("invalid_grant", "bad_refresh_token")
 
 
 def claim_ends_in(secret: TokenSecret) -> float:
@@ -133,6 +131,6 @@ def _why_ended(secret: TokenSecret, error: ProviderError) -> str | None:
         return None
     # A client that the user registered can be repaired, and its refresh token will work again.
     is_dynamic = secret.client is not None and secret.client.kind == "dynamic"
-    if error.code in _DEAD_TOKEN or (error.code == "invalid_client" and is_dynamic):
+    if error.code == "invalid_grant" or (error.code == "invalid_client" and is_dynamic):
         return f"the provider refused the refresh token ({error.code})"
     return None

@@ -31,6 +31,11 @@ class Store:
         lookup.check_source(body or {"metadata": {"name": self._keys.name}})
         return TokenSecret(self._keys, self._namespace, body)
 
+    async def write(self, changed: TokenSecret) -> TokenSecret:
+        """Raises Conflict unless what is stored is still the version that was changed."""
+        write = self._kube.replace if changed.exists else self._kube.create
+        return TokenSecret(self._keys, self._namespace, await write(SECRET, changed.body))
+
     async def update(self, change: Change) -> TokenSecret | None:
         """Returns what was written, or None if `change` declined."""
         for _ in range(_ATTEMPTS):
@@ -38,9 +43,8 @@ class Store:
             if (changed := change(current)) is None:
                 return None
             require_writable(current)
-            write = self._kube.replace if current.exists else self._kube.create
             try:
-                return TokenSecret(self._keys, self._namespace, await write(SECRET, changed.body))
+                return await self.write(changed)
             except Conflict:
                 continue
         raise Conflict(f'Secret "{self._keys.name}" keeps changing', 409)

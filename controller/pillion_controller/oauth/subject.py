@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from pillion_controller.oauth import habits
 from pillion_controller.oauth.errors import SecretProblem
-from pillion_controller.oauth.store import Store
+from pillion_controller.oauth.store import Store, read_key
 from pillion_controller.probing.hooks import Context
+from pillion_controller.tokens.record import Endpoints
 from pillion_controller.tokens.secret import reference
 from pillion_core import config
 from pillion_core.server_list import is_http_url
@@ -13,6 +15,7 @@ from pillion_kube.login import urls
 from pillion_kube.resources.mcpserver import MCPServer
 from pillion_kube.resources.parts.authorization import ClientCredentials
 from pillion_kube.resources.parts.oauth import OAuth
+from pillion_kube.resources.parts.values import KeyRef
 
 NO_SECRET_REF = (
     "set spec.authorization.tokenSecretRef.name to the Secret that is to hold the tokens"
@@ -49,6 +52,12 @@ class Subject:
         if (keys := reference(self.server)) is None:
             raise SecretProblem(NO_SECRET_REF)
         return Store(self.context.kube, self.server.metadata.namespace, keys)
+
+    async def read_key(self, ref: KeyRef) -> str:
+        return await read_key(self.context.kube, self.server.metadata.namespace, ref)
+
+    def habits(self, endpoints: Endpoints) -> habits.Habits:
+        return habits.of(self.options, endpoints.issuer, endpoints.token)
 
     def show(self, url: str) -> str:
         """A URL for a message. It is redacted if it could reveal an address from a Secret."""

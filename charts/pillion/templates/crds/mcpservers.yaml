@@ -914,8 +914,12 @@ spec:
                         description: 'The scopes that a login asks for. Default: those that the server
                           names.'
                       sendResource:
-                        description: Whether to send the resource parameter (RFC 8707), which some
-                          providers reject.
+                        description: 'Whether to send the resource parameter (RFC 8707), which some
+                          providers reject. Default: true, except for Entra.'
+                        type: boolean
+                      assumePKCE:
+                        description: The provider does PKCE with S256, although its metadata names
+                          no method. Entra and Cognito are known to.
                         type: boolean
                       authorizationParams:
                         description: More parameters for the provider's login page, such as audience

@@ -33,6 +33,7 @@ REDEEM_SECONDS = 90
 AUTHORIZED_BY = "ark.mckinsey.com/mcp-auth-authorized-by"
 AUTHORIZED_AT = "ark.mckinsey.com/mcp-auth-authorized-at"
 UNKNOWN = "this login is unknown, has expired, or was finished already"
+_CLIENT_FIELD = "spec.pillion.oauth.clientID"
 
 
 class Started(BaseModel):
@@ -44,7 +45,7 @@ class Started(BaseModel):
 
 
 async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequence[str]) -> Started:
-    secret = await subject.store.read()
+    secret = _with_named_client(subject, await subject.store.read())
     require_room(secret)
     status = subject.server.status.authorization
     is_in_force = secret.bearer(subject.address) and not secret.ended
@@ -53,12 +54,11 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     found = await discovery.discover(subject, await discovery.ask_for_challenge(subject))
     if not found.provider.authorization_endpoint:
         raise OAuthProblem("its provider has no authorization endpoint, so it offers no login")
-    if "S256" not in found.provider.code_challenge_methods_supported:
-        raise OAuthProblem("its provider does not offer PKCE with S256, which MCP requires")
+    _require_pkce(subject, found)
     provider = Provider(subject, redirect_uri)
     scopes = _scopes(subject, secret, found, asked)
     client = await _known_client(subject, provider, secret, found, redirect_uri, force)
-    client = client or await _new_client(subject, provider, secret, found, scopes, redirect_uri)
+    client = client or await _new_client(subject, provider, found, scopes, redirect_uri)
     pending = await provider.start(found, client, scopes)
     # The callback brings nothing but the state, so that has to lead back to the MCPServer.
     state = f"{_encode(subject.server.key)}.{pending.state}"
@@ -80,6 +80,23 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     return Started(auth_id=auth_id, authorization_url=url, flow_expires_at=timestamp(expires_at))
 
 
+def _require_pkce(subject: Subject, found: Discovered) -> None:
+    methods = found.provider.code_challenge_methods_supported
+    if "S256" in methods or (not methods and subject.habits(found.endpoints).has_unlisted_pkce):
+        return
+    fix = "" if methods else "; if it does and is silent on it, set spec.pillion.oauth.assumePKCE"
+    raise OAuthProblem(f"its provider does not offer PKCE with S256, which MCP requires{fix}")
+
+
+def _with_named_client(subject: Subject, secret: TokenSecret) -> TokenSecret:
+    """The Secret with the spec's client in it. Another client's secret is left out."""
+    named, keys = subject.options.client_id, secret.keys
+    if named is None or named == secret.client_id:
+        return secret
+    password = None if secret.client_id else secret.client_secret
+    return secret.edit({keys.client_id_key: named, keys.client_secret_key: password})
+
+
 def _with_login(secret: TokenSecret, login: Login) -> TokenSecret:
     if secret.is_readable:
         return secret.edit(login=login)
@@ -92,16 +109,18 @@ def _scopes(
     subject: Subject, secret: TokenSecret, found: Discovered, asked: Sequence[str]
 ) -> tuple[str, ...]:
     grant = secret.grant if secret.bearer(subject.address) else None
+    is_needed = subject.habits(found.endpoints).needs_offline_access
+    is_offered = "offline_access" in found.provider.scopes_supported
     if asked:
         # Keep the scopes that were granted before, or the new token would lack them.
         scopes = challenge.scopes([*(grant.scopes if grant else ()), *asked])
     elif subject.options.scopes is not None:
-        return scope_words(subject.options.scopes)
+        scopes, is_offered = scope_words(subject.options.scopes), False
     else:
         scopes = found.scopes
     # Add offline_access only beside other scopes. Alone, it would replace the provider's defaults.
-    if scopes and "offline_access" in found.provider.scopes_supported:
-        return challenge.scopes([*scopes, "offline_access"])
+    if scopes and (is_needed or is_offered):
+        return scope_words((*scopes, "offline_access"))
     return scopes
 
 
@@ -125,11 +144,14 @@ async def _known_client(
         if is_stale or known.kind == "metadata_document":
             return None
     elif known and has_moved:
+        where = f'Secret "{secret.name}"'
+        fix = f'log out, remove its key "{secret.record_key}", and put in'
+        if subject.options.client_id:
+            where, fix = _CLIENT_FIELD, "name"
         raise OAuthProblem(
-            f'the client in Secret "{secret.name}" is bound to '
-            f"{subject.show(known.token_endpoint)} and the metadata now names "
-            f"{subject.show(now.token)}; if that is right, log out, remove its key "
-            f'"{secret.record_key}", and put in a client for the new endpoint'
+            f"the client in {where} is bound to {subject.show(known.token_endpoint)} and the "
+            f"metadata now names {subject.show(now.token)}; if that is right, {fix} a client for "
+            "the new endpoint"
         )
     return await provider.stored_client(secret, now.issuer)
 
@@ -137,14 +159,12 @@ async def _known_client(
 async def _new_client(
     subject: Subject,
     provider: Provider,
-    secret: TokenSecret,
     found: Discovered,
     scopes: Sequence[str],
     redirect_uri: str,
 ) -> sdk.RegisteredClient:
     by_hand = (
-        f"register a client with the redirect URI {redirect_uri}, and put its ID in key "
-        f'"{secret.keys.client_id_key}" of Secret "{secret.name}"'
+        f"register a client with the redirect URI {redirect_uri}, and put its ID in {_CLIENT_FIELD}"
     )
     takes_document = found.provider.client_id_metadata_document_supported
     if not found.provider.registration_endpoint:
@@ -182,6 +202,10 @@ async def finish(subject: Subject, state: str, query: Sequence[tuple[str, str]])
         message = str(problem)
         await subject.store.persist(lambda current: _ended(current, login, message))
         raise
+
+
+async def announce(subject: Subject) -> None:
+    """Notes a finished login in the log and on the MCPServer."""
     log.info("logged in", server=subject.target.source)
     stamp = {AUTHORIZED_BY: "cli", AUTHORIZED_AT: timestamp(time.time())}
     try:
@@ -221,12 +245,13 @@ async def _redeem(subject: Subject, login: Login, query: str) -> None:
         raise OAuthProblem("the login was started by another release of Pillion") from None
     provider, client = Provider(subject), pending.client
     if is_users := client.kind == "pre_registered":
-        current = await provider.stored_client(await subject.store.read(), client.issuer)
+        stored = _with_named_client(subject, await subject.store.read())
+        current = await provider.stored_client(stored, client.issuer)
         if current is None or current.client_id != client.client_id:
             raise OAuthProblem("the client was changed during the login")
         client = current
     tokens = await provider.finish(pending.model_copy(update={"client": client}), query)
-    endpoints = endpoints_of(tokens)
+    endpoints = endpoints_of(tokens.authorization_server)
     grant = Grant((), login.address, tokens.issued_at, tokens.resource, endpoints, pending.scopes)
     used = Client(
         client.client_id,
@@ -241,9 +266,11 @@ async def _redeem(subject: Subject, login: Login, query: str) -> None:
     def with_tokens(secret: TokenSecret) -> TokenSecret:
         keys = secret.keys
         own = {keys.client_id_key: client.client_id, keys.client_secret_key: client.client_secret}
-        return secret.with_tokens(
-            tokens.access_token, tokens.refresh_token, tokens.expires_at, grant
-        ).edit({} if is_users else own, client=used)
+        return (
+            _with_named_client(subject, secret)
+            .with_tokens(tokens.access_token, tokens.refresh_token, tokens.expires_at, grant)
+            .edit({} if is_users else own, client=used)
+        )
 
     def finished(current: TokenSecret) -> TokenSecret | None:
         ended = _ended(current, login, None)

@@ -22,6 +22,7 @@ from pillion_core.client.http.addresses import is_loopback
 from pillion_core.errors import PillionError
 from pillion_kube.client.api import KubeError
 from pillion_kube.login import page, routes, urls
+from pillion_kube.login.modes import why_no_shared_login
 from pillion_kube.resources.lookup import Unresolved
 from pillion_kube.resources.mcpserver import MCPServer
 
@@ -79,7 +80,7 @@ def _status_of(error: PillionError, default: int) -> int:
 async def _start(context: Context, server: MCPServer, request: Request) -> BaseModel:
     body = await admission.read_body(request, StartRequest)
     await admission.use_proof(context, server, "login", request)
-    _refuse_machine(server)
+    _require_shared_login(server)
     if not (server.spec.authorization and server.spec.authorization.token_secret_ref):
         raise ApiError(422, NO_SECRET_REF)
     asked = body.scopes or []
@@ -112,7 +113,7 @@ async def _logout(context: Context, server: MCPServer, request: Request) -> Base
     if body.keep_client and body.delete_secret:
         raise ApiError(400, "keep_client and delete_secret exclude each other")
     await admission.use_proof(context, server, "logout", request)
-    _refuse_machine(server)
+    _require_shared_login(server)
     try:
         subject = Subject(context, server, await live.resolve_now(context.kube, server))
     except Unresolved:
@@ -131,6 +132,7 @@ async def _callback(context: Context, throttle: admission.Throttle, request: Req
         said = error.description if isinstance(error, Refused) else ""
         text = page.render("Login failed", str(error), said and f"The provider says: {said}")
         return Response(text, _status_of(error, 400), page.HEADERS)
+    await login.announce(subject)
     done = f"MCPServer {subject.target.source} has its tokens. You can close this page."
     return Response(page.render("Logged in", done), 200, page.HEADERS)
 
@@ -152,6 +154,6 @@ def _unresolved(context: Context, server: MCPServer) -> Subject:
     return Subject(context, server, target)
 
 
-def _refuse_machine(server: MCPServer) -> None:
-    if server.spec.authorization and server.spec.authorization.client_credentials:
-        raise ApiError(409, "it uses client credentials, so there is no login to start or end")
+def _require_shared_login(server: MCPServer) -> None:
+    if reason := why_no_shared_login(server):
+        raise ApiError(409, reason)

@@ -175,7 +175,11 @@ class OAuth(OAuthClient):
     scopes: Scopes | None = None
     """The scopes that a login asks for. Default: those that the server names."""
     send_resource: bool = True
-    """Whether to send the resource parameter (RFC 8707), which some providers reject."""
+    """Whether to send the resource parameter (RFC 8707), which some providers reject. Default:
+    true, except for Entra."""
+    assume_pkce: bool = Field(default=False, alias="assumePKCE")
+    """The provider does PKCE with S256, although its metadata names no method. Entra and Cognito
+    are known to."""
     authorization_params: _Parameters = Field(default_factory=dict)
     """More parameters for the provider's login page, such as audience or prompt. An empty value
     leaves out one that Pillion would send."""
