@@ -42,14 +42,17 @@ lint: $(VENV)
 	$(BIN)/lint-imports
 
 test-apiserver: $(VENV)
+	tests/oidc/install.sh
 	$(BIN)/pytest -m "not long" $(call SELECT,tests/apiserver)
 
 test-cluster: $(VENV) test-images
 	tests/cluster/install.sh
+	tests/oidc/install.sh
 	scripts/sandbox $(BIN)/pytest -m "not long" $(call SELECT,tests/cluster)
 
 test-long: $(VENV) test-images previous-images
 	tests/cluster/install.sh
+	tests/oidc/install.sh
 	scripts/sandbox $(BIN)/pytest -m long $(TESTS)
 
 test-images:

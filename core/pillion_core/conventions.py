@@ -16,6 +16,8 @@ CONFIG_REVISION_ANNOTATION = "pillion.dev/config-revision"
 SIDECAR_NAME = "pillion-proxy"
 CONFIG_SECRET = "pillion-config"
 CONFIG_KEY = "config.json"
+# Beside the config: the key with which sidecars seal the ids of tasks.
+TASK_KEY = "task.key"
 
 PROXY_PORT = 7411
 ADMIN_PORT = 7412

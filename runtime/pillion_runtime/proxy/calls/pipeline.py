@@ -38,12 +38,17 @@ def _inner_stages(grant: Grant, method: str, terms: Terms) -> Iterable[Stage]:
         # Calls are counted even with no limit, so that a new one knows those in flight.
         yield _stage("limits")
     yield _stage("input_rounds")
+    yield from _attempt_stages()
+    if grant.server.sessions == "perClient":
+        yield _stage("lost_state")
+
+
+def _attempt_stages() -> Iterable[Stage]:
+    """The stages that bring a request to its server."""
     yield _stage("retry")
     yield _stage("credentials")
     yield _stage("connect")
     yield authorize.again
-    if grant.server.sessions == "perClient":
-        yield _stage("lost_state")
 
 
 async def relay(
@@ -53,16 +58,24 @@ async def relay(
     *,
     tool_name: str | None = None,
     source: ToolSource = MCP_SERVERS,
+    is_app_page: bool = False,
 ) -> Fields:
     """The result, in the caller's revision. Raises only `RpcError`."""
     account, trace = server.account_for(original), tracing.headers_of(original.http.headers)
     call = RoutedCall(original, server, account, source, params, tool_name, trace)
+    call.is_app_page = is_app_page
     try:
         return answers.of_result(call, await _outer()(call))
     except ServerError as error:
         return answers.of_failure(call, error)
     except RpcError as error:
         raise answers.of_rpc_error(call, error) from None
+
+
+@cache
+def follow_up() -> Handler:
+    """The way of a request about a task. It is authorized as its tool is, but is no call of it."""
+    return _chain(_attempt_stages(), _send)
 
 
 @cache

@@ -60,6 +60,10 @@ class RoutedCall:
     has_renewed_token: bool = False
     # Sentences to add to the answer, by the `_meta` key that marks each.
     notes: dict[str, str] = field(default_factory=dict)
+    # It is or concerns a task, which only the modern era has.
+    needs_tasks: bool = False
+    # It reads the page of a tool that the caller may use, which even a pod with only tools may.
+    is_app_page: bool = False
 
 
 Handler = Callable[[RoutedCall], Awaitable[Fields]]
