@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from pillion_core import conventions
 from pillion_core.client.request import Peer
-from pillion_core.mcp import protocol, wire
+from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy.conversation import Conversation, Conversations
 from pillion_runtime.proxy.http.exchange import Http
@@ -23,8 +23,14 @@ MAX_CONVERSATION_NAME_LENGTH = 256
 OVERRIDES_HEADER = conventions.OVERRIDES_HEADER.lower().encode()
 CONVERSATION_HEADER = conventions.SESSION_HEADER.lower().encode()
 USER_HEADER = conventions.USER_HEADER.lower().encode()
-OWN_HEADERS = (OVERRIDES_HEADER, CONVERSATION_HEADER, USER_HEADER)
-_OWN_META = (conventions.OVERRIDES_META, conventions.SESSION_META, conventions.USER_META)
+TOOL_SEARCH_HEADER = conventions.TOOL_SEARCH_HEADER.lower().encode()
+OWN_HEADERS = (OVERRIDES_HEADER, CONVERSATION_HEADER, USER_HEADER, TOOL_SEARCH_HEADER)
+_OWN_META = (
+    conventions.OVERRIDES_META,
+    conventions.SESSION_META,
+    conventions.USER_META,
+    conventions.TOOL_SEARCH_META,
+)
 _NO_OVERRIDES: RunOverrides = {}
 _NO_ARGUMENTS = Raw(b"{}")
 
@@ -32,7 +38,7 @@ _NO_ARGUMENTS = Raw(b"{}")
 class Caller(Peer):
     """Owns what an agent has said about itself, for a legacy session or for one request."""
 
-    # It has a session with the proxy, and so can take a server's own requests.
+    # It has a session with the proxy.
     is_legacy = False
     # The conversation of its requests, unless they name one.
     conversation: Conversation | None = None
@@ -44,6 +50,9 @@ class Caller(Peer):
     # When it last answered a server's question. While one is open, that time lies ahead.
     answered_at = -math.inf
     has_ended = False
+    # The extensions that it has declared.
+    has_tasks = False
+    has_apps = False
 
     def __init__(self, route: str | None, version: str, capabilities: Fields) -> None:
         # The one server that it addresses, or None for all of them.
@@ -57,15 +66,32 @@ class Caller(Peer):
         """Whether it holds a stream open, which shows that it has not left."""
         return False
 
+    def has(self, conversation: Conversation) -> bool:
+        """Whether that is its own conversation, or a user's part of it."""
+        own, user = self.conversation, conversation.user
+        return own is not None and conversation is (own.parts.get(user) if user else own)
+
     def declare(self, capabilities: Fields) -> None:
-        """Takes the caller's capabilities, without tasks, which the proxy does not relay."""
+        """Takes the caller's capabilities, but for the legacy era's tasks: they are not relayed."""
         capabilities.pop("tasks", None)
         if extensions := wire.read(capabilities, "extensions", Fields):
-            extensions.pop(protocol.TASKS_EXTENSION, None)
-            capabilities["extensions"] = wire.raw(extensions)
+            if not self.is_modern and protocol.TASKS_EXTENSION in extensions:
+                del extensions[protocol.TASKS_EXTENSION]
+                capabilities["extensions"] = wire.raw(extensions)
+            self.has_tasks = protocol.TASKS_EXTENSION in extensions
+            self.has_apps = protocol.APPS_EXTENSION in extensions
         self.capabilities = capabilities
-        self.takes_requests = self.is_legacy and not capabilities.keys().isdisjoint(
-            protocol.CLIENT_METHODS.values()
+        self.takes_requests = not capabilities.keys().isdisjoint(protocol.CLIENT_METHODS.values())
+
+    def shapes_session(self, *, with_modern: bool) -> bool:
+        """Whether a server must learn its capabilities for a whole session, and for its lists."""
+        return self.has_apps or (self.takes_requests and not (self.is_modern and with_modern))
+
+    def session_capabilities(self) -> Fields:
+        return (
+            revisions.session_capabilities(self.capabilities)
+            if self.is_modern
+            else self.capabilities
         )
 
     async def ask_on(self, via: Peer, method: str, params: Fields) -> Fields:
@@ -98,6 +124,10 @@ class Call:
     # The JWT that the request names its user by, and that user, once the request is admitted.
     user_jwt: str | None = field(default=None, repr=False)
     user: User | None = None
+    # Whether it asks for search in place of the list. None leaves that to the pod.
+    tool_search: bool | None = None
+    # Its log line is taken care of.
+    is_logged: bool = False
 
     @classmethod
     def of(
@@ -112,17 +142,21 @@ class Call:
         params = message.params or {}
         params.pop("_meta", None)
         params.pop("task", None)
-        in_meta = named_in_meta = user_in_meta = None
+        in_meta = named_in_meta = user_in_meta = search_in_meta = None
         if meta:
             in_meta = meta.pop(conventions.OVERRIDES_META, None)
             named_in_meta = meta.pop(conventions.SESSION_META, None)
             user_in_meta = meta.pop(conventions.USER_META, None)
+            search_in_meta = meta.pop(conventions.TOOL_SEARCH_META, None)
             for key in protocol.ENVELOPE_KEYS:
                 meta.pop(key, None)
         standing, headers = caller.standing_headers, http.headers
         sources = (standing.get(OVERRIDES_HEADER), headers.get(OVERRIDES_HEADER), in_meta)
         given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
-        jwt = _user_jwt(headers.get(USER_HEADER, standing.get(USER_HEADER)), user_in_meta)
+        jwt = _given(headers.get(USER_HEADER, standing.get(USER_HEADER)), user_in_meta)
+        search = _tool_search(
+            headers.get(TOOL_SEARCH_HEADER, standing.get(TOOL_SEARCH_HEADER)), search_in_meta
+        )
         header = headers.get(CONVERSATION_HEADER, standing.get(CONVERSATION_HEADER))
         if header is None and named_in_meta is None:
             conversation = caller.conversation or conversations.anonymous
@@ -130,7 +164,18 @@ class Call:
             conversation = conversations.named(_conversation_name(header, named_in_meta))
             if caller.is_legacy and jwt is None:
                 conversation.client = caller
-        return cls(caller, message.method or "", params, meta, given, conversation, http, peer, jwt)
+        return cls(
+            caller,
+            message.method or "",
+            params,
+            meta,
+            given,
+            conversation,
+            http,
+            peer,
+            jwt,
+            tool_search=search,
+        )
 
     def act_for(self, user: User) -> None:
         """Users never share a conversation, even if they share a client or give the same name."""
@@ -167,11 +212,23 @@ def meta_of(message: Message) -> Fields:
     return {} if meta == wire.NULL else wire.strict_object(meta, "_meta", known=_OWN_META)
 
 
-def _user_jwt(header: bytes | None, in_meta: Raw | None) -> str | None:
-    """What is not text comes back empty, so that it is refused and not taken for no user."""
+def _given(header: bytes | None, in_meta: Raw | None) -> str | None:
+    """`_meta` wins. What is not text comes back empty, to be refused and not taken for absent."""
     if in_meta is not None:
         return wire.decode(in_meta, str) or ""
     return None if header is None else header.decode("latin-1")
+
+
+def _tool_search(header: bytes | None, in_meta: Raw | None) -> bool | None:
+    if (word := _given(header, in_meta)) is None:
+        return None
+    if (choice := word.strip().lower()) not in ("enabled", "disabled"):
+        raise RpcError(
+            wire.INVALID_PARAMS,
+            f"{conventions.TOOL_SEARCH_HEADER} and {conventions.TOOL_SEARCH_META} "
+            'take "enabled" or "disabled"',
+        )
+    return choice == "enabled"
 
 
 def _conversation_name(header: bytes | None, in_meta: Raw | None) -> str:

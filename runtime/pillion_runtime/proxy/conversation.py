@@ -67,9 +67,6 @@ class Conversation:
             del self.parts[next(iter(self.parts))]
         return part
 
-    def includes(self, other: "Conversation") -> bool:
-        return other is self or (other.user is not None and self.parts.get(other.user) is other)
-
     def wrote(self, account: Hashable, epoch: int) -> None:
         footprint = self.footprints.pop(account, None) or Footprint()
         self.footprints[account] = footprint
@@ -83,10 +80,17 @@ class Conversations:
 
     def __init__(self) -> None:
         self.anonymous = Conversation(is_anonymous=True)
-        self._by_name: dict[str, Conversation] = {}
+        self._by_name: dict[str | bytes, Conversation] = {}
 
     def named(self, name: str) -> Conversation:
-        conversation = self._by_name.pop(name, None) or Conversation()
+        return self._remember(name, is_anonymous=False)
+
+    def anonymous_with(self, capabilities: bytes) -> Conversation:
+        """A legacy session's capabilities are fixed, so requests with others cannot share it."""
+        return self._remember(capabilities, is_anonymous=True)
+
+    def _remember(self, name: str | bytes, *, is_anonymous: bool) -> Conversation:
+        conversation = self._by_name.pop(name, None) or Conversation(is_anonymous=is_anonymous)
         self._by_name[name] = conversation
         if len(self._by_name) > MAX_REMEMBERED:
             del self._by_name[next(iter(self._by_name))]

@@ -16,6 +16,10 @@ from pillion_runtime.proxy.policy.selection import Selection
 if TYPE_CHECKING:
     from pillion_runtime.proxy.approval.approver import Approver
     from pillion_runtime.proxy.approval.desk import Desk
+    from pillion_runtime.proxy.broker import Broker
+    from pillion_runtime.proxy.identity.user_tokens import TokenDesk
+    from pillion_runtime.proxy.identity.verdicts import Verdicts
+    from pillion_runtime.proxy.paging.store import Store
 
 
 @dataclass(frozen=True)
@@ -53,16 +57,47 @@ class Sidecar:
 
         return Desk(self._approver(), self.running)
 
+    @cached_property
+    def results(self) -> "Store":
+        """Made for the first result that is cut."""
+        from pillion_runtime.proxy.paging.store import Store
+
+        return Store()
+
+    @cached_property
+    def verdicts(self) -> "Verdicts":
+        """Made for the first request that names a user."""
+        from pillion_runtime.proxy.identity.verdicts import Verdicts
+
+        return Verdicts(self._broker)
+
+    @cached_property
+    def token_desk(self) -> "TokenDesk":
+        """Made for the first user's account. With no broker, its server is withheld."""
+        from pillion_runtime.proxy.identity.user_tokens import TokenDesk
+
+        assert self._broker
+        return TokenDesk(self._broker)
+
+    @cached_property
+    def _broker(self) -> "Broker | None":
+        settings = self.settings
+        if not settings.broker_url:
+            return None
+        from pillion_core.broker_api import CA_KEY
+        from pillion_runtime.proxy.broker import Broker
+
+        ca_file = settings.config.with_name(CA_KEY)
+        return Broker(self.network, settings.broker_url, settings.broker_token, ca_file)
+
     def _approver(self) -> "Approver | None":
         settings = self.settings
         if settings.approval_socket:
             from pillion_runtime.proxy.approval.local import LocalApprover
 
             return LocalApprover(settings.approval_socket)
-        if settings.broker_url:
-            from pillion_core.broker_api import CA_KEY
+        if self._broker:
             from pillion_runtime.proxy.approval.broker import BrokerApprover
 
-            ca_file = settings.config.with_name(CA_KEY)
-            return BrokerApprover(self.network, settings.broker_url, settings.broker_token, ca_file)
+            return BrokerApprover(self._broker)
         return None

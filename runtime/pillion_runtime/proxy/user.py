@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pillion_core import conventions
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import RpcError
+from pillion_core.server_errors import NotRun
 
 # An issuer and a subject.
 UserKey = tuple[str, str]
@@ -35,3 +36,25 @@ class UserRefused(RpcError):
         code = wire.INTERNAL_ERROR if may_pass else wire.INVALID_PARAMS
         super().__init__(code, f"{conventions.USER_HEADER} refused: {problem}")
         self.may_pass = may_pass
+
+
+class NoToken(NotRun):
+    """There is no token to send for the request. That says nothing about the server."""
+
+
+class UserNeeded(NoToken):
+    """The server is called only as a user, and the request names none."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "it is called only as a user, and the request names none; send the user's JWT in the "
+            f'header {conventions.USER_HEADER} or in _meta["{conventions.USER_META}"]'
+        )
+
+
+class LoginNeeded(NoToken):
+    """The user has no login at the server. The message has no link, since it may be logged."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__("the user has not logged in to it")
+        self.url = url

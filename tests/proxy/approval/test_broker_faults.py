@@ -11,6 +11,7 @@ from pillion_core.broker_api import CA_KEY, Request
 from pillion_core.client.http.network import Network
 from pillion_runtime.proxy.approval import broker as client
 from pillion_runtime.proxy.approval.approver import NoAnswer
+from pillion_runtime.proxy.broker import Broker as BrokerClient
 from tests.proxy.agents import failure_of, succeeded
 from tests.proxy.approval.conftest import gated
 from tests.support.kube.certificates import Authority
@@ -75,7 +76,7 @@ async def broker(tmp_path):
 async def approver(broker, monkeypatch):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
     async with Network() as network:
-        yield client.BrokerApprover(network, broker.url, broker.token_file, broker.ca_file)
+        yield client.BrokerApprover(BrokerClient(network, broker.url, broker.token_file, broker.ca_file))
 
 
 @pytest.fixture

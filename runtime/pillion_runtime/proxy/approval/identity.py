@@ -7,9 +7,10 @@ from operator import itemgetter
 from msgspec import Raw
 
 from pillion_runtime.proxy.policy.overrides import Headers
+from pillion_runtime.proxy.user import UserKey
 
 
-def of(server: str, tool: str, arguments: Raw, overrides: Headers) -> bytes:
+def of(server: str, tool: str, arguments: Raw, overrides: Headers, user: UserKey | None) -> bytes:
     """Spacing, escapes and the order of keys do not count. Each digit of a number does."""
     value = json.loads(
         bytes(arguments),
@@ -18,4 +19,4 @@ def of(server: str, tool: str, arguments: Raw, overrides: Headers) -> bytes:
         parse_int=str.encode,
         parse_float=str.encode,
     )
-    return hashlib.sha256(ascii((server, tool, value, overrides)).encode()).digest()
+    return hashlib.sha256(ascii((server, tool, value, overrides, user)).encode()).digest()

@@ -1,7 +1,7 @@
 """The ways in which the proxy itself ends a call, or asks for another attempt."""
 
 from pillion_core.mcp import wire
-from pillion_core.mcp.wire import RpcError
+from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import NotRun, ServerError
 from pillion_core.text import visible
 
@@ -20,6 +20,14 @@ class Denied(Refused):
 
 class Undecided(Refused):
     """Nobody approved or denied the call in time."""
+
+
+class InputNeeded(Refused):
+    """The proxy has a question of its own. A modern caller gets `result`, and repeats the call."""
+
+    def __init__(self, why: str, result: Fields) -> None:
+        super().__init__(why)
+        self.result = result
 
 
 class Outdated(NotRun):

@@ -66,6 +66,8 @@ def _live(server: Server) -> Page:
     state, reason = "ready" if catalog else "connecting", None
     if trouble:
         state, reason = "unreachable", failures.reason(*trouble)
+    elif server.is_per_user:
+        state, reason = "ready", "it is called only as a user, and each has their own tools"
     elif server.serves_only_runs:
         state, reason = "ready", "it answers only a run that brings its own credential"
     page: Page = {
@@ -82,6 +84,7 @@ def _live(server: Server) -> Page:
         ],
         "calls": {"running": server.limiter.running, "queued": server.limiter.queued},
         "approval": gates.has_any(grant),
+        "identity": grant.server.identity and grant.server.identity.mode,
         "requiredOverrides": grant.server.overrides.require,
     }
     if catalog is None:

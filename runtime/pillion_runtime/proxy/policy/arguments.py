@@ -18,6 +18,7 @@ from pillion_core.mcp import json_shape, redaction, wire
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
 from pillion_core.text import visible
+from pillion_runtime.proxy.user import User
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 50_000
@@ -44,6 +45,8 @@ class Arguments(msgspec.Struct, gc=False):
     values: dict[str, Any]
     # By argument, why an expression that reads it could be misled.
     doubts: dict[str, str]
+    # Whom the call is for.
+    user: User | None = None
 
     def masked(self, names: Sequence[str]) -> Raw:
         if not names:
@@ -105,7 +108,7 @@ class Reader:
             if declared and value is not None and _TYPES[type(value)] not in declared:
                 kinds = " or ".join(sorted(declared))
                 doubts[name] = f"must be of type {kinds}, as the tool's schema says"
-            elif "\0" in name or not _is_readable(value):
+            elif "\0" in name or not is_readable(value):
                 doubts[name] = "has a NUL character or too large a number"
         return doubts
 
@@ -174,12 +177,12 @@ def _typed(text: str, declared: frozenset[str] | None) -> Any:
     return value if _TYPES.get(type(value)) in declared else text
 
 
-def _is_readable(value: Any) -> bool:
+def is_readable(value: Any) -> bool:
     """Whether CEL would get all of it as it is."""
     if isinstance(value, str):
         return "\0" not in value
     if isinstance(value, int):
         return -(2**63) <= value < 2**64
     if isinstance(value, dict):
-        return all(map(_is_readable, [*value, *value.values()]))
-    return not isinstance(value, list) or all(map(_is_readable, value))
+        return all(map(is_readable, [*value, *value.values()]))
+    return not isinstance(value, list) or all(map(is_readable, value))

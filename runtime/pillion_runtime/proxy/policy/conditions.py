@@ -10,7 +10,7 @@ from pillion_core.expressions import outline
 from pillion_core.expressions.errors import ExpressionError
 from pillion_core.mcp import wire
 from pillion_core.mcp.tool import Tool
-from pillion_runtime.proxy.policy.arguments import Arguments, Reader, quoted
+from pillion_runtime.proxy.policy.arguments import Arguments, Reader, is_readable, quoted
 
 Answer = bool | ExpressionError
 
@@ -28,6 +28,7 @@ class Condition:
         # None if it can read any argument.
         self._names = None if shape.reads_any_argument else shape.arguments
         self._context = {name: value for name, value in context.items() if name in shape.words}
+        self._reads_user = "user" in shape.words
         self._small_bytes = shape.small_bytes() - len(wire.encode(self._context))
 
     def variables(self, arguments: Arguments) -> dict[str, object]:
@@ -36,13 +37,21 @@ class Condition:
         for name in given if self._names is None else self._names:
             if name in given:
                 read[name] = given[name]
+        if self._reads_user:
+            return {"args": read, **self._context, "user": arguments.user and arguments.user.claims}
         return {"args": read, **self._context} if self._context else {"args": read}
 
     def instant_answer(self, arguments: Arguments) -> Answer | None:
         """None unless the arguments are so small that their cost need not be worked out."""
         if arguments.doubts and (doubt := self._doubt(arguments)):
             return doubt
-        if len(arguments.data) > self._small_bytes:
+        size = len(arguments.data)
+        if self._reads_user and arguments.user:
+            if not is_readable(arguments.user.claims):
+                return Doubt("the user's claims have a NUL character or too large a number")
+            # A JWT is longer than the claims in it.
+            size += len(arguments.user.jwt)
+        if size > self._small_bytes:
             return None
         try:
             return self._evaluate(self.variables(arguments), True)
@@ -101,7 +110,7 @@ class Checks:
         fixed: Mapping[str, str],
     ) -> None:
         about = {"name": tool.name, "server": server, "annotations": tool.annotations}
-        context = {"tool": about, "agent": agent, "user": None}
+        context = {"tool": about, "agent": agent}
         self.reader = Reader(tool, rules, gates, fixed)
         self.rules = [(rule, Condition(rule.require, context)) for rule in rules]
         self.gates = [

@@ -81,11 +81,14 @@ def refusal(server: ServerConfig, given: Headers) -> str | None:
                 f"{server.name} does not let a run set {name}; "
                 "its spec.pillion.overrides.allow lists the headers that it does"
             )
-    if (
-        given
-        and credentials.has_own(server, dict(given))
-        and credentials.has_key_in_address(server)
-    ):
+    if not (given and credentials.has_own(server, dict(given))):
+        return None
+    if server.identity:
+        return (
+            f"{server.name} takes no credential from a run, "
+            f"because its oauth.mode is {server.identity.mode}"
+        )
+    if credentials.has_key_in_address(server):
         return (
             f"the address of {server.name} holds a shared key, so the server could act as either; "
             "move that key to a header, or name it in spec.pillion.overrides.keep"

@@ -8,7 +8,7 @@ the caller takes the server's requests or logs, which name no call.
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Protocol
 
 from pillion_core import log
@@ -17,7 +17,12 @@ from pillion_core.client import listing
 from pillion_core.client.http.origin import Origin
 from pillion_core.client.listing import Kind
 from pillion_core.mcp import protocol
-from pillion_core.server_errors import ConnectFailed, ServerError, may_be_about_credentials
+from pillion_core.server_errors import (
+    ConnectFailed,
+    ServerError,
+    Unauthorized,
+    may_be_about_credentials,
+)
 from pillion_runtime.proxy.caller import Call, Caller
 from pillion_runtime.proxy.conversation import Conversation
 from pillion_runtime.proxy.policy.overrides import Headers
@@ -25,8 +30,9 @@ from pillion_runtime.proxy.policy.selection import Grant
 from pillion_runtime.proxy.servers import health
 from pillion_runtime.proxy.servers.credentials import CredentialSource
 from pillion_runtime.proxy.servers.health import Health
-from pillion_runtime.proxy.servers.session import ServerSession
+from pillion_runtime.proxy.servers.session import Listed, ServerSession
 from pillion_runtime.proxy.settings import Sidecar
+from pillion_runtime.proxy.user import User, UserKey
 
 # The longest pause between attempts to reach a server that is down, and one that refuses.
 HEAL_SECONDS = 5.0
@@ -38,6 +44,7 @@ class Keeper(Protocol):
 
     name: str
     grant: Grant
+    is_per_user: bool
     sidecar: Sidecar
 
     def announce(self, account: "Account", capability: str, only: Conversation | None) -> None: ...
@@ -48,14 +55,23 @@ class Keeper(Protocol):
 class Account:
     """Owns the sessions and the health that go with one set of credentials."""
 
-    def __init__(self, server: Keeper, credentials: CredentialSource, overrides: Headers) -> None:
+    def __init__(
+        self,
+        server: Keeper,
+        credentials: CredentialSource,
+        overrides: Headers,
+        user: UserKey | None = None,
+    ) -> None:
         self.server = server
         self.credentials = credentials
         self.target = credentials.target()
         # What a run sets. The pod's shared account has none.
         self.overrides = overrides
+        self.user = user
+        # The pod's own account is kept connected, and speaks for the server's health.
+        self.is_watched = not (overrides or server.is_per_user)
         # Names the account in records that outlive it, without keeping its credentials.
-        self.key = server.name, hash(overrides)
+        self.key = server.name, hash(overrides), user
         self.max_name_length = server.sidecar.settings.max_name_length
         self.health = Health()
         self.primary = ServerSession(self)
@@ -89,10 +105,35 @@ class Account:
             for known in filter(None, (s.last_connection for s in self.shared_sessions))
         )
 
+    def used_by(self, user: User | None) -> None:
+        """A request has chosen the account."""
+        self.used_at = time.monotonic()
+
+    async def authenticate(self) -> None:
+        if self.credentials.is_due:
+            await self.credentials.obtain()
+
+    async def listing(self, kind: Kind, fetch: Callable[[], Awaitable[Listed]]) -> Listed:
+        """Lists are fetched outside of any call's stages, so a fetched token is renewed here."""
+        await self.authenticate()
+        token = self.target.token if self.target.server.identity else None
+        try:
+            return await fetch()
+        except Unauthorized:
+            if token is None or not await self.credentials.renew(token):
+                raise
+        return await fetch()
+
+    def take_token(self) -> None:
+        """Sends the credentials' new token from now on, in the same sessions."""
+        self.target = self.credentials.target()
+        if not self._update_origin():
+            self._origin = None
+
     def lister(self, call: Call, kind: Kind) -> ServerSession:
         """The session whose list the caller sees."""
         own = self.own.get(call.conversation)
-        if own is None and call.caller.takes_requests and self.primary.last_connection:
+        if own is None and self._is_shaped_by(call.caller):
             own = self._open_own(call)
         return own if own and kind.capability in own.own_lists else self._shared(call.caller)
 
@@ -103,7 +144,7 @@ class Account:
         caller = call.caller
         if self.primary.last_connection is None:
             await self.primary.connected()
-        if not caller.takes_requests:
+        if not self._is_shaped_by(caller):
             shared = self._shared(caller)
             known = shared.connection or await shared.connected()
             is_apart = self.server.grant.server.sessions == "perClient" or (
@@ -115,8 +156,9 @@ class Account:
 
     def release(self, caller: Caller) -> None:
         """Ends what is held for a caller that has left."""
-        if caller.conversation in self.own:
-            self.own.pop(caller.conversation).close()
+        if caller.conversation:
+            for owner in [*filter(caller.has, self.own)]:
+                self.own.pop(owner).close()
         for session in self:
             if session.notices.subscribers:
                 session.notices.unsubscribe(caller)
@@ -126,7 +168,7 @@ class Account:
         old, self.target = self.target, self.credentials.target()
         grant = self.server.grant
         self.health.forgive()
-        if old.identity != self.target.identity or not self._take_token():
+        if old.identity != self.target.identity or not self._update_origin():
             self._origin = None
             self.health.answered(time.monotonic())
             for session in self:
@@ -158,7 +200,7 @@ class Account:
     def origin(self) -> Origin:
         if self._origin is None:
             network, (server, headers, _) = self.server.sidecar.network, self.target
-            self._origin = Origin(network, server, headers, is_shared=not self.overrides)
+            self._origin = Origin(network, server, headers, is_shared=self.is_watched)
         return self._origin
 
     def call_failed(self, error: ServerError) -> None:
@@ -166,7 +208,7 @@ class Account:
         self.health.call_failed(error, now)
         if isinstance(error, ConnectFailed):
             self.primary.fail(error)
-        elif self.health.call_error(now) and not self.overrides:
+        elif self.health.call_error(now) and self.is_watched:
             # If listing fails too, the server stays down until it lists again.
             self.primary.lists.recheck()
 
@@ -174,7 +216,7 @@ class Account:
         if session is self.primary or isinstance(error, ConnectFailed):
             server = self.server.grant.server
             is_foreseen = server.overrides.require and may_be_about_credentials(error)
-            if not (self.overrides or is_foreseen) and str(error) != str(self.health.error):
+            if self.is_watched and not is_foreseen and str(error) != str(self.health.error):
                 log.warning("server unavailable", server=server.name, reason=str(error))
             self.health.listing_failed(error, time.monotonic())
         if self._healing is None and any(map(self._needs_healing, (session, self.primary))):
@@ -187,10 +229,10 @@ class Account:
     def listed(self, session: ServerSession, kind: Kind, is_news: bool) -> None:
         self.health.fast_failure = None
         changed, only = {kind.capability} if is_news else set(), session.owner
-        is_watched = session is self.primary or self.overrides
-        if kind is listing.TOOLS and is_watched and self.health.error:
+        speaks_for_all = session is self.primary or not self.is_watched
+        if kind is listing.TOOLS and speaks_for_all and self.health.error:
             self.health.error, only = None, None
-            if not self.overrides:
+            if self.is_watched:
                 log.info("server available", server=self.server.name)
             changed |= {"tools", *filter(self.offers, protocol.LIST_CHANGED.values())}
         for other in self if changed and only is None else ():
@@ -218,23 +260,28 @@ class Account:
         self._legacy = self._legacy or ServerSession(self, prefers_legacy=True)
         return self._legacy
 
+    def _is_shaped_by(self, caller: Caller) -> bool:
+        known = self.primary.last_connection
+        return known is not None and caller.shapes_session(with_modern=known.is_modern)
+
     def _open_own(self, call: Call) -> ServerSession:
         self.server.make_room_for_session()
         caller = call.caller
+        like = self._shared(caller).last_connection
         own = ServerSession(
             self,
-            prefers_legacy=True,
+            prefers_legacy=not (caller.is_modern and like and like.is_modern),
             owner=call.conversation,
-            capabilities=caller.capabilities if caller.takes_requests else None,
-            like=self._shared(caller).last_connection,
+            capabilities=caller.session_capabilities() if self._is_shaped_by(caller) else None,
+            like=like,
         )
-        if self.is_closed or (caller.has_ended and caller.conversation is call.conversation):
+        if self.is_closed or (caller.has_ended and caller.has(call.conversation)):
             own.close()
         else:
             self.own[call.conversation] = own
         return own
 
-    def _take_token(self) -> bool:
+    def _update_origin(self) -> bool:
         try:
             if self._origin:
                 self._origin.use_headers(self.target.headers)
@@ -244,7 +291,7 @@ class Account:
 
     def _is_kept_connected(self, session: ServerSession) -> bool:
         """Whether to reconnect in the background. The others reconnect when next needed."""
-        return (session is self.primary and not self.overrides) or bool(session.notices.subscribers)
+        return (session is self.primary and self.is_watched) or bool(session.notices.subscribers)
 
     def _needs_healing(self, session: ServerSession) -> bool:
         is_down = session.connection is None or (session is self.primary and self.health.error)

@@ -4,19 +4,23 @@ import hashlib
 from collections.abc import Callable, Iterator
 from weakref import WeakValueDictionary
 
+from pillion_core import conventions
 from pillion_core.client import listing
 from pillion_core.client.listing import Kind
 from pillion_core.mcp import definitions, names, wire
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
 from pillion_runtime.proxy.policy.selection import Grant
-from pillion_runtime.proxy.policy.terms import Terms
+from pillion_runtime.proxy.policy.terms import PLAIN, Terms
 
 _in_use: WeakValueDictionary[object, "Catalog"] = WeakValueDictionary()
 
 
 class Catalog:
     """Owns one list's items. Sessions and accounts that were given the same list share it."""
+
+    # It is the proxy's own, for a user who has yet to log in.
+    is_stand_in = False
 
     def __init__(
         self, kind: Kind, items: dict[str, Fields], server: str, limit: int, from_modern: bool
@@ -47,9 +51,30 @@ class Catalog:
             key, cls(kind, items, server, limit, from_modern)
         )
 
+    @classmethod
+    def stand_in(cls, kind: Kind, server: str, limit: int) -> "Catalog":
+        """What a user sees of a server before logging in: a tool that gives the link."""
+        if known := _in_use.get((kind, server, limit)):
+            return known
+        tool = {
+            "name": conventions.LOGIN_TOOL,
+            "description": f"Gives the link at which the user logs in to {server}. "
+            "Its tools are listed once they have.",
+            "inputSchema": {"type": "object", "properties": {}},
+            "annotations": {"readOnlyHint": True},
+        }
+        fields = {key: wire.raw(value) for key, value in tool.items()}
+        items = {conventions.LOGIN_TOOL: fields} if kind is listing.TOOLS else {}
+        made = _in_use[kind, server, limit] = cls(kind, items, server, limit, True)
+        made.is_stand_in = True
+        return made
+
     def offered(self, grant: Grant, *, is_prefixed: bool) -> Iterator[tuple[str, Tool, Terms]]:
         """Each name that the pod may call, with its tool and its terms."""
         usual = self.own_names.items() if is_prefixed else ((name, name) for name in self.tools)
+        if self.is_stand_in:
+            yield from ((name, self.tools[own], PLAIN) for name, own in usual)
+            return
         for name, own in usual:
             # An alias takes the place of a tool that has the same name.
             if name not in grant.aliases and (terms := grant.terms(self.tools[own])):

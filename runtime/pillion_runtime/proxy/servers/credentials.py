@@ -8,6 +8,7 @@ from pillion_core import credentials
 from pillion_core.config import ServerConfig
 from pillion_runtime.proxy.policy.overrides import Headers
 from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.user import UserNeeded
 
 NEW_TOKEN_WAIT_SECONDS = 10.0
 
@@ -37,7 +38,14 @@ class Target(NamedTuple):
 class CredentialSource(Protocol):
     """Gives one account its credentials."""
 
+    @property
+    def is_due(self) -> bool:
+        """Whether the next request has to wait for `obtain`."""
+
     def target(self) -> Target: ...
+
+    async def obtain(self) -> None:
+        """Gets the token that `target` lacks. Raises `ServerError`."""
 
     async def renew(self, rejected: str) -> bool:
         """Whether `target` now has another token than the one that the server rejected."""
@@ -45,6 +53,8 @@ class CredentialSource(Protocol):
 
 class SharedCredentials:
     """Owns the pod's credentials for a server: its headers, its OAuth token and the Agent's."""
+
+    is_due = False
 
     def __init__(self, grant: Grant) -> None:
         self._grant = grant
@@ -60,6 +70,9 @@ class SharedCredentials:
         uses_login = "authorization" not in map(str.lower, own)
         return Target(server, credentials.headers_for(server, own), uses_login)
 
+    async def obtain(self) -> None:
+        """They come with the config."""
+
     async def renew(self, rejected: str) -> bool:
         """A refresh can end the old token before the new one has reached this pod."""
         with contextlib.suppress(TimeoutError):
@@ -69,12 +82,34 @@ class SharedCredentials:
         return self._grant.server.bearer not in (None, rejected)
 
 
+class NoCredentials:
+    """Stands in for those of a request that names no user, at a server that needs one."""
+
+    is_due = True
+
+    def __init__(self, shared: CredentialSource) -> None:
+        self._shared = shared
+
+    def target(self) -> Target:
+        return Target(self._shared.target().server, {}, False)
+
+    async def obtain(self) -> None:
+        raise UserNeeded
+
+    async def renew(self, rejected: str) -> bool:
+        return False
+
+
 class RunCredentials:
     """Owns the headers that one run sets. A credential among them replaces all shared ones."""
 
     def __init__(self, shared: CredentialSource, overrides: Headers) -> None:
         self._shared = shared
         self._own = dict(overrides)
+
+    @property
+    def is_due(self) -> bool:
+        return self._shared.is_due
 
     def target(self) -> Target:
         shared = self._shared.target()
@@ -83,6 +118,9 @@ class RunCredentials:
             not credentials.has_own(server, self._own) or "authorization" in map(str.lower, headers)
         )
         return Target(server, headers, shared.uses_login and keeps_login)
+
+    async def obtain(self) -> None:
+        await self._shared.obtain()
 
     async def renew(self, rejected: str) -> bool:
         return await self._shared.renew(rejected)

@@ -6,11 +6,17 @@ from pillion_core.mcp import wire
 from pillion_core.mcp.wire import RpcError
 from pillion_core.server_errors import HttpStatus, ServerError, Unauthorized
 from pillion_runtime.proxy.servers.account import Account
+from pillion_runtime.proxy.user import LoginNeeded
 
 
 def reason(account: Account, error: ServerError) -> str:
     login = account.target.server.login if account.target.uses_login else None
+    if isinstance(error, LoginNeeded):
+        return f"{error}. Give them this link, and try again once they have logged in: {error.url}"
     if isinstance(error, Unauthorized):
+        if identity := account.target.server.identity:
+            whose = "this user's" if account.user else "this pod's"
+            return f"{error} to {whose} token (oauth.mode {identity.mode}), even to a new one"
         if _is_about_run(account, error):
             return f"{error} to this run's own credential; the user must sign in again"
         if login:
@@ -30,6 +36,8 @@ def sentence(account: Account, error: ServerError) -> str:
 
 def marks(account: Account, error: ServerError) -> dict[str, object]:
     """What a program can recognise the failure by."""
+    if isinstance(error, LoginNeeded):
+        return {conventions.LOGIN_META: {"server": account.server.name, "url": error.url}}
     if _is_about_run(account, error):
         return {conventions.UNAUTHORIZED_META: {"server": account.target.server.name}}
     return {}
@@ -40,4 +48,4 @@ def as_rpc_error(account: Account, error: ServerError) -> RpcError:
 
 
 def _is_about_run(account: Account, error: ServerError) -> bool:
-    return isinstance(error, Unauthorized) and bool(account.overrides)
+    return isinstance(error, Unauthorized) and bool(account.overrides or account.user)

@@ -50,6 +50,16 @@ class Health:
     def call_error(self, now: float) -> ServerError | None:
         return self._call_error if now - self.called_at < CALL_FAILURE_SECONDS else None
 
+    @property
+    def heard_at(self) -> float:
+        return max(self.called_at, self._failed_at)
+
+    def last_error(self, now: float) -> ServerError | None:
+        """For an account that nothing watches, so that a failed list may never be tried again."""
+        if self._failed_at < self.called_at:
+            return self.call_error(now)
+        return self.error if now - self._failed_at < CALL_FAILURE_SECONDS else None
+
     def forgive(self) -> None:
         """Lets the next request try the server, however lately it failed."""
         self.fast_failure, self._failed_at = None, -math.inf

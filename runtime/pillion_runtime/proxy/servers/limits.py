@@ -54,6 +54,10 @@ class Limiter:
                 self._queue.remove(turn)
             raise
 
+    def keep(self) -> None:
+        """Takes one more turn at once, for work that outlasts the call that has one."""
+        self.running += 1
+
     def leave(self) -> None:
         self.running -= 1
         self._advance()

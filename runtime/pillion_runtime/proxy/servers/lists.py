@@ -108,7 +108,9 @@ class Lists:
         known, now = self.kept.get(kind), time.monotonic()
         if self._settle(kind):
             lifetime = min(max(lifetime, MIN_LIFETIME_SECONDS), MAX_LIFETIME_SECONDS)
-            self.kept[kind] = Kept(catalog, now, now + lifetime)
+            # The user may log in at any moment, so a stand-in is out of date from the start.
+            times = () if catalog.is_stand_in else (now, now + lifetime)
+            self.kept[kind] = Kept(catalog, *times)
             has_changed = known is not None and catalog is not known.catalog and not known.announced
             self._lister.listed(kind, has_changed or kind in self.missed)
             self.missed.discard(kind)

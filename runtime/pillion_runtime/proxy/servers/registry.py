@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from pillion_core import config, log
+from pillion_core.config import ServerConfig
 from pillion_core.mcp import names, protocol, wire
 from pillion_core.mcp.wire import RpcError
 from pillion_core.text import visible
@@ -13,9 +16,10 @@ from pillion_runtime.proxy.conversation import Conversation, Conversations
 from pillion_runtime.proxy.policy import overrides, selection
 from pillion_runtime.proxy.policy.overrides import OverrideRefused
 from pillion_runtime.proxy.policy.selection import Grant, Plan
+from pillion_runtime.proxy.servers import sources
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.limits import Limiter
-from pillion_runtime.proxy.servers.server import Server
+from pillion_runtime.proxy.servers.server import MAX_IDLE_ACCOUNTS, MAX_IDLE_USER_ACCOUNTS, Server
 from pillion_runtime.proxy.settings import Sidecar
 
 CONFIG_WAIT_SECONDS = 2.0
@@ -44,6 +48,7 @@ class ServerRegistry:
             self.apply(config.Config(config.VERSION))
 
     def apply(self, loaded: config.Config) -> None:
+        loaded = replace(loaded, servers=tuple(map(self._as_usable, loaded.servers)))
         self.plan = selection.plan(loaded, self.settings.selection, self.settings.max_name_length)
         self._planned.set()
         for problem in self.plan.problems:
@@ -64,8 +69,15 @@ class ServerRegistry:
             async with asyncio.timeout(CONFIG_WAIT_SECONDS):
                 await self._planned.wait()
 
+    async def identify(self, call: Call) -> None:
+        """Refuses a request that names a user who cannot be verified."""
+        if call.user_jwt is not None and call.user is None:
+            call.act_for(await self.sidecar.verdicts.user(call.user_jwt))
+
     async def admit(self, call: Call) -> None:
-        """Refuses a request that comes before the config, or whose overrides it does not allow."""
+        """Refuses a request that comes before the config, or for its user or its overrides."""
+        if call.user_jwt is not None:
+            await self.identify(call)
         if self.plan is None:
             await self.await_plan()
         if self.plan is None:
@@ -115,6 +127,10 @@ class ServerRegistry:
     def close(self) -> None:
         self._serve({})
 
+    def _as_usable(self, server: ServerConfig) -> ServerConfig:
+        reason = None if server.withheld else sources.withheld(server, self.settings)
+        return replace(server, withheld=reason) if reason else server
+
     def _serve(self, grants: dict[str, Grant]) -> None:
         limit = self.settings.max_name_length
         before, self.servers, self._by_prefix = self.servers, {}, {}
@@ -128,7 +144,7 @@ class ServerRegistry:
             if grant.server.withheld:
                 continue
             server = before.get(name)
-            if server is None or server.grant.server.source != grant.server.source:
+            if server is None or _essence(server.grant) != _essence(grant):
                 server = Server(grant, self._limiters[name], self.sidecar, self._announce)
                 changed.add(name)
             elif (server := before.pop(name)).grant != grant:
@@ -138,6 +154,11 @@ class ServerRegistry:
             self.servers[name] = server
         for server in before.values():
             server.close()
+        per_user = [server for server in self.servers.values() if server.is_per_user]
+        for server in per_user:
+            server.max_idle_accounts = max(
+                MAX_IDLE_USER_ACCOUNTS // len(per_user), MAX_IDLE_ACCOUNTS
+            )
         changed.update(before)
         for caller in self.listeners:
             if changed and (caller.route is None or caller.route in changed):
@@ -152,12 +173,24 @@ class ServerRegistry:
                 is_concerned = conversation is only or caller is only.client
             else:
                 is_concerned = not account.overrides or run.get(name) == account.overrides
+            if account.user and not only:
+                # One legacy client may act for many users, by naming each in its requests.
+                is_concerned &= (
+                    conversation is not None and conversation.user == account.user
+                ) or (caller.conversation is not None and account.user in caller.conversation.parts)
             if is_concerned and caller.route in (None, name):
                 caller.notify(f"notifications/{capability}/list_changed", {})
+
+
+def _essence(grant: Grant) -> object:
+    """If this changes it is another server, which gets no token that was fetched for the first."""
+    server = grant.server
+    return server.source, server.identity and (server.identity, server.url, server.socket)
 
 
 def _offer(grant: Grant) -> object:
     """What decides the lists, apart from the server's own answers."""
     server = grant.server
     by_agent = grant.tools, grant.allow, grant.agent
-    return server.url, server.socket, server.tools, server.overrides.require, by_agent
+    is_paged = server.max_characters is not None
+    return server.url, server.socket, server.tools, server.overrides.require, by_agent, is_paged

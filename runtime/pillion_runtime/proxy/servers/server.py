@@ -1,4 +1,4 @@
-"""One of the pod's servers: what the pod may do with it, and an account for each run."""
+"""One of the pod's servers: what the pod may do with it, and an account for each run and user."""
 
 import time
 from collections.abc import Callable
@@ -12,12 +12,14 @@ from pillion_runtime.proxy.http.running import Slots
 from pillion_runtime.proxy.policy import overrides
 from pillion_runtime.proxy.policy.overrides import Headers, RunOverrides
 from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.servers import sources
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.credentials import RunCredentials, SharedCredentials
 from pillion_runtime.proxy.servers.limits import Limiter
 from pillion_runtime.proxy.servers.session import ServerSession
 from pillion_runtime.proxy.settings import Sidecar
 from pillion_runtime.proxy.telemetry.metrics import ServerMetrics
+from pillion_runtime.proxy.user import NoToken, User, UserKey
 
 # Below the limits of the whole proxy, so that a stuck server leaves room for the others.
 MAX_CALLS = 256
@@ -25,6 +27,8 @@ MAX_REQUEST_BYTES = 24 << 20
 MAX_OWN_SESSIONS = 512
 # Past this many, a run's account is kept only while one of its sessions is in use or holds state.
 MAX_IDLE_ACCOUNTS = 64
+# The same for users' accounts, of all the pod's servers together.
+MAX_IDLE_USER_ACCOUNTS = 2048
 IDLE_SECONDS = 600.0
 IDLE_SECONDS_WITH_STATE = 12 * 3600.0
 
@@ -39,6 +43,8 @@ class Server:
     ) -> None:
         self.name = grant.server.name
         self.grant = grant
+        self.is_per_user = sources.is_per_user(grant.server)
+        self.max_idle_accounts = MAX_IDLE_ACCOUNTS
         self.sidecar = sidecar
         self.limiter = limiter
         self.limiter.configure(grant.server.limits)
@@ -49,9 +55,12 @@ class Server:
         self._announce = announce
         self._credentials = SharedCredentials(grant)
         self._has_served_a_run = False
-        self._runs: dict[Headers, Account] = {}
-        self.shared = Account(self, self._credentials, ())
-        self.shared.primary.lists.refresh(listing.TOOLS)
+        self._runs: dict[tuple[UserKey | None, Headers], Account] = {}
+        self.shared = Account(
+            self, sources.for_pod(self._credentials, sidecar, self._take_token), ()
+        )
+        if self.shared.is_watched:
+            self.shared.primary.lists.refresh(listing.TOOLS)
 
     @property
     def accounts(self) -> list[Account]:
@@ -60,6 +69,8 @@ class Server:
     @property
     def serves_only_runs(self) -> bool:
         """Whether the server refuses the shared account, as one for per-run credentials does."""
+        if self.is_per_user:
+            return True
         self._has_served_a_run |= any(run.primary.lists.kept for run in self._runs.values())
         is_for_runs = self._has_served_a_run or bool(self.grant.server.overrides.require)
         return is_for_runs and may_be_about_credentials(self.shared.health.error)
@@ -67,6 +78,8 @@ class Server:
     def trouble(self) -> tuple[Account, ServerError] | None:
         """Why the server counts as down. A run's refused credential says nothing about that."""
         serves_only_runs, now = self.serves_only_runs, time.monotonic()
+        if self.is_per_user:
+            return self._trouble_of_users(now)
         if self.shared.health.error and not serves_only_runs:
             return self.shared, self.shared.health.error
         for account in sorted(self.accounts, key=lambda account: -account.health.called_at):
@@ -77,18 +90,21 @@ class Server:
         return None
 
     def account_for(self, call: Call) -> Account:
-        return self.account(call.overrides)
+        user = call.user if self.is_per_user else None
+        given = call.overrides.get(self.name, ())
+        if user is None and (self.is_per_user or not given):
+            return self.shared
+        key = user.key if user else None, given
+        account = self._runs.pop(key) if key in self._runs else self._open(user, given)
+        self._runs[key] = account
+        account.used_by(user)
+        return account
 
     def account(self, run: RunOverrides) -> Account:
-        given = run.get(self.name)
-        if given is None:
+        given = run.get(self.name, ())
+        if self.is_per_user or not given:
             return self.shared
-        account = self._runs.pop(given, None)
-        if account is None:
-            self._forget_runs(keep=MAX_IDLE_ACCOUNTS - 1)
-            account = Account(self, RunCredentials(self._credentials, given), given)
-        self._runs[given] = account
-        account.used_at = time.monotonic()
+        account = self._runs[None, given] = self._runs.get((None, given)) or self._open(None, given)
         return account
 
     def offers_all(self, run: RunOverrides) -> bool:
@@ -100,9 +116,9 @@ class Server:
         before, self.grant, self.pipelines = self.grant, grant, {}
         self.limiter.configure(grant.server.limits)
         self._credentials.reconfigure(grant)
-        for given in [*self._runs]:
-            if overrides.refusal(grant.server, given):
-                self._runs.pop(given).close()
+        for key, account in [*self._runs.items()]:
+            if overrides.refusal(grant.server, account.overrides):
+                self._runs.pop(key).close()
         for account in self.accounts:
             account.reconfigure(before)
 
@@ -110,7 +126,7 @@ class Server:
         if self.grant.is_restricted and capability != "tools":
             return
         # The shared account is the only one that is watched, so its news is every run's.
-        if only is None and account is self.shared:
+        if only is None and account.is_watched:
             for run in self._runs.values():
                 run.expire(capability)
         self._announce(account, capability, only)
@@ -137,22 +153,42 @@ class Server:
             for owner, session in [*account.own.items()]:
                 if _has_expired(session, owner, now):
                     account.own.pop(owner).close()
-        self._forget_runs(keep=MAX_IDLE_ACCOUNTS)
+        self._forget_runs(keep=self.max_idle_accounts)
 
     def close(self) -> None:
         self.metrics.remove()
         for account in self.accounts:
             account.close()
 
+    def _open(self, user: User | None, given: Headers) -> Account:
+        self._forget_runs(keep=self.max_idle_accounts - 1)
+        if user is None:
+            return Account(self, RunCredentials(self.shared.credentials, given), given)
+        from pillion_runtime.proxy.servers.user_account import UserAccount
+
+        return UserAccount(self, self._credentials, user, given)
+
+    def _take_token(self) -> None:
+        for account in self.accounts:
+            account.take_token()
+
+    def _trouble_of_users(self, now: float) -> tuple[Account, ServerError] | None:
+        """The server is as the last user found it, unless the failure was about that user."""
+        for account in sorted(self._runs.values(), key=lambda account: -account.health.heard_at):
+            error = account.health.last_error(now)
+            if not (isinstance(error, NoToken) or may_be_about_credentials(error)):
+                return (account, error) if error else None
+        return None
+
     def _forget_runs(self, *, keep: int) -> None:
         excess, now = len(self._runs) - keep, time.monotonic()
-        for place, (given, account) in enumerate([*self._runs.items()]):
+        for place, (key, account) in enumerate([*self._runs.items()]):
             if place >= excess and now - account.used_at < IDLE_SECONDS:
                 return
             if account.calls or not all(session.is_idle for session in account):
                 continue
             if not any(session.holds_state for session in account):
-                self._runs.pop(given).close()
+                self._runs.pop(key).close()
             elif account.primary.connection:
                 account.primary.drop(account.primary.connection)
 

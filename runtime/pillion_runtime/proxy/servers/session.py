@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Protocol
 
 from pillion_core import log
@@ -24,6 +26,8 @@ from pillion_runtime.proxy.servers.lists import Lists
 from pillion_runtime.proxy.servers.notices import Notices
 
 _epochs = itertools.count(1)
+# A list, and its lifetime in seconds.
+Listed = tuple[Catalog, float]
 
 
 class Host(Protocol):
@@ -32,6 +36,10 @@ class Host(Protocol):
     max_name_length: int
 
     def origin(self) -> Origin: ...
+
+    async def authenticate(self) -> None: ...
+
+    async def listing(self, kind: Kind, fetch: Callable[[], Awaitable[Listed]]) -> Listed: ...
 
     def failed(self, session: "ServerSession", error: ServerError) -> None: ...
 
@@ -107,7 +115,7 @@ class ServerSession(Peer):
     def ask_for_logs(self, caller: Caller) -> asyncio.Task[None] | None:
         """Tells the server the caller's log level. Returns that request while it is under way."""
         # In a session that others use too, each caller's level is applied on the way to it.
-        is_sole = self.owner is not None and self.owner is caller.conversation
+        is_sole = self.owner is not None and caller.has(self.owner)
         level = caller.log_level if is_sole else protocol.LOG_LEVELS[0]
         if level != self._log_level:
             self._log_level = level
@@ -145,22 +153,21 @@ class ServerSession(Peer):
             (user.client or sole_request).notify(method, params)
 
     async def ask(self, method: str, params: Fields) -> Fields:
-        return await ((self.owner and self.owner.client) or NOBODY).ask(method, params)
+        """A modern client can be asked only through a call, and it must be that client's own."""
+        owner, calls = self.owner, self._in_flight
+        if owner is None:
+            return await NOBODY.ask(method, params)
+        is_certain = len(calls) == 1 or (calls and not owner.is_anonymous)
+        return await (owner.client or (calls[-1] if is_certain else NOBODY)).ask(method, params)
 
-    async def fetch(self, kind: Kind) -> tuple[Catalog, float]:
+    async def authenticate(self) -> None:
+        await self._host.authenticate()
+
+    async def fetch(self, kind: Kind) -> Listed:
         try:
-            connection = await self.connected()
-            try:
-                found = await listing.fetch(connection, kind, self._capabilities)
-            except SessionLost:
-                self.drop(connection)
-                connection = await self.connected()
-                found = await listing.fetch(connection, kind, self._capabilities)
-            server, limit = connection.origin.server.name, self._host.max_name_length
-            catalog = Catalog.of(kind, found.items, server, limit, connection.is_modern)
+            return await self._host.listing(kind, partial(self._list, kind))
         except Exception as cause:
             raise _expected(cause) from None
-        return catalog, found.ttl_seconds
 
     def listed(self, kind: Kind, is_news: bool) -> None:
         self._host.listed(self, kind, is_news)
@@ -181,9 +188,21 @@ class ServerSession(Peer):
             self.lists.expire()
             self.lists.refresh(listing.TOOLS)
 
+    async def _list(self, kind: Kind) -> Listed:
+        connection = await self.connected()
+        try:
+            found = await listing.fetch(connection, kind, self._capabilities)
+        except SessionLost:
+            self.drop(connection)
+            connection = await self.connected()
+            found = await listing.fetch(connection, kind, self._capabilities)
+        server, limit = connection.origin.server.name, self._host.max_name_length
+        return Catalog.of(kind, found.items, server, limit, connection.is_modern), found.ttl_seconds
+
     async def _connect(self) -> Connection:
         this = asyncio.current_task()
         try:
+            await self._host.authenticate()
             connection = await connect(
                 self._host.origin(),
                 self,

@@ -46,7 +46,8 @@ async def _obtain(call: RoutedCall, hold: Hold) -> None:
     request, arguments = _request(call.server.name, call.tool.name, hold), call.params["arguments"]
     assert isinstance(arguments, Raw)
     server = f"{call.server.name} {call.server.grant.server.source}"
-    which = identity.of(server, call.tool.name, arguments, call.account.overrides)
+    user = call.original.conversation.user
+    which = identity.of(server, call.tool.name, arguments, call.account.overrides, user)
     # A call comes here again if its terms change before it is sent.
     earlier = call.approval
     if earlier and earlier.identity == which and earlier.result == "approved":

@@ -23,6 +23,7 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         arguments = terms.checks.reader.read(call.original.arguments)
     except Unfit as error:
         raise Refused(f"the call was not sent: {error}") from None
+    arguments.user = call.original.user
     for rule, condition in terms.checks.rules:
         if (answer := condition.instant_answer(arguments)) is None:
             answer = await _slow_answer(condition, arguments)

@@ -1,4 +1,4 @@
-"""Waits for a newer token, once, when the server rejects the one that a call was sent with."""
+"""Gets a token if one is due, and a newer one, once, when the server rejects that of a call."""
 
 from pillion_core.mcp.wire import Fields
 from pillion_core.server_errors import Unauthorized
@@ -7,6 +7,8 @@ from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 
 
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
+    if call.account.credentials.is_due:
+        await call.account.credentials.obtain()
     target = call.account.target
     try:
         return await rest(call)
