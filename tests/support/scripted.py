@@ -4,6 +4,7 @@ It runs in the test's own event loop. `era` is "modern", "legacy" (Streamable HT
 """
 
 import asyncio
+import contextlib
 import itertools
 import json
 from collections import defaultdict, deque
@@ -146,9 +147,11 @@ class Scripted:
     async def notify(self, method, params=None, session=None):
         for owner, stream in list(self.streams.items()):
             if session in (None, owner):
-                await stream.write(
-                    event({"jsonrpc": "2.0", "method": method, "params": params or {}})
-                )
+                # The client may just have closed this stream, having opened another in its place.
+                with contextlib.suppress(ConnectionResetError):
+                    await stream.write(
+                        event({"jsonrpc": "2.0", "method": method, "params": params or {}})
+                    )
 
     async def _handle(self, http):
         raw = await http.read()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -74,7 +75,12 @@ def agent(*arguments, calls=None, env=None):
         "run", *arguments, "--", sys.executable, "-c", AGENT, json.dumps(calls or {}), env=env
     )
     assert done.returncode == 0, done.stderr
-    return *json.loads(done.stdout), done.stderr
+    return *json.loads(done.stdout), complaints(done)
+
+
+def complaints(done):
+    """The stderr, without the line that a slow machine adds."""
+    return re.sub(r"(?m)^Waiting for .* to start\n", "", done.stderr)
 
 
 def test_the_example_runs_through_npx():
@@ -85,7 +91,7 @@ def test_the_example_runs_through_npx():
     env = {"EXAMPLE_KEY": "example-key", "PATH": path, "npm_config_offline": "true"}
     arguments = "-f", example / "mcp.json", "--", sys.executable, example / "agent.py"
     done = pillion("run", *arguments, env=env, cwd=folder)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, "")
     assert f"agent.py\n{done.stdout}```" in (example / "README.md").read_text()
 
 
