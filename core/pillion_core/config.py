@@ -22,6 +22,7 @@ FEATURES = frozenset(
         "agent.deny",
         "approval",
         "audit",
+        "dpop",
         "identity",
         "limits",
         "pins",
@@ -162,6 +163,8 @@ class ServerConfig(_Record, frozen=True):
     secret_headers: tuple[str, ...] = ()
     # The OAuth access token. It replaces an Authorization in `headers`.
     bearer: str | None = None
+    # The private key that the token is bound to (RFC 9449), which signs a proof for each request.
+    dpop_key: str | None = None
     identity: Identity | None = None
     # The command that logs in, which an agent is told when the server answers 401.
     login: str | None = None
@@ -342,6 +345,7 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
         "approval": bool(policy.gates),
         # A sidecar that ignored this would let calls through with less on record than was asked.
         "audit": server.audit_arguments != "none",
+        "dpop": server.dpop_key is not None,
         "identity": server.identity is not None,
         "limits": server.limits != Limits(),
         "pins": policy.pins is not None,

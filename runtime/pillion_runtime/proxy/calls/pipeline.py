@@ -21,11 +21,13 @@ from pillion_runtime.proxy.telemetry import tracing
 _MAX_RECHECKS = 4
 
 
-def _outer_stages() -> Iterable[Stage]:
+def _outer_stages(is_per_user: bool) -> Iterable[Stage]:
     """The stages up to finding the tool."""
     yield _stage("observe")
     yield _stage("capacity")
     yield _stage("deadline")
+    if is_per_user:
+        yield _stage("login")
     yield authorize.First(_chain([_stage("retry"), _stage("credentials")], authorize.look_up))
 
 
@@ -65,7 +67,7 @@ async def relay(
     call = RoutedCall(original, server, account, source, params, tool_name, trace)
     call.is_app_page = is_app_page
     try:
-        return answers.of_result(call, await _outer()(call))
+        return answers.of_result(call, await _outer(server.is_per_user)(call))
     except ServerError as error:
         return answers.of_failure(call, error)
     except RpcError as error:
@@ -79,8 +81,8 @@ def follow_up() -> Handler:
 
 
 @cache
-def _outer() -> Handler:
-    return _chain(_outer_stages(), _on_current_terms)
+def _outer(is_per_user: bool) -> Handler:
+    return _chain(_outer_stages(is_per_user), _on_current_terms)
 
 
 async def _on_current_terms(call: RoutedCall) -> Fields:
