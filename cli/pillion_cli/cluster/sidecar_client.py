@@ -32,8 +32,8 @@ class Sidecar:
     def status(self) -> Json:
         return self._ask("GET", str(httpx2.URL(self._endpoint).join("/status")), "servers")
 
-    def tools(self) -> list[Json]:
-        tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools")["tools"]
+    def tools(self, body: bytes | None = None) -> list[Json]:
+        tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools", body)["tools"]
         return tools
 
     def call(self, body: bytes, timeout: float | None) -> Json:
@@ -77,24 +77,26 @@ def _refusal(response: httpx2.Response, answer: object) -> str:
 
 
 @contextlib.contextmanager
-def at(url: str) -> Iterator[Sidecar]:
+def at(url: str, user_jwt: str | None = None) -> Iterator[Sidecar]:
     if not server_list.is_http_url(url):
         raise ProxyError(f"the proxy's URL must look like {server_list.aggregate_url(7411)}")
     if not httpx2.URL(url).path.strip("/"):
         url = url.rstrip("/") + "/mcp"
+    headers = {conventions.USER_HEADER: user_jwt} if user_jwt else {}
     # The proxy is on loopback, which an HTTP_PROXY could not reach.
-    with httpx2.Client(trust_env=False, verify=tls.context(None)) as http:
+    with httpx2.Client(headers=headers, trust_env=False, verify=tls.context(None)) as http:
         yield Sidecar(http, without_userinfo(url))
 
 
 @contextlib.contextmanager
-def chosen(pod: str | None, url: str | None, target: Mapping[str, Any]) -> Iterator[Sidecar]:
+def chosen(pod: str | None, url: str | None, target: Mapping[str, Any], user_jwt: str | None = None) -> Iterator[Sidecar]:
     """The proxy that `options.proxy` and `options.cluster` name."""
     if pod is None:
         if any(target.values()):
             raise click.UsageError("-n, --context and --kubeconfig need --pod")
         default = server_list.aggregate_url(conventions.PROXY_PORT)
-        with at((url or os.environ.get(conventions.URL_VARIABLE) or default).strip()) as sidecar:
+        url = url or os.environ.get(conventions.URL_VARIABLE) or default
+        with at(url.strip(), user_jwt) as sidecar:
             yield sidecar
         return
     if url is not None:
@@ -105,6 +107,6 @@ def chosen(pod: str | None, url: str | None, target: Mapping[str, Any]) -> Itera
     with (
         access.Cluster(**target) as cluster,
         pods.tunnel(cluster, pods.find(cluster, pod)) as address,
-        at(address) as sidecar,
+        at(address, user_jwt) as sidecar,
     ):
         yield sidecar

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from pillion_cli import terminal
-from pillion_cli.commands import options
+from pillion_cli.commands import options, user
 
 MAX_ARGUMENT_BYTES = 4 << 20
 
@@ -17,6 +17,7 @@ MAX_ARGUMENT_BYTES = 4 << 20
 @click.argument("tool")
 @click.argument("args", default="{}")
 @options.proxy
+@user.option
 @options.output
 @click.option(
     "--timeout",
@@ -29,6 +30,7 @@ def command(
     args: str,
     pod: str | None,
     url: str | None,
+    user_jwt: str | None,
     output: str,
     timeout: int | None,
     **target: str | None,
@@ -40,7 +42,7 @@ def command(
     from pillion_cli.cluster import sidecar_client
 
     body = _request(tool, args)
-    with sidecar_client.chosen(pod, url, target) as sidecar:
+    with sidecar_client.chosen(pod, url, target, user_jwt) as sidecar:
         result = sidecar.call(body, timeout)
     failed = result.get("isError") is True
     if output == "json":

@@ -76,7 +76,9 @@ async def broker(tmp_path):
 async def approver(broker, monkeypatch):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 0)
     async with Network() as network:
-        yield client.BrokerApprover(BrokerClient(network, broker.url, broker.token_file, broker.ca_file))
+        yield client.BrokerApprover(
+            BrokerClient(network, broker.url, broker.token_file, broker.ca_file)
+        )
 
 
 @pytest.fixture

@@ -130,7 +130,9 @@ async def test_a_request_that_no_call_waits_for_is_withdrawn_after_the_grace(mon
 @given(VALUES, VALUES)
 def test_calls_are_the_same_exactly_if_their_arguments_are_the_same_value(one, other):
     def of(value, **style):
-        return identity.of("one", "delete", Raw(json.dumps({"v": value}, **style).encode()), (), None)
+        return identity.of(
+            "one", "delete", Raw(json.dumps({"v": value}, **style).encode()), (), None
+        )
 
     is_same = json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
     assert of(one) == of(one, indent=1, sort_keys=True, ensure_ascii=False)
