@@ -33,7 +33,9 @@ class Sidecar:
         return self._ask("GET", str(httpx2.URL(self._endpoint).join("/status")), "servers")
 
     def tools(self, body: bytes | None = None) -> list[Json]:
-        tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools", body)["tools"]
+        tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools", body)[
+            "tools"
+        ]
         return tools
 
     def call(self, body: bytes, timeout: float | None) -> Json:
@@ -89,7 +91,9 @@ def at(url: str, user_jwt: str | None = None) -> Iterator[Sidecar]:
 
 
 @contextlib.contextmanager
-def chosen(pod: str | None, url: str | None, target: Mapping[str, Any], user_jwt: str | None = None) -> Iterator[Sidecar]:
+def chosen(
+    pod: str | None, url: str | None, target: Mapping[str, Any], user_jwt: str | None = None
+) -> Iterator[Sidecar]:
     """The proxy that `options.proxy` and `options.cluster` name."""
     if pod is None:
         if any(target.values()):

@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from pillion_cli import terminal
-from pillion_cli.commands import options, user
+from pillion_cli.commands import options
+from pillion_cli.files import user_file
 
 MAX_ARGUMENT_BYTES = 4 << 20
 
@@ -17,7 +18,7 @@ MAX_ARGUMENT_BYTES = 4 << 20
 @click.argument("tool")
 @click.argument("args", default="{}")
 @options.proxy
-@user.option
+@user_file.option
 @options.output
 @click.option(
     "--timeout",
