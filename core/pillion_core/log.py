@@ -59,13 +59,21 @@ def _origin(cause: BaseException) -> dict[str, object]:
     return {"exception": type(cause).__name__, "at": [f"{f.filename}:{f.lineno}" for f in frames]}
 
 
-def write(level: str, message: str, *records: dict[str, object]) -> None:
-    """A line for each record of fields."""
-    if LEVELS[level] < _threshold:
-        return
-    head, text = {"time": datetime.now(UTC), "level": level, "message": message}, ""
-    for fields in records:
-        line = _encode(head | fields).decode()
+def is_enabled(level: str) -> bool:
+    return LEVELS[level] >= _threshold
+
+
+def write(level: str, message: str, fields: dict[str, object]) -> None:
+    if is_enabled(level):
+        head = {"time": datetime.now(UTC), "level": level, "message": message}
+        write_encoded([_encode(head | fields)])
+
+
+def write_encoded(records: list[bytes]) -> None:
+    """A line for each JSON object, whatever the level."""
+    text = ""
+    for record in records:
+        line = record.decode()
         text += (line if line.isprintable() else _NOT_ASCII.sub(_escape, line)) + "\n"
     sys.stderr.write(text)
 

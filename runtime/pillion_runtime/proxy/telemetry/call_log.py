@@ -1,37 +1,95 @@
-"""The log line of each call. Lines wait until their answers have left, and go out in one write."""
+"""The log line of each call, whose format is docs/audit.md.
+
+Lines wait until their answers have left, and go out in one write.
+"""
 
 import asyncio
+import os
+from datetime import UTC, datetime
+from typing import Literal
 
-from pillion_core import log
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
 
-_waiting: list[dict[str, object]] = []
+from pillion_core import conventions, log
+
+MAX_NAME_LENGTH = 200
+MAX_REASON_LENGTH = 500
+
+Outcome = Literal[
+    "success",
+    "task",
+    "tool_error",
+    "protocol_error",
+    "failed",
+    "timeout",
+    "refused",
+    "denied",
+    "approval_timeout",
+    "cancelled",
+]
 
 
-def add(
-    server: str | None,
-    tool: str,
-    outcome: str,
-    attempts: int,
-    seconds: float,
-    more: dict[str, object] | None = None,
-) -> None:
-    if not _waiting:
-        asyncio.get_running_loop().call_soon(_flush)
-    _waiting.append(
-        {
-            "server": server,
-            "tool": tool,
-            "outcome": outcome,
-            "attempts": attempts,
-            "duration_ms": int(seconds * 100_000) / 100,
-        }
-    )
-    if more:
-        _waiting[-1].update(more)
+class Line(msgspec.Struct, gc=False):
+    """The fields that differ from call to call. Those that are unset are left out."""
+
+    server: str | None
+    tool: str | None
+    outcome: Outcome
+    attempts: int
+    duration_ms: float
+    reason: str | None = None
+    trace_id: str | None = None
+    user: str | None = None
+    user_issuer: str | UnsetType = UNSET
+    user_name: str | UnsetType = UNSET
+    approval: str | None = None
+    approval_result: str | UnsetType = UNSET
+    decided_by: str | UnsetType | None = UNSET
+    held_ms: int | UnsetType = UNSET
+    arguments: Raw | UnsetType = UNSET
+    arguments_sha256: str | UnsetType = UNSET
+    arguments_bytes: int | UnsetType = UNSET
+
+
+_encode = msgspec.json.Encoder().encode
+_waiting: list[Line] = []
+# The end of every line: the fields that are the same for all of the pod's calls.
+_ending = b"}"
+
+
+def configure(agent: str | None) -> None:
+    global _ending
+    constant = {
+        "namespace": os.environ.get(conventions.POD_NAMESPACE_VARIABLE) or None,
+        "pod": os.environ.get(conventions.POD_NAME_VARIABLE) or None,
+        "service_account": os.environ.get(conventions.SERVICE_ACCOUNT_VARIABLE) or None,
+        "agent": agent,
+    }
+    _ending = b"," + _encode(constant)[1:]
+
+
+def add(server: str | None, tool: str, outcome: Outcome, attempts: int, seconds: float) -> None:
+    write(Line(server, tool, outcome, attempts, seconds))
+
+
+def write(line: Line, *, is_audited: bool = False) -> None:
+    """A server's owner may ask for a record of its calls, which no pod's log level turns off."""
+    if is_audited or log.is_enabled("info"):
+        if not _waiting:
+            asyncio.get_running_loop().call_soon(_flush)
+        _waiting.append(line)
 
 
 def _flush() -> None:
+    time = _encode(datetime.now(UTC))
     try:
-        log.write("info", "tool call", *_waiting)
+        log.write_encoded(
+            [
+                b'{"time":%b,"level":"info","message":"tool call",%b%b'
+                % (time, _encode(line)[1:-1], _ending)
+                for line in _waiting
+            ]
+        )
     finally:
         _waiting.clear()

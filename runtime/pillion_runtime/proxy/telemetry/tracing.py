@@ -4,6 +4,7 @@ OpenTelemetry is imported only then, since it would add to every sidecar's memor
 """
 
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _KEYS = ("traceparent", "tracestate", "baggage")
 _HEADERS = tuple(key.encode() for key in _KEYS)
 _MAX_HEADER_BYTES = 8192
+_TRACEPARENT = re.compile(rb'"?[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-')
 
 _provider: "TracerProvider | None" = None
 
@@ -58,6 +60,13 @@ def headers_of(headers: Mapping[bytes, bytes]) -> dict[str, str]:
         for name, value in found.items()
         if value.isascii() and value.isprintable() and len(value) <= _MAX_HEADER_BYTES
     }
+
+
+def trace_id(meta: wire.Fields, headers: Mapping[bytes, bytes]) -> str | None:
+    """The trace that a call is part of. After `start`, that is its span's."""
+    parent = meta.get("traceparent") or headers.get(b"traceparent")
+    match = parent and _TRACEPARENT.match(parent)
+    return match[1].decode() if match else None
 
 
 def start(server: str, meta: wire.Fields, headers: dict[str, str]) -> "Span | None":
