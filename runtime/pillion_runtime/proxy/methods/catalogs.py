@@ -2,10 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from pillion_core.client import listing
 from pillion_core.client.listing import Kind
-from pillion_runtime.proxy.caller import Call
+from pillion_core.mcp.tool import Tool
+from pillion_runtime.proxy.caller import Call, Caller
+from pillion_runtime.proxy.policy.selection import Grant
+from pillion_runtime.proxy.policy.terms import Terms
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.catalog import Catalog
 from pillion_runtime.proxy.servers.lists import MISS_SECONDS, Lists, Refresh
@@ -24,7 +28,7 @@ _Asked = dict[Account, Lists]
 
 def accounts_for(registry: ServerRegistry, call: Call, kind: Kind) -> list[Account]:
     return [
-        server.account(call.overrides)
+        server.account_for(call)
         for server in registry.in_scope(call.caller)
         if kind is listing.TOOLS or server.offers_all(call.overrides)
     ]
@@ -62,7 +66,7 @@ async def owner(registry: ServerRegistry, call: Call, kind: Kind, name: str) -> 
     servers = [known[owner] for owner in registry.owners(call.caller, name) if owner in known]
     if len(servers) < 2:
         return servers[0] if servers else None
-    accounts = {server.account(call.overrides): server for server in servers}
+    accounts = {server.account_for(call): server for server in servers}
     for ask_again in (False, True):
         if ask_again:
             await current(list(accounts), call, kind, MISS_SECONDS)
@@ -71,6 +75,17 @@ async def owner(registry: ServerRegistry, call: Call, kind: Kind, name: str) -> 
             if kept and name in kept.catalog.own_names:
                 return server
     return servers[-1]
+
+
+def definition(
+    name: str, tool: Tool, terms: Terms, grant: Grant, caller: Caller
+) -> Mapping[str, object]:
+    """A tool as the caller is shown it, in a list and by a search alike."""
+    shown = terms.shown(tool.shown(to_modern=caller.is_modern))
+    if grant.server.max_characters and "outputSchema" in shown:
+        # No part of a cut result could fit it, and clients would reject the result.
+        shown = {key: value for key, value in shown.items() if key != "outputSchema"}
+    return shown if name == tool.name else {**shown, "name": name}
 
 
 def _best_at_hand(account: Account, call: Call, kind: Kind) -> Catalog | None:
@@ -107,7 +122,8 @@ def _patience(account: Account, lists: Lists, kind: Kind) -> float:
     if account.health.is_failing:
         return FAILING_WAIT_SECONDS
     kept = lists.kept.get(kind)
-    return STALE_WAIT_SECONDS if kept and not kept.announced else FIRST_WAIT_SECONDS
+    is_usable = kept and not (kept.announced or kept.catalog.is_stand_in)
+    return STALE_WAIT_SECONDS if is_usable else FIRST_WAIT_SECONDS
 
 
 async def _wait_for_any(asked: _Asked, kind: Kind) -> None:

@@ -1,37 +1,34 @@
-"""`tools/call`: finds the tool's server, and hands the call to the pipeline."""
+"""`tools/call`: gives the call to one of the proxy's own tools, or has it relayed."""
 
-from pillion_core.client import listing
-from pillion_core.mcp import wire
+from pillion_core.mcp import revisions, wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_runtime.proxy.caller import Call
-from pillion_runtime.proxy.calls import pipeline
+from pillion_runtime.proxy.calls import own_tool, tool_search
 from pillion_runtime.proxy.calls.errors import UnknownTool
-from pillion_runtime.proxy.methods import catalogs, resources
+from pillion_runtime.proxy.methods import own_tools, tool_relay
 from pillion_runtime.proxy.servers.registry import ServerRegistry
-from pillion_runtime.proxy.telemetry import call_log
 
 
 async def answer(registry: ServerRegistry, call: Call) -> Fields:
-    name, arguments = call.text("name"), call.arguments
     try:
-        await registry.admit(call)
-        if not wire.is_object(arguments):
-            raise RpcError(wire.INVALID_PARAMS, "The arguments of a tool call must be an object")
-        server = await catalogs.owner(registry, call, listing.TOOLS, name)
-        if server is None:
-            raise UnknownTool(name, _why_withheld(registry, call, name))
-    except RpcError:
-        call_log.add(None, name[:200], "refused", 0, 0)
+        return await _answer(registry, call)
+    except own_tool.Mistake as mistake:
+        failure = {**own_tool.content(mistake.message), "isError": wire.raw(True)}
+        return revisions.result(failure, call.method, call.caller.version)
+
+
+async def _answer(registry: ServerRegistry, call: Call) -> Fields:
+    await registry.admit(call)
+    name = call.text("name")
+    if not wire.is_object(call.arguments):
+        raise RpcError(wire.INVALID_PARAMS, "The arguments of a tool call must be an object")
+    if own := own_tools.named(registry, call, name):
+        return revisions.result(await own.answer(registry, call), call.method, call.caller.version)
+    try:
+        return await tool_relay.answer(registry, call, name)
+    except UnknownTool as error:
+        if tool_search.is_on(call, registry.settings):
+            from pillion_runtime.proxy.methods.search import suggestions
+
+            error.message += await suggestions.advice(registry, call, name)
         raise
-    params: dict[str, object] = {**call.params, "arguments": arguments}
-    result = await pipeline.relay(call, server, params, tool_name=name)
-    resources.remember_links(registry, call, server, result)
-    return result
-
-
-def _why_withheld(registry: ServerRegistry, call: Call, name: str) -> str:
-    grants = registry.plan.grants if registry.plan else {}
-    for server in registry.owners(call.caller, name):
-        if server in grants and (reason := grants[server].server.withheld):
-            return f" (server {server} is withheld: {reason})"
-    return ""

@@ -33,10 +33,11 @@ def cut(result: Fields, limit: int, keep: Callable[[Text], str]) -> Fields:
         further.append({"id": identifier, "offset": limit})
         notes.append(_note(identifier, 0, limit, text.length))
     if data.length:
-        further.append({"id": keep(data), "offset": 0})
+        identifier = keep(data)
+        further.append({"id": identifier, "offset": 0})
         notes.append(
             f"[This result's structuredContent, {data.length} characters of JSON, is left out. "
-            f"To read it, {_how(**further[-1])}.]"
+            f"To read it, {_how(identifier, 0)}.]"
         )
     meta = wire.read(result, "_meta", Fields) or {}
     first["_meta"] = wire.raw({**meta, conventions.RESULT_META: further[0]})
@@ -72,8 +73,8 @@ def _split(content: Raw) -> tuple[list[Raw], list[object]]:
             continue
         strings.append(string)
         if resource and "uri" in resource:
-            about = {key: resource[key] for key in ("uri", "mimeType") if key in resource}
-            others.append({"type": "resource_link", "name": resource["uri"], **about})
+            link = {key: resource[key] for key in ("uri", "mimeType") if key in resource}
+            others.append(link | {"type": wire.raw("resource_link"), "name": link["uri"]})
     return strings, others
 
 
@@ -120,8 +121,8 @@ def _note(identifier: str, start: int, end: int, length: int) -> str:
     return f"[This result is cut: {place}. To read on, {_how(identifier, end)}.]"
 
 
-def _how(id: object, offset: object) -> str:
-    return f'call {conventions.READ_RESULT_TOOL} with id "{id}" and offset {offset}'
+def _how(identifier: str, offset: int) -> str:
+    return f'call {conventions.READ_RESULT_TOOL} with id "{identifier}" and offset {offset}'
 
 
 def _block(text: str) -> dict[str, str]:

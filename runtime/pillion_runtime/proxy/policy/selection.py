@@ -49,7 +49,7 @@ class Grant:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     tools: dict[str, list[ToolRef]] | None = None
     allow: tuple[str, ...] = ()
-    # That Agent's name, and its `deny`, `rules` and `gates`.
+    # That Agent's name, and its `deny`, `rules`, `gates` and `always_listed`.
     agent: Agent | None = None
     # Patterns may be written on prefixed names, which depend on this.
     max_name_length: int = names.MAX_LENGTH
@@ -61,7 +61,8 @@ class Grant:
     def is_restricted(self) -> bool:
         agent = self.agent
         has_policy = agent is not None and bool(agent.deny or agent.rules or agent.gates)
-        return self.tools is not None or self.server.tools != ToolPolicy() or has_policy
+        own = replace(self.server.tools, always_listed=())
+        return self.tools is not None or own != ToolPolicy() or has_policy
 
     @cached_property
     def depends_on_definitions(self) -> bool:
@@ -97,6 +98,14 @@ class Grant:
             self._terms.clear()
         found = self._terms[tool, alias] = None if self.refusal(tool) else self._add_up(tool, alias)
         return found
+
+    def is_always_listed(self, tool: Tool, shown_as: str) -> bool:
+        """Whether a tool that the pod may use stays in a list that search has replaced."""
+        alias = self.aliases[shown_as].alias if shown_as in self.aliases else None
+        by_agent = self.agent is not None and self._binds(
+            self.agent.always_listed, tool.name, alias
+        )
+        return by_agent or self._matches(self.server.tools.always_listed, tool.name)
 
     def is_meant_by(self, glob: str, tools: Iterable[str]) -> bool:
         """Whether a pattern that restricts the Agent binds one of these tools, or an alias."""
@@ -191,7 +200,12 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
         _add_inline(grants, inline)
     # Without the rest of the Agent, so that a new prompt does not count as a new grant.
     policy = agent and Agent(
-        agent.name, deny=agent.deny, reasons=agent.reasons, rules=agent.rules, gates=agent.gates
+        agent.name,
+        deny=agent.deny,
+        reasons=agent.reasons,
+        rules=agent.rules,
+        gates=agent.gates,
+        always_listed=agent.always_listed,
     )
     in_order = {
         name: dataclasses.replace(grants[name], max_name_length=limit, agent=policy)

@@ -6,6 +6,7 @@ The config can change while a call is queued, is backing off or waits for a conn
 from pillion_core.mcp import param_headers, protocol
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields
+from pillion_runtime.proxy.calls import tool_search
 from pillion_runtime.proxy.calls.errors import Refused, Rejected, TermsChanged, UnknownTool
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 from pillion_runtime.proxy.policy import overrides
@@ -57,7 +58,7 @@ def _check_server(call: RoutedCall) -> None:
         call.grant = grant
     if call.account.is_closed:
         raise Refused("it was taken from this pod's servers")
-    if grant.is_restricted and call.tool_name is None:
+    if grant.is_restricted and call.tool_name is None and not call.is_app_page:
         raise Refused("this pod may use only its tools")
 
 
@@ -67,7 +68,7 @@ def _take(call: RoutedCall, tool: Tool | None) -> None:
     # The config can change during a look-up, and with it the tool that a name stands for.
     is_meant = tool is not None and (alias is None or alias.tool == tool.name)
     terms = grant.terms(tool, name if alias else None) if tool and is_meant else None
-    if tool is None or terms is None:
+    if tool is None or terms is None or (tool.is_app_only and not call.original.caller.has_apps):
         raise UnknownTool(name)
     call.tool, call.offered, call.params["name"] = tool, terms, tool.name
 
@@ -77,6 +78,9 @@ def _check_param_headers(call: RoutedCall, tool: Tool) -> None:
         if path[0] in call.offered.fixed:
             continue
         sent = call.original.http.header(name.lower().encode())
+        # An SDK sends the header only for a tool that it has seen in a list.
+        if sent is None and tool_search.is_on(call.original, call.server.sidecar.settings):
+            continue
         value = param_headers.argument(call.original.params.get("arguments"), path)
         if not param_headers.agrees(sent, value):
             message = f"The header {name} does not match the argument {'.'.join(path)}"

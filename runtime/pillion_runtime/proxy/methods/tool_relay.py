@@ -1,0 +1,29 @@
+"""Finds a tool's server, and hands the call to the pipeline."""
+
+from pillion_core.client import listing
+from pillion_core.mcp.wire import Fields
+from pillion_runtime.proxy.caller import Call
+from pillion_runtime.proxy.calls import pipeline
+from pillion_runtime.proxy.calls.errors import UnknownTool
+from pillion_runtime.proxy.methods import catalogs, resources
+from pillion_runtime.proxy.servers.registry import ServerRegistry
+from pillion_runtime.proxy.telemetry import call_log
+
+
+async def answer(registry: ServerRegistry, call: Call, name: str) -> Fields:
+    server = await catalogs.owner(registry, call, listing.TOOLS, name)
+    if server is None:
+        call_log.add(None, name[:200], "refused", 0, 0)
+        raise UnknownTool(name, _why_withheld(registry, call, name))
+    params: dict[str, object] = {**call.params, "arguments": call.arguments}
+    result = await pipeline.relay(call, server, params, tool_name=name)
+    resources.remember_links(registry, call, server, result)
+    return result
+
+
+def _why_withheld(registry: ServerRegistry, call: Call, name: str) -> str:
+    grants = registry.plan.grants if registry.plan else {}
+    for server in registry.owners(call.caller, name):
+        if server in grants and (reason := grants[server].server.withheld):
+            return f" (server {server} is withheld: {reason})"
+    return ""

@@ -1,0 +1,3 @@
+from tests.proxy.rules.conftest import pod
+
+__all__ = ["pod"]
