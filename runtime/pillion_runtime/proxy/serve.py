@@ -21,7 +21,7 @@ from pillion_runtime.proxy.http.running import Running
 from pillion_runtime.proxy.servers.config_file import ConfigFile
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 from pillion_runtime.proxy.settings import Settings, Sidecar
-from pillion_runtime.proxy.telemetry import tracing
+from pillion_runtime.proxy.telemetry import call_log, tracing
 
 POLL_SECONDS = 0.2
 MAX_CONNECTIONS = 4096
@@ -37,6 +37,7 @@ def run(settings: Settings) -> None:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MAX_CONNECTIONS)), hard)
         )
+    call_log.configure(settings.selection.agent)
     tracing.configure()
     heap.configure()
     uvloop.run(_serve(settings, *sockets))
