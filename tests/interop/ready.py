@@ -9,7 +9,9 @@ from tests.support.waiting import wait_until
 
 
 @contextlib.contextmanager
-def ready_proxy(servers):
-    with Proxy(servers, "--wait-for", ",".join(each["name"] for each in servers)) as proxy:
+def ready_proxy(servers, **options):
+    with Proxy(
+        servers, "--wait-for", ",".join(each["name"] for each in servers), **options
+    ) as proxy:
         wait_until(lambda: httpx2.get(f"{proxy.admin_url}/healthz").is_success, "every server")
         yield proxy

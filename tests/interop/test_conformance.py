@@ -1,7 +1,6 @@
 """The official conformance suite, through a per-server endpoint to its reference server."""
 
 import json
-import re
 import shlex
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import yaml
 
 from tests.interop.eras import LEGACY, MODERN
 from tests.interop.ready import ready_proxy
+from tests.interop.suite import run_suite
 from tests.interop.tools import conformance_suite, installed, private_network
 from tests.support.processes import ROOT, Process, free_port
 
@@ -48,8 +48,6 @@ EXCLUDED = {
         # The server announces changes on modern streams only.
         "sep-2575-server-sends-prompts-list-changed-on-subscription",
         "sep-2575-server-sends-tools-list-changed-on-subscription",
-        # The proxy's own limit: a legacy server's requests do not reach a modern client.
-        "sep-2575-http-server-no-independent-requests-on-stream",
     },
 }
 
@@ -75,31 +73,15 @@ def scored(revision):
     return set(yaml.safe_load((package / f"requirements/{revision}.yaml").read_text())["server"])
 
 
-def run_suite(url, revision, folder):
-    """Each scenario's complaints. Warnings count, and so does a scenario that checked nothing."""
-    command = [*conformance_suite(), "server", "--url", url, "--requirements", revision]
-    subprocess.run([*command, "--output-dir", folder], capture_output=True)
-    complaints = {}
-    for file in folder.glob("*/checks.json"):
-        scenario = re.fullmatch(r"server-(.*)-\d{4}-\d\d-\d\dT.*", file.parent.name)[1]
-        checks = json.loads(file.read_text())
-        complaints[scenario] = {
-            check["id"]: check.get("errorMessage")
-            for check in checks
-            if check["status"] in ("FAILURE", "WARNING")
-        }
-        if not complaints[scenario] and all(check["status"] != "SUCCESS" for check in checks):
-            complaints[scenario] = {scenario: "no check passed"}
-    return complaints
-
-
 @pytest.mark.parametrize("upstream", ["both", "legacy", "modern"])
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
 def test_the_suite_passes(proxy, revision, upstream, tmp_path, capsys):
     required = scored(revision)
     assert len(required) == SCORED[revision]
 
-    complaints = run_suite(f"{proxy.url}/servers/{upstream}/mcp", revision, tmp_path)
+    complaints = run_suite(
+        f"{proxy.url}/servers/{upstream}/mcp", tmp_path, "--requirements", revision
+    )
 
     passed = sum(not complaints[scenario] for scenario in required)
     with capsys.disabled():

@@ -126,13 +126,9 @@ async def test_resource_updates(proxy, kind):
 
 
 @every_client
-async def test_elicitation_sampling_and_roots(proxy, revision, kind):
+async def test_elicitation_sampling_and_roots(proxy, kind):
     async with connect(kind, proxy.url, **answering("me")) as client:
         names = [tool.name for tool in (await client.list_tools()).tools]
-        if kind.revision == MODERN and revision != MODERN:
-            # This server offers the tool only where it may ask, and here it may not.
-            assert "npm__trigger-sampling-request" not in names
-            return
         assert "npm__trigger-sampling-request" in names
         sampled = await client.call_tool("npm__trigger-sampling-request", {"prompt": "tea"})
         elicited = await client.call_tool("npm__trigger-elicitation-request")

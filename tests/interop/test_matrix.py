@@ -46,9 +46,7 @@ def has_session(client, server):
 
 
 def can_ask(client, server):
-    if server.revision == MODERN:
-        return True
-    return client.revision != MODERN and not server.json_replies and not server.stateless
+    return server.revision == MODERN or not (server.json_replies or server.stateless)
 
 
 @pytest.fixture(scope="module")
@@ -290,9 +288,7 @@ async def test_a_servers_requests_reach_the_client_that_called(proxy, kind, serv
 
 @pairs(lambda client, server: server.name in ("modern", "legacy", "legacy-sse"))
 async def test_a_request_that_cannot_be_answered_fails_the_call(proxy, kind, server):
-    # A legacy server's own requests are not bridged to a modern client, whatever it declares.
-    callbacks = {} if can_ask(kind, server) else answering("modern")
-    async with connect(kind, proxy.url, **callbacks) as client:
+    async with connect(kind, proxy.url) as client:
         try:
             outcome = await call(client, server, "elicit", topic="tea")
             assert outcome.is_error

@@ -22,7 +22,7 @@ from pillion_core.client.http.origin import Origin
 from pillion_core.client.request import NOBODY, Peer, Request
 from pillion_core.client.transports.base import COURTESY_SECONDS, Outgoing, Refusal, Transport
 from pillion_core.client.transports.replies import has_id, own_id
-from pillion_core.mcp import protocol, wire
+from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_core.server_errors import ServerError, SessionLost
 
@@ -41,6 +41,7 @@ class Connection(ABC):
         self.origin = origin
         self.transport = transport
         self.capabilities: Fields = {}
+        self.extensions: Fields = {}
         self.instructions: str | None = None
         # The version that the handshake offered, which the server may have answered with another.
         self.offered = ""
@@ -149,6 +150,7 @@ class Connection(ABC):
     def _take_info(self, version: str, result: Fields) -> None:
         self.transport.version = version
         self.capabilities = wire.read(result, "capabilities", Fields) or {}
+        self.extensions = revisions.extensions(self.capabilities)
         self.instructions = wire.read(result, "instructions", str)
 
     async def _exchange(self, request: Request) -> Fields | Refusal:

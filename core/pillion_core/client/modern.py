@@ -38,7 +38,7 @@ class ModernConnection(Connection):
         self._take_info(version, result)
 
     def receive(self, message: Message, awaited: int) -> None:
-        if message.method != protocol.ACKNOWLEDGED:
+        if awaited or message.method != protocol.ACKNOWLEDGED:
             super().receive(message, awaited)
         elif self._opened:
             self._opened.set()

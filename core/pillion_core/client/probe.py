@@ -40,7 +40,7 @@ async def visit(origin: Origin) -> listing.Listing:
 
 
 def _wants_credential(error: ServerError, server: ServerConfig) -> bool:
-    if server.overrides.require and may_be_about_credentials(error):
+    if (server.overrides.require or server.identity) and may_be_about_credentials(error):
         return True
     return isinstance(error, HttpStatus) and (
         error.status == 401 or challenge.parse(error.challenges).insufficient_scope

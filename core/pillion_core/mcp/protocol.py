@@ -47,8 +47,12 @@ CLIENT_METHODS = {
     "roots/list": "roots",
     "sampling/createMessage": "sampling",
 }
+TASK_GET, TASK_UPDATE, TASK_CANCEL = TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
+TASK_CHANGED = "notifications/tasks"
+# The requests that a server may answer with `input_required`, and the parameter that names each.
+INTERRUPTIBLE = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 # The parameter that the Mcp-Name header repeats.
-NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+NAMED_BY = INTERRUPTIBLE | dict.fromkeys(TASK_METHODS, "taskId")
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 _OPEN, _CLOSE = "=?base64?", "?="

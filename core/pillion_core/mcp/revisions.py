@@ -10,6 +10,7 @@ from pillion_core.mcp.wire import Fields, RpcError
 COMPLETE = wire.raw("complete")
 INPUT_REQUIRED = wire.raw("input_required")
 TASK = wire.raw("task")
+UNFINISHED = (INPUT_REQUIRED, TASK)
 IDENTITY = wire.raw({protocol.SERVER_INFO_KEY: protocol.IMPLEMENTATION})
 UNCACHEABLE = {
     "resultType": COMPLETE,
@@ -69,9 +70,27 @@ def modern_input_request(method: str, params: Fields) -> dict[str, object]:
 def session_capabilities(declared: Fields) -> Fields:
     """What a session declares for a modern client. A copy, which frees the request."""
     kept = {name: declared[name].copy() for name in sorted(declared.keys() & _OF_SESSIONS)}
-    if apps := (wire.read(declared, "extensions", Fields) or {}).get(protocol.APPS_EXTENSION):
+    if apps := extensions(declared).get(protocol.APPS_EXTENSION):
         kept["extensions"] = wire.raw({protocol.APPS_EXTENSION: apps})
     return kept
+
+
+def extensions(capabilities: Fields) -> Fields:
+    return wire.read(capabilities, "extensions", Fields) or {}
+
+
+def with_tasks(capabilities: Fields) -> dict[str, object]:
+    return {
+        **capabilities,
+        "extensions": {protocol.TASKS_EXTENSION: {}, **extensions(capabilities)},
+    }
+
+
+def demands_tasks(failure: RpcError) -> bool:
+    """Whether the server has refused a call because it runs that tool only as a task."""
+    data = wire.decode(wire.raw(failure.data), Fields) or {}
+    required = extensions(wire.read(data, "requiredCapabilities", Fields) or {})
+    return failure.code == protocol.MISSING_CAPABILITY and protocol.TASKS_EXTENSION in required
 
 
 def notice(params: Fields, subscription: Raw | None = None) -> Fields:

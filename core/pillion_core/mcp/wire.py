@@ -109,6 +109,7 @@ def _check_keys(data: bytes | Raw, kind: type, what: str) -> None:
 
 _decoders: dict[type, Callable[[Raw], Any]] = {}
 _decode_keys = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=_Key).decode
+_decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_batch = msgspec.json.Decoder(list[Raw]).decode
 _decode_messages = msgspec.json.Decoder(Message | list[Message]).decode
 _decode_lines = msgspec.json.Decoder(Message).decode_lines
@@ -145,6 +146,17 @@ def decode(value: Raw, kind: type[_T]) -> _T | None:
     except (ValueError, RecursionError):
         return None
     return found
+
+
+def read_object(fields: Mapping[str, Raw], key: str) -> Fields | None:
+    """Like `read`, for an object that may hold any number of values, as a result may."""
+    value = fields.get(key, NULL)
+    try:
+        if len(value) > MAX_VALUES:
+            _check_keys(value, dict[_Key, Raw], key)
+        return _decode_fields(value)
+    except (Malformed, ValueError, RecursionError):
+        return None
 
 
 def _decoder(kind: type) -> Callable[[Raw], Any]:

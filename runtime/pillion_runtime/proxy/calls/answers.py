@@ -5,6 +5,7 @@ from msgspec import Raw
 from pillion_core.mcp import revisions, wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import UNKNOWN, HttpStatus, ServerError
+from pillion_runtime.proxy.calls.errors import InputNeeded
 from pillion_runtime.proxy.calls.routed import RoutedCall
 from pillion_runtime.proxy.servers import failures
 
@@ -13,7 +14,7 @@ def of_result(call: RoutedCall, result: Fields) -> Fields:
     if call.notes:
         meta = wire.read(result, "_meta", Fields) or {}
         result = {**result, "_meta": wire.raw({**meta, **_marks(call)})}
-        if call.tool_name is not None and result.get("resultType") != revisions.INPUT_REQUIRED:
+        if call.tool_name is not None and result.get("resultType") not in revisions.UNFINISHED:
             blocks = wire.read(result, "content", list[Raw])
             if blocks is not None or "content" not in result:
                 result["content"] = wire.raw([*(blocks or ()), *map(_text, _sentences(call))])
@@ -28,6 +29,8 @@ def of_rpc_error(call: RoutedCall, error: RpcError) -> RpcError:
 
 def of_failure(call: RoutedCall, error: ServerError) -> Fields:
     """A tool's failure is a result, for the model to read. Any other is raised."""
+    if isinstance(error, InputNeeded):
+        return of_result(call, error.result)
     if call.tool_name is None:
         raise of_rpc_error(call, failures.as_rpc_error(call.account, error)) from None
     text = failures.sentence(call.account, error)

@@ -7,7 +7,7 @@ from msgspec import Raw
 from pillion_core.client import listing
 from pillion_core.client.connection import Connection
 from pillion_core.client.request import Request
-from pillion_core.mcp import param_headers, revisions
+from pillion_core.mcp import param_headers, protocol, revisions
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import ServerError, SessionLost, StaleSchema
@@ -48,6 +48,9 @@ class McpSource:
         try:
             return await self._exchange(call, connection)
         except RpcError as error:
+            if _needs_modern_era(call, connection, error):
+                call.needs_tasks = True
+                raise Outdated("it runs the tool only as a task") from None
             version = call.original.caller.version
             raise revisions.error(
                 error, call.original.method, version, connection.is_modern
@@ -72,8 +75,10 @@ class McpSource:
             call.trace_headers,
             capabilities=caller.capabilities,
             log_level=caller.log_level or (_DEFAULT_LOG_LEVEL if caller.is_legacy else None),
-            before_send=partial(_leave, call),
+            before_send=partial(leave, call),
         )
+        if protocol.TASKS_EXTENSION in connection.extensions and _is_polled_for(call):
+            request.capabilities = revisions.with_tasks(caller.capabilities)
         if call.tool and call.tool.mirrored:
             arguments = call.params["arguments"]
             assert isinstance(arguments, Raw)
@@ -89,7 +94,7 @@ class Subscribing(McpSource):
 
     async def _exchange(self, call: RoutedCall, connection: Connection) -> Fields:
         assert call.session
-        _leave(call)
+        leave(call)
         await call.session.notices.subscribe(call.original.caller, self._uris, connection)
         return {}
 
@@ -97,12 +102,26 @@ class Subscribing(McpSource):
 MCP_SERVERS = McpSource()
 
 
-def _leave(call: RoutedCall) -> None:
+def leave(call: RoutedCall) -> None:
     """Runs when a socket is at hand. The wait for it can be long enough for a new config."""
     is_current = call.session and call.session.connection is call.connection
     if call.server.grant is not call.grant or not is_current:
         raise Outdated("its configuration or its session kept changing before the call was sent")
     call.is_sent = True
+
+
+def _is_polled_for(call: RoutedCall) -> bool:
+    """On a server's own route, a modern client negotiates with the server, as the protocol asks."""
+    caller = call.original.caller
+    return call.tool is not None and not (caller.is_modern and caller.route)
+
+
+def _needs_modern_era(call: RoutedCall, connection: Connection, error: RpcError) -> bool:
+    """Whether a server of both eras has refused, in the legacy one, a tool that must be a task."""
+    if connection.is_modern or call.needs_tasks or not revisions.demands_tasks(error):
+        return False
+    primary = call.account.primary.last_connection
+    return primary is not None and primary.is_modern
 
 
 def _lists(call: RoutedCall) -> Lists:

@@ -10,7 +10,12 @@ from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, sse, wire
 from pillion_core.mcp.wire import Message, RpcError
 from pillion_runtime.proxy.caller import OWN_HEADERS, Call, log_level, meta_of
-from pillion_runtime.proxy.endpoints.legacy_caller import InFlight, LegacyCaller, LegacyCallers
+from pillion_runtime.proxy.endpoints.legacy_caller import (
+    MAX_CAPABILITIES_BYTES,
+    InFlight,
+    LegacyCaller,
+    LegacyCallers,
+)
 from pillion_runtime.proxy.endpoints.reply import Reply
 from pillion_runtime.proxy.http.exchange import Http, HttpError
 from pillion_runtime.proxy.http.running import Outcome, Work
@@ -21,7 +26,6 @@ from pillion_runtime.proxy.servers.session import ServerSession
 
 # A hang-up is no cancellation in this era. Still, nobody can get the answer any more.
 ORPHAN_SECONDS = 600.0
-MAX_CAPABILITIES_BYTES = 16 << 10
 SESSION_HEADER = b"mcp-session-id"
 _LAST_WITH_BATCHES = "2025-03-26"
 _ROOTS_CHANGED = "notifications/roots/list_changed"

@@ -20,6 +20,7 @@ from pillion_runtime.proxy.http.stream import Stream
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 
 MAX_SESSIONS = 512
+MAX_CAPABILITIES_BYTES = 16 << 10
 
 
 class InFlight(NamedTuple):

@@ -1,14 +1,20 @@
 """Serves modern clients. Each request stands alone, and hanging up cancels it."""
 
+import asyncio
 import contextlib
+import hashlib
 from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Raw
 
+from pillion_core.background import spawn
+from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy.caller import Call, Caller, log_level, meta_of
-from pillion_runtime.proxy.endpoints.legacy_caller import MAX_SESSIONS
+from pillion_runtime.proxy.endpoints.legacy_caller import MAX_CAPABILITIES_BYTES, MAX_SESSIONS
 from pillion_runtime.proxy.endpoints.reply import Reply
 from pillion_runtime.proxy.http.exchange import Http, HttpError
 from pillion_runtime.proxy.http.running import Work
@@ -17,6 +23,10 @@ from pillion_runtime.proxy.methods import dispatch, offer, resources
 from pillion_runtime.proxy.servers.notices import MAX_SUBSCRIPTIONS
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 from pillion_runtime.proxy.servers.server import Server
+
+if TYPE_CHECKING:
+    from pillion_runtime.proxy.endpoints.held_calls import HeldCalls
+    from pillion_runtime.proxy.methods.tasks.notices import Watch
 
 MAX_LISTEN_BYTES = 128 << 10
 VERSION_HEADER = b"mcp-protocol-version"
@@ -31,15 +41,21 @@ _STATUSES = {
 class Subscription(Caller):
     """A `subscriptions/listen` stream."""
 
-    def __init__(self, route: str | None, identifier: Raw) -> None:
-        super().__init__(route, protocol.MODERN, {})
+    def __init__(self, route: str | None, identifier: Raw, capabilities: Fields) -> None:
+        super().__init__(route, protocol.MODERN, capabilities)
         self.id = identifier.copy()
         self.stream = Stream()
         self.methods: set[str] = set()
+        self.watches: list[Watch] = []
 
     def notify(self, method: str, params: Fields) -> None:
         if method in self.methods:
             self.stream.offer(wire.notification(method, revisions.notice(params, self.id)))
+
+    async def tell_of_task(self, state: Fields) -> None:
+        """Unlike other notices it is never dropped, since a task's last state comes only once."""
+        self.stream.put(wire.notification(protocol.TASK_CHANGED, revisions.notice(state, self.id)))
+        await self.stream.flushed()
 
     def end(self) -> None:
         self.stream.put(
@@ -62,13 +78,13 @@ class ModernEndpoint:
         if not message.id:
             await http.respond(202)
             return
-        meta, conversations = meta_of(message), self._registry.conversations
+        meta = meta_of(message)
         caller = Caller(route, protocol.MODERN, _check_envelope(http, message, meta))
         if protocol.LOG_LEVEL_KEY in meta:
             caller.log_level = log_level(meta, protocol.LOG_LEVEL_KEY)
         if message.method == "subscriptions/listen":
-            subscription = Subscription(route, message.id)
-            call = Call.of(subscription, message, meta, http, subscription, conversations)
+            subscription = Subscription(route, message.id, caller.capabilities)
+            call = self._call(subscription, message, meta, http, subscription)
             await self._listen(http, subscription, call)
             return
         self._running.enter(http)
@@ -76,7 +92,7 @@ class ModernEndpoint:
             work = Work()
             reply = Reply(http, caller, work.cancel)
             outcome = await work.outcome(
-                lambda: self._handle(Call.of(caller, message, meta, http, reply, conversations))
+                lambda: self._handle(self._call(caller, message, meta, http, reply))
             )
             status = status_of(outcome) if isinstance(outcome, RpcError) else 200
             response = None if outcome is None else wire.response(message.id, outcome)
@@ -85,6 +101,25 @@ class ModernEndpoint:
         finally:
             self._running.leave(http)
 
+    def _call(self, caller: Caller, message: Message, meta: Fields, http: Http, peer: Peer) -> Call:
+        conversations = self._registry.conversations
+        call = Call.of(caller, message, meta, http, peer, conversations)
+        if caller.shapes_session(with_modern=False):
+            declared = wire.encode(caller.session_capabilities())
+            if len(declared) > MAX_CAPABILITIES_BYTES:
+                raise RpcError(wire.INVALID_PARAMS, "The capabilities are larger than 16 KiB")
+            # A session's capabilities are fixed, and requests that differ in them come from
+            # different clients.
+            if call.conversation.is_anonymous:
+                call.conversation = conversations.anonymous_with(hashlib.sha256(declared).digest())
+        return call
+
+    @cached_property
+    def _held_calls(self) -> "HeldCalls":
+        from pillion_runtime.proxy.endpoints.held_calls import HeldCalls
+
+        return HeldCalls(self._registry)
+
     async def _handle(self, call: Call) -> Mapping[str, object]:
         if call.method == "server/discover":
             offered = await offer.describe(self._registry, call)
@@ -92,6 +127,9 @@ class ModernEndpoint:
             return {"supportedVersions": versions, **offered.fields(), **revisions.UNCACHEABLE}
         if call.method in dispatch.LEGACY_ONLY:
             raise dispatch.not_found(call.method)
+        may_be_asked = call.caller.takes_requests or "requestState" in call.params
+        if may_be_asked and call.method in protocol.INTERRUPTIBLE:
+            return await self._held_calls.answer(call)
         return await dispatch.answer(self._registry, call)
 
     def _needs_session(self, call: Call) -> bool:
@@ -112,6 +150,7 @@ class ModernEndpoint:
         if http.size > MAX_LISTEN_BYTES:
             raise HttpError(413, f"A listen request may have {MAX_LISTEN_BYTES >> 10} KiB")
         self.subscriptions.add(subscription)
+        watching: list[asyncio.Task[None]] = []
         try:
             accepted = await self._accept(subscription, call)
             params = revisions.notice({"notifications": wire.raw(accepted)}, subscription.id)
@@ -122,8 +161,11 @@ class ModernEndpoint:
                 if f"{name}ListChanged" in accepted
             }
             self._registry.add_listener(call)
+            watching += (spawn(w.run(subscription.tell_of_task)) for w in subscription.watches)
             await subscription.stream.serve(http)
         finally:
+            for each in watching:
+                each.cancel()
             self.subscriptions.remove(subscription)
             self._registry.release(subscription)
 
@@ -139,6 +181,11 @@ class ModernEndpoint:
         await offer.describe(self._registry, call)
         keys = (f"{name}ListChanged" for name in protocol.LIST_CHANGED.values())
         accepted: dict[str, object] = {key: True for key in keys if wire.read(wanted, key, bool)}
+        if wanted.get("taskIds", wire.NULL) != wire.NULL:
+            from pillion_runtime.proxy.methods.tasks import notices
+
+            subscription.watches = notices.watches(self._registry, call, wanted)
+            accepted["taskIds"] = [i for watch in subscription.watches for i in watch.identifiers]
         by_server: dict[Server, list[str]] = {}
         for uri in dict.fromkeys(uris):
             with contextlib.suppress(RpcError):

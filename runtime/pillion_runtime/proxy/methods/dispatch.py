@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from pillion_core.mcp import wire
+from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import RpcError
 from pillion_core.text import visible
 from pillion_runtime.proxy.caller import Call
@@ -10,6 +10,15 @@ from pillion_runtime.proxy.methods import lists, prompts, resources, tools
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 
 Result = Mapping[str, object]
+
+
+async def _about_task(registry: ServerRegistry, call: Call) -> Result:
+    if not call.caller.is_modern:
+        raise not_found(call.method)
+    from pillion_runtime.proxy.methods.tasks import requests
+
+    return await requests.answer(registry, call)
+
 
 LEGACY_ONLY = ("resources/subscribe", "resources/unsubscribe")
 _HANDLERS: dict[str, Callable[[ServerRegistry, Call], Awaitable[Result]]] = {
@@ -19,6 +28,7 @@ _HANDLERS: dict[str, Callable[[ServerRegistry, Call], Awaitable[Result]]] = {
     "resources/read": resources.read,
     "resources/subscribe": resources.subscribe,
     "resources/unsubscribe": resources.unsubscribe,
+    **dict.fromkeys(protocol.TASK_METHODS, _about_task),
 }
 
 

@@ -3,6 +3,8 @@
 The first server in order of name wins, among those that list the URI, else have a template for it.
 Failing that, it is the one whose result linked to it, or the only one that could have it. A URI
 is never tried on one server after another, which would show each the others' business.
+
+An app's page need not be listed, so it is first looked for among the tools.
 """
 
 import re
@@ -28,7 +30,10 @@ _LINK = re.compile(rb'"resource(?:_link)?"')
 
 async def read(registry: ServerRegistry, call: Call) -> Fields:
     uri = call.text("uri")
-    return await pipeline.relay(call, await owner(registry, call, uri), {**call.params, "uri": uri})
+    params: dict[str, object] = {**call.params, "uri": uri}
+    if uri.startswith(protocol.APP_SCHEME) and (server := await _page_owner(registry, call, uri)):
+        return await pipeline.relay(call, server, params, is_app_page=True)
+    return await pipeline.relay(call, await owner(registry, call, uri), params)
 
 
 async def subscribe(registry: ServerRegistry, call: Call) -> Fields:
@@ -73,6 +78,16 @@ async def owner(registry: ServerRegistry, call: Call, uri: str) -> Server:
         return server
     code = wire.INVALID_PARAMS if call.caller.is_modern else protocol.LEGACY_RESOURCE_NOT_FOUND
     raise RpcError(code, f"Resource not found: {visible(uri, limit=200)}", {"uri": uri})
+
+
+async def _page_owner(registry: ServerRegistry, call: Call, uri: str) -> Server | None:
+    """The first server with a tool that the caller may use and that names this page as its own."""
+    caller, accounts = call.caller, catalogs.accounts_for(registry, call, listing.TOOLS)
+    for account, catalog in await catalogs.current(accounts, call, listing.TOOLS):
+        for _, tool, _ in catalog.offered(account.server.grant, is_prefixed=caller.route is None):
+            if tool.app_page == uri and (caller.has_apps or not tool.is_app_only):
+                return registry.servers.get(account.server.name)
+    return None
 
 
 async def _search(

@@ -11,13 +11,23 @@ import msgspec
 from msgspec import Raw
 
 from pillion_core.mcp import revisions, wire
-from pillion_core.mcp.wire import Fields
+from pillion_core.mcp.wire import Fields, RpcError
 
 MAX_PARTS = 1000
 
 _HOLDS_JSON = re.compile(r'[{\[]\s*+\\*+"|"\s*+:')
 _LEFT_OUT = "Part of this result is left out, because the tool's filter cannot be applied to it."
 _ROUND_FIELDS = ("resultType", "inputRequests", "requestState")
+_TASK_FIELDS = (
+    "resultType",
+    "taskId",
+    "status",
+    "createdAt",
+    "lastUpdatedAt",
+    "ttlMs",
+    "pollIntervalMs",
+    "inputRequests",
+)
 
 
 @dataclass(frozen=True)
@@ -56,11 +66,24 @@ def rebuilt(result: Fields, parts: Parts, outputs: list[str]) -> Fields:
     return fields
 
 
-def question(result: Fields) -> Fields | None:
-    """If the server asks for input and gives no result yet, that question with nothing else."""
+def unfinished(result: Fields) -> Fields | None:
+    """If the server gives a question or a task and no result yet, that with nothing else."""
+    if result.get("resultType") == revisions.TASK:
+        return of_task(result)
     if result.get("resultType") != revisions.INPUT_REQUIRED:
         return None
     return {name: result[name] for name in _ROUND_FIELDS if name in result}
+
+
+def of_task(state: Fields) -> Fields:
+    """A task's state without its outcome, and without the fields that could repeat that."""
+    return {name: state[name] for name in _TASK_FIELDS if name in state}
+
+
+def clean(error: RpcError) -> None:
+    error.data = None
+    if not is_prose(error.message):
+        error.message = "The server's error is left out, because it cannot be filtered"
 
 
 def is_prose(text: str) -> bool:

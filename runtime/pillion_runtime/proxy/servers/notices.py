@@ -31,6 +31,9 @@ class Holder(Protocol):
 
     connection: Connection | None
 
+    async def authenticate(self) -> None:
+        """Gets a token if one is due, so that the stream does not reopen with an expired one."""
+
     def stream_failed(self, connection: Connection, error: ServerError) -> None: ...
 
     def stream_resumed(self) -> None:
@@ -127,6 +130,7 @@ class Notices:
         while brief < MAX_BRIEF_STREAMS:
             started = time.monotonic()
             try:
+                await self._session.authenticate()
                 if not await connection.listen(self.subscribers, opened):
                     return
             except (SessionLost, ConnectFailed) as error:

@@ -9,6 +9,8 @@ from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
     original, account = call.original, call.account
     session = account.own.get(original.conversation) or await account.session(original)
+    if call.needs_tasks and not (await session.connected()).is_modern:
+        session = account.primary
     session.enter(original)
     try:
         call.session, call.connection = session, session.connection or await session.connected()

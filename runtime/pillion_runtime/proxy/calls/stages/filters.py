@@ -14,12 +14,10 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         result = await rest(call)
     except RpcError as error:
         if not isinstance(error, Rejected):
-            error.data = None
-            if not results.is_prose(error.message):
-                error.message = "The server's error is left out, because it cannot be filtered"
+            results.clean(error)
         raise
-    if question := results.question(result):
-        return question
+    if unfinished := results.unfinished(result):
+        return unfinished
     parts = results.split(result)
     try:
         outputs = await expressions.filtered(call.terms.filters, parts.json) if parts.json else []

@@ -1,11 +1,15 @@
-"""Asks a legacy caller what a modern server wants to know. Each round is a new request."""
+"""Carries on when a modern server answers with something other than a result.
+
+It asks a legacy caller what the server wants to know, and each round is a new request. It hands a
+task to `calls/tasks`.
+"""
 
 import asyncio
 
 from pillion_core.mcp import revisions, wire
-from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.mcp.wire import Fields
 from pillion_core.server_errors import ServerError
-from pillion_runtime.proxy.calls.errors import InputRefused
+from pillion_runtime.proxy.calls import questions
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 
 MAX_ROUNDS = 10
@@ -16,7 +20,12 @@ _PAUSE_SECONDS = 0.25
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
     for _ in range(MAX_ROUNDS + 1):
         result = await rest(call)
-        if result.get("resultType") != revisions.INPUT_REQUIRED or call.original.caller.is_modern:
+        kind = result.get("resultType")
+        if kind == revisions.TASK:
+            from pillion_runtime.proxy.calls.tasks import created
+
+            return await created.take_over(rest, call, result)
+        if kind != revisions.INPUT_REQUIRED or call.original.caller.is_modern:
             return result
         call.params.pop("requestState", None)
         call.params.pop("inputResponses", None)
@@ -26,14 +35,8 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
 
 async def _gather(call: RoutedCall, result: Fields) -> dict[str, object]:
     again: dict[str, object] = {key: result[key] for key in result.keys() & {"requestState"}}
-    questions = wire.read(result, "inputRequests", dict[str, Fields])
-    if not questions:
+    asked = wire.read(result, "inputRequests", dict[str, Fields])
+    if not asked:
         await asyncio.sleep(_PAUSE_SECONDS)
         return again
-    answers = {}
-    for key, question in questions.items():
-        try:
-            answers[key] = await call.original.peer.ask(*revisions.legacy_input_request(question))
-        except RpcError as error:
-            raise InputRefused(f"it needs input that the client refused: {error}") from None
-    return {**again, "inputResponses": answers}
+    return {**again, "inputResponses": await questions.put(call.original.peer, asked)}

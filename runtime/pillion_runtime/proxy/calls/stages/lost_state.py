@@ -18,6 +18,9 @@ _LOSS = (
 
 
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
+    if call.needs_tasks:
+        # It takes a modern connection, whose epoch says nothing about the caller's session.
+        return await rest(call)
     session, connection, conversation = call.session, call.connection, call.original.conversation
     assert session
     assert connection
