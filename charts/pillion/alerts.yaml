@@ -57,3 +57,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Calls to {{ $labels.server }} keep failing after all their retries.
+      - alert: PillionServerDownInPods
+        expr: max by (namespace, server) (pillion_proxy_server_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No pod in {{ $labels.namespace }} can use {{ $labels.server }}. `pillion check` says why.
+      - alert: PillionCallsFailing
+        expr: >-
+          (sum by (server) (increase(pillion_proxy_tool_calls_total{outcome=~"failed|timeout"}[10m])) >= 5)
+          / sum by (server) (increase(pillion_proxy_tool_calls_total[10m])) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.server }} get no answer."
+      - alert: PillionCallsRefused
+        expr: >-
+          (sum by (namespace) (increase(pillion_proxy_tool_calls_total{outcome="refused"}[10m])) >= 20)
+          / sum by (namespace) (increase(pillion_proxy_tool_calls_total[10m])) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Sidecars in {{ $labels.namespace }} refuse {{ $value | humanizePercentage }} of the calls.
+            Their call log has each reason.

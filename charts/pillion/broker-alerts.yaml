@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No broker replica answers, so calls that need approval are refused.
+          summary: No broker replica answers, so calls that need approval or a verified user are refused.
       - alert: PillionBrokerCertificateExpiring
         expr: min(pillion_broker_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m
