@@ -10,6 +10,7 @@ from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import Message, RpcError
 from pillion_core.text import visible
 from pillion_runtime.proxy.caller import OWN_HEADERS, meta_of
+from pillion_runtime.proxy.calls import unrouted
 from pillion_runtime.proxy.endpoints import plain, status
 from pillion_runtime.proxy.endpoints.legacy import SESSION_HEADER, LegacyEndpoint
 from pillion_runtime.proxy.endpoints.modern import VERSION_HEADER, ModernEndpoint, status_of
@@ -79,12 +80,7 @@ class App:
             raise HttpError(404, f"This pod has no server named {visible(route, limit=80)}")
         if plain_method:
             _allow(verb, ("POST", "GET") if plain_method == "tools/list" else ("POST",))
-            body = await http.body()
-            self._running.enter(http)
-            try:
-                await plain.post(self._registry, http, route, plain_method, body)
-            finally:
-                self._running.leave(http)
+            await plain.post(self._registry, http, route, plain_method)
         elif verb == "POST":
             await self._post(http, route)
         else:
@@ -103,6 +99,8 @@ class App:
             else:
                 raise wire.Malformed(f"Protocol version {protocol.MODERN} has no batches")
         except RpcError as error:
+            messages = body if isinstance(body, list) else [body]
+            unrouted.turned_away(self._registry, http, route, messages, error)
             await _refuse(http, error, body.id if isinstance(body, Message) else wire.ABSENT)
 
     async def _serve_page(self, http: Http, path: str) -> None:

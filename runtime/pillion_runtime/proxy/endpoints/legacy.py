@@ -9,7 +9,8 @@ from pillion_core.background import spawn
 from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, sse, wire
 from pillion_core.mcp.wire import Message, RpcError
-from pillion_runtime.proxy.caller import OWN_HEADERS, Call, log_level, meta_of
+from pillion_runtime.proxy.caller import OWN_HEADERS, Call, log_level
+from pillion_runtime.proxy.calls import unrouted
 from pillion_runtime.proxy.endpoints.legacy_caller import (
     MAX_CAPABILITIES_BYTES,
     InFlight,
@@ -159,7 +160,11 @@ class LegacyEndpoint:
             caller.requests[key] = entry = InFlight(work, peer, batch.http)
             try:
                 if size > wire.MAX_MESSAGE_BYTES:
-                    outcome: Outcome = wire.Malformed("The batch's answers are too large together")
+                    refusal = wire.Malformed("The batch's answers are too large together")
+                    unrouted.turned_away(
+                        self._registry, batch.http, caller.route, [message], refusal
+                    )
+                    outcome: Outcome = refusal
                 else:
                     outcome = await work.outcome(partial(self._handle, batch, message, peer))
             finally:
@@ -176,9 +181,7 @@ class LegacyEndpoint:
 
     async def _handle(self, batch: "_Batch", message: Message, peer: Peer) -> Mapping[str, object]:
         caller = batch.caller
-        call = Call.of(
-            caller, message, meta_of(message), batch.http, peer, self._registry.conversations
-        )
+        call = unrouted.call_of(self._registry, caller, message, batch.http, peer)
         if message.method == "initialize":
             return await self._initialize(caller, call)
         if message.method == "ping":

@@ -14,6 +14,7 @@ from pillion_core.client.request import Peer
 from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_runtime.proxy.caller import Call, Caller, log_level, meta_of
+from pillion_runtime.proxy.calls import unrouted
 from pillion_runtime.proxy.endpoints.legacy_caller import MAX_CAPABILITIES_BYTES, MAX_SESSIONS
 from pillion_runtime.proxy.endpoints.reply import Reply
 from pillion_runtime.proxy.http.exchange import Http, HttpError
@@ -102,8 +103,7 @@ class ModernEndpoint:
             self._running.leave(http)
 
     def _call(self, caller: Caller, message: Message, meta: Fields, http: Http, peer: Peer) -> Call:
-        conversations = self._registry.conversations
-        call = Call.of(caller, message, meta, http, peer, conversations)
+        call = unrouted.call_of(self._registry, caller, message, http, peer, meta)
         if caller.shapes_session(with_modern=False):
             declared = wire.encode(caller.session_capabilities())
             if len(declared) > MAX_CAPABILITIES_BYTES:
@@ -111,7 +111,8 @@ class ModernEndpoint:
             # A session's capabilities are fixed, and requests that differ in them come from
             # different clients.
             if call.conversation.is_anonymous:
-                call.conversation = conversations.anonymous_with(hashlib.sha256(declared).digest())
+                digest = hashlib.sha256(declared).digest()
+                call.conversation = self._registry.conversations.anonymous_with(digest)
         return call
 
     @cached_property
