@@ -7,13 +7,11 @@ from pillion_runtime.proxy.calls import pipeline
 from pillion_runtime.proxy.calls.errors import UnknownTool
 from pillion_runtime.proxy.methods import catalogs, resources
 from pillion_runtime.proxy.servers.registry import ServerRegistry
-from pillion_runtime.proxy.telemetry import call_log
 
 
 async def answer(registry: ServerRegistry, call: Call, name: str) -> Fields:
     server = await catalogs.owner(registry, call, listing.TOOLS, name)
     if server is None:
-        call_log.add(None, name[:200], "refused", 0, 0)
         raise UnknownTool(name, _why_withheld(registry, call, name))
     params: dict[str, object] = {**call.params, "arguments": call.arguments}
     result = await pipeline.relay(call, server, params, tool_name=name)

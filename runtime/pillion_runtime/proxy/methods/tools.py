@@ -3,7 +3,7 @@
 from pillion_core.mcp import revisions, wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_runtime.proxy.caller import Call
-from pillion_runtime.proxy.calls import own_tool, tool_search
+from pillion_runtime.proxy.calls import own_tool, tool_search, unrouted
 from pillion_runtime.proxy.calls.errors import UnknownTool
 from pillion_runtime.proxy.methods import own_tools, tool_relay
 from pillion_runtime.proxy.servers.registry import ServerRegistry
@@ -11,7 +11,7 @@ from pillion_runtime.proxy.servers.registry import ServerRegistry
 
 async def answer(registry: ServerRegistry, call: Call) -> Fields:
     try:
-        return await _answer(registry, call)
+        return await unrouted.logged(registry, call, _answer)
     except own_tool.Mistake as mistake:
         failure = {**own_tool.content(mistake.message), "isError": wire.raw(True)}
         return revisions.result(failure, call.method, call.caller.version)

@@ -20,8 +20,8 @@ from pillion_runtime.proxy.methods.search import words
 MAX_FIELD_CHARACTERS = 2000
 MAX_QUERY_TERMS = 48
 
-# BM25's usual k1 and b: how soon repeats stop counting, and how much a long text is discounted.
-_SATURATION = 1.2
+# BM25's k1 and b: how soon repeats stop counting, and how much a long text is discounted.
+_SATURATION = 2.0
 _LENGTH_DISCOUNT = 0.75
 _TERMS_PER_STEP = 500
 
