@@ -19,6 +19,7 @@ def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
     for server in found:
         metadata, status = server["metadata"], server.get("status", {})
         available = kinds.condition(server, "Available")
+        authorization = status.get("authorization", {})
         rows.append(
             {
                 "namespace": metadata["namespace"],
@@ -26,7 +27,7 @@ def servers(cluster: Cluster, namespace: str | None) -> list[Json]:
                 "available": available.get("status", "Unknown"),
                 "reason": available.get("reason"),
                 "message": available.get("message", "The controller has not seen it yet"),
-                "auth": status.get("authorization", {}).get("state"),
+                "auth": authorization.get("state") or authorization.get("mode"),
                 "tools": status.get("toolCount"),
                 "pendingTools": waiting[metadata["uid"]],
                 "patternProblem": kinds.condition(server, "PatternsMatched").get("message"),

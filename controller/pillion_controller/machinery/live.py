@@ -226,8 +226,13 @@ def is_deleted(body: Json) -> bool:
 
 
 def _intent(body: Json | None) -> Json | None:
-    """The object without its status and version, so that a status write counts as no change."""
-    return body and {**body, "status": None, "metadata": body["metadata"] | {"resourceVersion": ""}}
+    """The object without its status and version, so that a status write counts as no change.
+
+    The metadata that was discovered for a mode other than shared stays, since rendering reads it.
+    """
+    found = ((body or {}).get("status") or {}).get("authorization") or {}
+    read = found if found.get("mode") else None
+    return body and {**body, "status": read, "metadata": body["metadata"] | {"resourceVersion": ""}}
 
 
 def _trim_pod(body: Json) -> Json:

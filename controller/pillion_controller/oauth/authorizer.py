@@ -4,7 +4,7 @@ import asyncio
 from typing import Literal
 from weakref import WeakValueDictionary
 
-from pillion_controller.oauth import verdict
+from pillion_controller.oauth import own_modes, verdict
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed
 from pillion_controller.oauth.keeper import RENEWALS, Keeper
@@ -15,7 +15,7 @@ from pillion_controller.tokens.secret import TokenSecret, reference
 from pillion_core import config
 from pillion_core.client.http import challenge
 from pillion_core.client.http.challenge import Challenge
-from pillion_core.server_errors import HttpStatus, ServerError
+from pillion_core.server_errors import HttpStatus, ServerError, may_be_about_credentials
 from pillion_kube.resources.kinds import Key
 from pillion_kube.resources.mcpserver import MCPServer
 
@@ -40,6 +40,11 @@ class Authorizer:
     ) -> Finding | None:
         subject = Subject(self._context, server, target)
         answer, hint = _read(error)
+        if subject.options.own_mode:
+            if error and not may_be_about_credentials(error):
+                return own_modes.unanswered(subject)
+            found = await self._discover(subject, hint if answer == "refused" else None)
+            return own_modes.answered(subject, error, hint, found)
         if answer != "refused" and not subject.has_store:
             return Finding()
         keeper = self._keeper(server)
@@ -56,12 +61,9 @@ class Authorizer:
             if secret.bearer(target.url) != target.bearer:
                 # The token that the probe sent has been replaced, just now or during the probe.
                 return None
-        metadata: Discovered | DiscoveryFailed | None = None
+        metadata = None
         if answer != "silent":
-            try:
-                metadata = await keeper.discover(subject, hint if answer == "refused" else None)
-            except DiscoveryFailed as failure:
-                metadata = failure
+            metadata = await self._discover(subject, hint if answer == "refused" else None)
         facts = verdict.Facts(subject, answer, hint, secret, metadata, keeper.failure)
         outcome = verdict.verdict(facts)
         self._announce(facts, outcome)
@@ -77,6 +79,14 @@ class Authorizer:
 
     def _keeper(self, server: MCPServer) -> Keeper:
         return self._keepers.setdefault(server.key, Keeper(self._redemptions))
+
+    async def _discover(
+        self, subject: Subject, hint: Challenge | None
+    ) -> Discovered | DiscoveryFailed:
+        try:
+            return await self._keeper(subject.server).discover(subject, hint)
+        except DiscoveryFailed as failure:
+            return failure
 
     async def _tend(self, subject: Subject) -> tuple[TokenSecret, float | None]:
         server, keys = subject.server, reference(subject.server)

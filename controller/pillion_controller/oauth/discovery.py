@@ -37,6 +37,7 @@ class ResourceMetadata(BaseModel):
     resource_name: str | None = None
     authorization_servers: Annotated[Texts, Field(min_length=1)]
     scopes_supported: Texts = ()
+    dpop_bound_access_tokens_required: bool = False
 
 
 class IssuerMetadata(BaseModel):
@@ -72,6 +73,7 @@ class Discovered:
     # What the server suggests asking for.
     scopes: tuple[str, ...]
     at: float
+    demands_dpop: bool = False
 
     @property
     def endpoints(self) -> Endpoints:
@@ -131,13 +133,14 @@ class _Search:
             resource = await self._resource(place)
             if resource and (provider := await self._provider(resource.authorization_servers)):
                 scopes = hint.scopes or challenge.scopes(resource.scopes_supported)
-                return Discovered(resource, place, provider, scopes, time.time())
+                demands_dpop = hint.demands_dpop or resource.dpop_bound_access_tokens_required
+                return Discovered(resource, place, provider, scopes, time.time(), demands_dpop)
         # Fall back to the server's own origin only if it has no metadata, never if that is wrong.
         if not self._problems and (provider := await self._provider([urls.origin(address)], True)):
             resource = ResourceMetadata(
                 resource=urls.canonical(address), authorization_servers=(provider.issuer,)
             )
-            return Discovered(resource, None, provider, hint.scopes, time.time())
+            return Discovered(resource, None, provider, hint.scopes, time.time(), hint.demands_dpop)
         raise self._failure()
 
     async def issuer(self, issuer: str) -> IssuerMetadata:

@@ -196,18 +196,23 @@ def _status(facts: Facts, state: State) -> AuthorizationStatus:
     last = facts.subject.server.status.authorization
     is_secret = facts.subject.target.secret_url
     if isinstance(facts.metadata, Discovered):
-        status = _discovered(facts.metadata, is_secret)
+        status = status_of(facts.metadata, is_secret)
     elif last and state != "DiscoveryFailed" and not is_secret:
         status = last
     else:
         status = AuthorizationStatus()
     expires_at = facts.secret.expires_at if facts.secret and facts.has_bearer else None
-    return status.model_copy(
-        update={"state": state, "expires_at": timestamp(expires_at) if expires_at else None}
-    )
+    update = {
+        "state": state,
+        "mode": None,
+        "expires_at": timestamp(expires_at) if expires_at else None,
+    }
+    if facts.answer == "refused" and not isinstance(facts.metadata, Discovered):
+        status = status.model_copy(update={"dpop_required": facts.challenge.demands_dpop})
+    return status.model_copy(update=update)
 
 
-def _discovered(found: Discovered, is_secret: bool) -> AuthorizationStatus:
+def status_of(found: Discovered, is_secret: bool) -> AuthorizationStatus:
     resource, provider = found.resource, found.provider
     places = {
         "resource": resource.resource,
@@ -227,6 +232,7 @@ def _discovered(found: Discovered, is_secret: bool) -> AuthorizationStatus:
         token_endpoint_auth_signing_alg_values_supported=_listed(
             provider.token_endpoint_auth_signing_alg_values_supported
         ),
+        dpop_required=found.demands_dpop,
         last_discovered=timestamp(found.at),
     ).model_copy(update={} if is_secret else places)
 

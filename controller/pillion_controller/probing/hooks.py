@@ -44,9 +44,7 @@ class Context:
 
     @property
     def platform(self) -> Platform:
-        if self.broker_ca is None:
-            return Platform.NO_BROKER
-        return Platform.COMPLETE if self.verifies_users else Platform.NO_ISSUERS
+        return Platform(has_broker=self.broker_ca is not None, verifies_users=self.verifies_users)
 
     def guard(self, address: addresses.Address) -> None:
         addresses.guard(address, self.allow_loopback)

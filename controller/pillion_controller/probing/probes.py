@@ -127,8 +127,7 @@ class Probes:
             delay: float | None = SHORTEST_PAUSE
             if outcome:
                 failures = failures + 1 if subject.outcome else 1
-                failure = outcome.finding.failure
-                if failure is None or failure.reason == PER_RUN_CREDENTIALS:
+                if outcome.finding.failure is None or outcome.finding.is_unlistable:
                     failures = 0
                 delay = pause(seconds(subject.server.spec.poll_interval), failures)
                 if outcome != subject.outcome:
@@ -155,6 +154,7 @@ class Probes:
         finding = await self._assess(subject.server, target, error)
         if finding is None or (subject.target, subject.stamp) != (target, stamp):
             return None
+        metrics.PROBES.labels("failure" if error and not finding.is_unlistable else "success").inc()
         if isinstance(result, ServerError):
             return Outcome(replace(finding, failure=finding.failure or _failure(result)))
         return Outcome(replace(finding, tool_count=result.count), result)
@@ -174,7 +174,6 @@ class Probes:
             except Exception as error:
                 log.bug("a probe failed", error, object=target.source)
                 result = ServerError("the controller met an internal error; see its log")
-        metrics.PROBES.labels("failure" if isinstance(result, ServerError) else "success").inc()
         return result
 
     async def _assess(
@@ -194,7 +193,7 @@ class Probes:
 def _lacking(server: MCPServer, target: config.ServerConfig) -> list[str]:
     """The headers that runs must set and the probe did not, whose absence explains a refusal."""
     # With spec.authorization, the controller is meant to have a token that the server accepts.
-    if server.spec.authorization:
+    if server.spec.authorization or target.identity:
         return []
     sent = {name.lower() for name in target.headers}
     return [name for name in target.overrides.require if name.lower() not in sent]

@@ -68,7 +68,7 @@ class Servers:
         self._large_catalogue = asyncio.Lock()
         self._mirror = cluster.mirrors[MCP_SERVER]
         self._mirror.listeners.append(self._changed)
-        self._runs = runs
+        self._runs, self._platform = runs, context.platform
         configs.listeners[MCP_SERVER] = runs.listener = self.loop.add
 
     def _changed(self, key: Key, old: Json | None, new: Json | None) -> None:
@@ -118,6 +118,7 @@ class Servers:
                 else:
                     async with self._large_catalogue if is_large else contextlib.nullcontext():
                         finding = await self._follow(server, outcome)
+                    finding = status.under_mode(finding, server, found.result, self._platform)
         if not server.spec.pillion.tools.pin:
             self._reviewer.forget(key)
         is_pinned = found.has_pins or history.was_pinned(server)
@@ -166,7 +167,9 @@ class Servers:
         metadata = Metadata.model_validate(body["metadata"])
         before = MCPServerStatus.model_validate(body.get("status") or {})
         authorization = finding.authorization if finding else before.authorization
-        uses_oauth = authorization or body.get("spec", {}).get("authorization")
+        uses_oauth = (authorization and not authorization.mode) or body.get("spec", {}).get(
+            "authorization"
+        )
         after = status.of_server(
             before,
             metadata.generation,
@@ -208,7 +211,7 @@ def _resolve(server: MCPServer, lookup: Lookup) -> _Resolution:
     try:
         url = resolve.address(server, lookup)
         shown = "<redacted>" if resolve.has_secret_address(server) else without_userinfo(url)
-        target = resolve.server(server, lookup)
+        target = resolve.for_probes(server, lookup)
     except Unresolved as error:
         reason = "ClientCreationFailed" if shown else "AddressResolutionFailed"
         return _Resolution(shown, Failure(reason, str(error)), has_pins)

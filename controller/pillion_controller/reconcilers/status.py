@@ -1,17 +1,19 @@
 """Statuses, as pure functions of what was found and of the status before."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pillion_controller.probing.finding import (
     NOT_PROBED,
-    PER_RUN_CREDENTIALS,
+    OWN_CREDENTIALS,
     STARTING,
     TOOL_CREATION_FAILED,
     TOOL_LISTING_FAILED,
     Finding,
 )
-from pillion_controller.render import rules
+from pillion_controller.render import identity, rules
 from pillion_controller.render.agents import ResolvedAgent
+from pillion_core import config
 from pillion_core.mcp import patterns
 from pillion_kube.resources.agent import AgentStatus
 from pillion_kube.resources.conditions import (
@@ -21,6 +23,7 @@ from pillion_kube.resources.conditions import (
     RULES_VALID,
     Claim,
     Claims,
+    Failure,
     Truth,
     with_claims,
 )
@@ -30,7 +33,7 @@ from pillion_kube.resources.parts.authorization import AuthorizationStatus
 # What `Available` is when the tools cannot be listed for a reason that is no fault.
 _NO_FAULT: dict[str, Truth] = {
     NOT_PROBED: "Unknown",
-    PER_RUN_CREDENTIALS: "True",
+    **dict.fromkeys(OWN_CREDENTIALS, "True"),
     STARTING: "Unknown",
 }
 _MAX_IGNORED = 100
@@ -58,6 +61,21 @@ def rule_claims(server: MCPServer) -> Claims:
     return {RULES_VALID: Claim("False", rules.INVALID_RULE, message) if problems else None}
 
 
+def under_mode(
+    finding: Finding, server: MCPServer, entry: config.ServerConfig, platform: identity.Platform
+) -> Finding:
+    """The finding, or why pods do not get the server whatever the probe has found."""
+    found = server.status.model_copy(update={"authorization": finding.authorization})
+    try:
+        identity.for_pods(entry, server.model_copy(update={"status": found}), platform)
+    except identity.Withheld as withheld:
+        is_fault = finding.failure and finding.failure.reason not in _NO_FAULT
+        if not (is_fault and withheld.may_follow_from_fault):
+            message = f"Withheld from pods, since {withheld}"
+            return replace(finding, failure=Failure(withheld.reason, message))
+    return finding
+
+
 def of_server(
     before: MCPServerStatus,
     generation: int,
@@ -72,7 +90,9 @@ def of_server(
     count, authorization = before.tool_count, before.authorization
     if finding:
         claims = _server_claims(finding) | _pattern_claims(finding, before, generation)
-        count = count if finding.tool_count is None else finding.tool_count
+        # A count from before the server took only its callers' own credentials would go stale.
+        if finding.tool_count is not None or finding.is_unlistable:
+            count = finding.tool_count
         if _apart_from_time(finding.authorization) != _apart_from_time(authorization):
             authorization = finding.authorization
     elif not before.conditions:

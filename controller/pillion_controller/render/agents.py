@@ -30,6 +30,10 @@ _TEMPLATE = (
     "its prompt is a template, and Pillion cannot fill in parameters; "
     "write their values into spec.prompt and remove spec.parameters"
 )
+_UNLISTED = (
+    "its server may list tools only to its callers, so select them by spec.pillion.tools.allow, "
+    "write the Tool yourself, or give the MCPServer an oauth.listingTokenRef"
+)
 
 
 @dataclass(frozen=True)
@@ -215,11 +219,11 @@ class _Resolution:
         body = self._lookup.get(TOOL, scope.namespace, name)
         if body is None:
             # A generated Tool starts with its server's name, and is missing until the first probe.
-            self._used.update(server for server in scope.entries if name.startswith(f"{server}-"))
-            raise _LeftOut(
-                TOOL_NOT_FOUND,
-                f" is not in namespace {scope.namespace}; create it, or see `kubectl get tools`",
-            )
+            likely = [server for server in scope.entries if name.startswith(f"{server}-")]
+            self._used.update(likely)
+            has_own_mode = any(scope.entries[server].server.identity for server in likely)
+            fix = _UNLISTED if has_own_mode else "create it, or see `kubectl get tools`"
+            raise _LeftOut(TOOL_NOT_FOUND, f" is not in namespace {scope.namespace}; {fix}")
         try:
             spec = Tool.parse(body).spec
             if spec.type != "mcp" or spec.mcp is None:

@@ -3,49 +3,64 @@
 Such an entry holds no shared credential at all, so that nothing can fall back to one.
 """
 
-import enum
 from collections.abc import Mapping
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from pillion_core import config, credentials
-from pillion_kube.resources.conditions import Failure
 from pillion_kube.resources.lookup import Unresolved
 from pillion_kube.resources.mcpserver import MCPServer
 
+DEMANDS_DPOP = "takes only DPoP-bound tokens, which Pillion gets only with oauth.mode shared"
 
-class Platform(enum.Enum):
+
+@dataclass(frozen=True)
+class Platform:
     """What the place where pods run has for telling callers apart."""
 
-    NO_CLUSTER = enum.auto()
-    NO_BROKER = enum.auto()
-    NO_ISSUERS = enum.auto()
-    COMPLETE = enum.auto()
+    is_cluster: bool = True
+    has_broker: bool = True
+    verifies_users: bool = True
+    # The audiences of the tokens that the cluster's API server accepts.
+    api_audiences: tuple[str, ...] = ()
 
 
-_LACKING = {
-    Platform.NO_CLUSTER: Failure("NoCluster", "needs a cluster"),
-    Platform.NO_BROKER: Failure(
-        "BrokerNotEnabled",
-        "needs the broker; set the chart's values broker.enabled and broker.userIssuers",
-    ),
-    Platform.NO_ISSUERS: Failure(
-        "NoUserIssuers",
-        "needs an issuer to verify users against; set the chart's value broker.userIssuers",
-    ),
-}
+NO_CLUSTER = Platform(is_cluster=False, has_broker=False, verifies_users=False)
 
 
-def obstacle(server: config.ServerConfig, platform: Platform) -> Failure | None:
-    """Why no pod can use the server here."""
-    if server.identity is None or platform is Platform.COMPLETE:
-        return None
-    mode = server.identity.mode
-    if mode == "workload" and platform is not Platform.NO_CLUSTER:
-        return None
-    reason, need = _LACKING[platform]
-    return Failure(reason, f"oauth.mode {mode} {need}")
+class Withheld(Unresolved):
+    """No pod can use the server here, although its MCPServer resolves."""
+
+    def __init__(self, reason: str, message: str, *, may_follow_from_fault: bool = False) -> None:
+        super().__init__(message)
+        self.reason = reason
+        # A fault that the probe found may be the cause, and is then the one to report.
+        self.may_follow_from_fault = may_follow_from_fault
+
+
+def for_pods(
+    entry: config.ServerConfig, resource: MCPServer, platform: Platform
+) -> config.ServerConfig:
+    """The entry as pods get it on that platform. Raises Withheld if they cannot."""
+    if entry.identity is None:
+        return entry
+    mode, found = entry.identity.mode, resource.status.authorization
+    if not platform.is_cluster:
+        raise Withheld("NoCluster", f"oauth.mode {mode} needs a cluster")
+    if found and found.dpop_required:
+        raise Withheld("DPoPNotSupported", f"it {DEMANDS_DPOP}")
+    if mode == "workload":
+        return entry
+    needs = f"oauth.mode {mode} needs"
+    if not platform.has_broker:
+        fix = "set the chart's values broker.enabled and broker.userIssuers"
+        raise Withheld("BrokerNotEnabled", f"{needs} the broker; {fix}")
+    if not platform.verifies_users:
+        fix = "set the chart's value broker.userIssuers"
+        raise Withheld("NoUserIssuers", f"{needs} an issuer to verify users against; {fix}")
+    return entry
 
 
 def applied(entry: config.ServerConfig, resource: MCPServer) -> config.ServerConfig:

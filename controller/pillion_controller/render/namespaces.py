@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from pillion_controller.render import agents
-from pillion_controller.render.identity import Platform
+from pillion_controller.render.identity import NO_CLUSTER, Platform
 from pillion_controller.render.scope import Entry, Scope
 from pillion_core import config
 from pillion_kube.resources.kinds import AGENT
@@ -33,7 +33,7 @@ class Rendering:
         )
 
 
-def render(name: str, lookup: Lookup, platform: Platform = Platform.NO_CLUSTER) -> Rendering:
+def render(name: str, lookup: Lookup, platform: Platform = NO_CLUSTER) -> Rendering:
     """Resolves a namespace. A broken object becomes a withheld entry, and affects no other."""
     scope = Scope(lookup, name, platform)
     bodies = sorted(lookup.all(AGENT, name), key=lambda body: body["metadata"]["name"])

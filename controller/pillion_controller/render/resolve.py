@@ -69,6 +69,22 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
     return identity.applied(entry, resource)
 
 
+def for_probes(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
+    """The entry with the token that only the controller may use, if there is one."""
+    entry, reference = server(resource, lookup), resource.spec.pillion.oauth.listing_token_ref
+    if reference is None:
+        return entry
+    try:
+        token = values.read(
+            KeySource(secret_key_ref=reference), resource.metadata.namespace, lookup
+        )
+        if problem := headers.problem("Authorization", token or ""):
+            raise Unresolved(problem)
+    except Unresolved as error:
+        raise Unresolved(f"oauth.listingTokenRef: {error}") from None
+    return replace(entry, bearer=tokens.without_scheme(token or "") or None)
+
+
 def _started(
     entry: config.ServerConfig, resource: MCPServer, spec: Run, lookup: Lookup
 ) -> config.ServerConfig:

@@ -129,19 +129,19 @@ class Scope:
     def _entry(self, body: Json, alias: str | None = None) -> Entry:
         """With an alias, the entry is one that only Agents get, under that name."""
         key, fault, obstacle = key_of(body), None, None
-        source = "/".join(key)
         try:
-            server = resolve.server(MCPServer.parse(body), self._lookup)
+            resource = MCPServer.parse(body)
+            server = resolve.server(resource, self._lookup)
+            server = identity.for_pods(server, resource, self._platform)
         except (InvalidError, Unresolved) as error:
-            fault = None if isinstance(error, run.NotRunning) else str(error)
+            source = "/".join(key)
+            if isinstance(error, identity.Withheld):
+                obstacle = str(error)
+            elif not isinstance(error, run.NotRunning):
+                fault = str(error)
             told = error if key[0] == self.namespace else "it does not resolve; see its status"
             server = config.ServerConfig(
                 key[1], source=source, withheld=f"MCPServer {source}: {told}"
-            )
-        if lacking := identity.obstacle(server, self._platform):
-            obstacle = lacking.message
-            server = config.ServerConfig(
-                key[1], source=source, withheld=f"MCPServer {source}: {obstacle}"
             )
         if alias:
             server = replace(_renamed(server, alias), agent_only=True)

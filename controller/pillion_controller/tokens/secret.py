@@ -39,6 +39,12 @@ def login_command(server: MCPServer) -> str:
     return f"pillion auth login {server.metadata.name} -n {server.metadata.namespace}"
 
 
+def without_scheme(token: str) -> str:
+    """People paste a token with its scheme."""
+    scheme, _, rest = token.partition(" ")
+    return rest.strip() if scheme.lower() == "bearer" else token
+
+
 class TokenSecret:
     """One version of a token Secret, read under an MCPServer's key names."""
 
@@ -50,9 +56,7 @@ class TokenSecret:
         }
         self.exists = "resourceVersion" in self.body["metadata"]
         self.record_key = keys.access_token_key[:240] + record.KEY_SUFFIX
-        # People paste a token with its scheme.
-        scheme, _, rest = self._text(keys.access_token_key).partition(" ")
-        self.access = rest.strip() if scheme.lower() == "bearer" else f"{scheme} {rest}".strip()
+        self.access = without_scheme(self._text(keys.access_token_key))
         self.refresh = self._text(keys.refresh_token_key)
         self.client_id = self._text(keys.client_id_key)
         self.client_secret = self._text(keys.client_secret_key)

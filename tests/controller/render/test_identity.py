@@ -21,8 +21,8 @@ def server(url=URL, headers=(), **pillion):
     return resource("MCPServer", "notes", spec)
 
 
-def rendered(*bodies, platform=Platform.COMPLETE):
-    return namespaces.render("team", files.Objects(*bodies), platform).config()
+def rendered(*bodies, platform=None):
+    return namespaces.render("team", files.Objects(*bodies), platform or Platform()).config()
 
 
 def test_the_entry_has_the_mode_and_no_way_to_another_credential():
@@ -35,7 +35,10 @@ def test_the_entry_has_the_mode_and_no_way_to_another_credential():
 
 @pytest.mark.parametrize(
     ("platform", "fix"),
-    [(Platform.NO_BROKER, "broker.enabled"), (Platform.NO_ISSUERS, "broker.userIssuers")],
+    [
+        (Platform(has_broker=False), "broker.enabled"),
+        (Platform(verifies_users=False), "broker.userIssuers"),
+    ],
 )
 def test_a_server_that_needs_users_is_withheld_where_none_can_be_verified(platform, fix):
     [entry] = rendered(server(), platform=platform).servers

@@ -201,6 +201,7 @@ INVALID = [
     (with_oauth(authorizationParams={"state ": "a"}), "spec.pillion.oauth.authorizationParams"),
     (server(pillion={"audit": {"arguments": "all"}}), "spec.pillion.audit.arguments"),
     (server(pillion={"results": {"maxCharacters": 0}}), "spec.pillion.results.maxCharacters"),
+    (with_oauth(listingTokenRef={"name": "a", "key": "b"}), "spec.pillion.oauth.listingTokenRef"),
     (with_oauth(exchange={}), "spec.pillion.oauth.exchange"),
     (with_oauth(mode="perUser", workload={}), "spec.pillion.oauth.workload"),
     (with_oauth(clientAuthentication={}), "spec.pillion.oauth.clientAuthentication"),

@@ -791,6 +791,10 @@ spec:
                         response_mode, response_type, scope, state'
                       rule: '!has(self.authorizationParams) || !self.authorizationParams.exists(name,
                         name.matches(''(?i)^(client_id|client_secret|code_challenge|code_challenge_method|dpop_jkt|redirect_uri|request|request_uri|resource|response_mode|response_type|scope|state)$''))'
+                    - fieldPath: .listingTokenRef
+                      message: does not apply to oauth.mode shared, whose own credential lists the
+                        tools
+                      rule: '!has(self.listingTokenRef) || (has(self.mode) && self.mode != ''shared'')'
                     - fieldPath: .exchange
                       message: applies only to oauth.mode exchange
                       rule: '!has(self.exchange) || (has(self.mode) && self.mode == ''exchange'')'
@@ -935,6 +939,29 @@ spec:
                         type: string
                         description: The URL of a client ID metadata document, to use as the client's
                           ID.
+                      listingTokenRef:
+                        description: The key of a Secret with a bearer token that the controller alone
+                          uses, to list the tools of a server whose mode is not shared. Tools and
+                          pins need that. No pod gets it.
+                        required:
+                        - name
+                        - key
+                        type: object
+                        properties:
+                          name:
+                            description: The object's name. It is in the same namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          key:
+                            description: The key that holds the value. Space around the value is trimmed.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          optional:
+                            type: boolean
+                            description: If true, a missing object or key leaves the value out and
+                              is no error.
                       exchange:
                         description: Settings for the mode exchange.
                         type: object
@@ -1236,6 +1263,13 @@ spec:
                     - Authorized
                     type: string
                     description: Whether a login is needed, cannot be started, or is in force.
+                  mode:
+                    type: string
+                    description: spec.pillion.oauth.mode, unless it is shared.
+                  dpopRequired:
+                    description: Whether the server takes only tokens that are bound to a key (DPoP,
+                      RFC 9449).
+                    type: boolean
                   resource:
                     type: string
                     description: The protected resource's identifier.

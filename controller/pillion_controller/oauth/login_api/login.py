@@ -17,6 +17,7 @@ from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderErro
 from pillion_controller.oauth.provider import Provider, endpoints_of
 from pillion_controller.oauth.store import require_room
 from pillion_controller.oauth.subject import Subject
+from pillion_controller.render import identity
 from pillion_controller.tokens.record import Client, Grant, Login, fingerprint
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
@@ -52,9 +53,8 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     if status and status.state == "Authorized" and is_in_force and not force:
         raise ApiError(409, "it is authorized already; --force logs in again")
     found = await discovery.discover(subject, await discovery.ask_for_challenge(subject))
-    if not found.provider.authorization_endpoint:
-        raise OAuthProblem("its provider has no authorization endpoint, so it offers no login")
-    _require_pkce(subject, found)
+    if problem := _provider_problem(subject, found):
+        raise OAuthProblem(problem)
     provider = Provider(subject, redirect_uri)
     scopes = _scopes(subject, secret, found, asked)
     client = await _known_client(subject, provider, secret, found, redirect_uri, force)
@@ -80,12 +80,34 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
     return Started(auth_id=auth_id, authorization_url=url, flow_expires_at=timestamp(expires_at))
 
 
-def _require_pkce(subject: Subject, found: Discovered) -> None:
+def obstacle(subject: Subject, found: Discovered) -> str | None:
+    """Why a first login could not even be started, as far as the metadata shows."""
+    if problem := _provider_problem(subject, found):
+        return problem
+    by_hand = f"register a client, and put its ID in {_CLIENT_FIELD}"
+    return None if subject.options.client_id else _registration_problem(subject, found, by_hand)
+
+
+def _provider_problem(subject: Subject, found: Discovered) -> str | None:
+    if not found.provider.authorization_endpoint:
+        return "its provider has no authorization endpoint, so it offers no login"
+    if found.demands_dpop and subject.options.own_mode:
+        return f"the server {identity.DEMANDS_DPOP}"
     methods = found.provider.code_challenge_methods_supported
     if "S256" in methods or (not methods and subject.habits(found.endpoints).has_unlisted_pkce):
-        return
+        return None
     fix = "" if methods else "; if it does and is silent on it, set spec.pillion.oauth.assumePKCE"
-    raise OAuthProblem(f"its provider does not offer PKCE with S256, which MCP requires{fix}")
+    return f"its provider does not offer PKCE with S256, which MCP requires{fix}"
+
+
+def _registration_problem(subject: Subject, found: Discovered, by_hand: str) -> str | None:
+    if found.provider.registration_endpoint:
+        return None
+    if not found.provider.client_id_metadata_document_supported:
+        return f"its provider has no dynamic registration; {by_hand}"
+    if not subject.options.client_metadata_url:
+        return f"set spec.pillion.oauth.clientMetadataURL, or {by_hand}"
+    return None
 
 
 def _with_named_client(subject: Subject, secret: TokenSecret) -> TokenSecret:
@@ -166,12 +188,8 @@ async def _new_client(
     by_hand = (
         f"register a client with the redirect URI {redirect_uri}, and put its ID in {_CLIENT_FIELD}"
     )
-    takes_document = found.provider.client_id_metadata_document_supported
-    if not found.provider.registration_endpoint:
-        if not takes_document:
-            raise OAuthProblem(f"its provider has no dynamic registration; {by_hand}")
-        if not subject.options.client_metadata_url:
-            raise OAuthProblem(f"set spec.pillion.oauth.clientMetadataURL, or {by_hand}")
+    if problem := _registration_problem(subject, found, by_hand):
+        raise OAuthProblem(problem)
     try:
         return await provider.new_client(found, scopes)
     except ProviderError as error:

@@ -12,6 +12,7 @@ MAX_CHARACTERS = 16 << 10
 MAX_METADATA_URLS = 4
 MAX_SCOPES = 100
 _MAX_FLAGS = 20
+NONCE_ERROR = "use_dpop_nonce"
 
 _ITEM = re.compile(
     r'(?P<comma>,)|(?P<name>[^\s,="]++)'
@@ -30,6 +31,10 @@ class Challenge:
     metadata_urls: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     insufficient_scope: bool = False
+    # It offers the scheme DPoP (RFC 9449), and not Bearer.
+    demands_dpop: bool = False
+    # It turned a DPoP proof away only because that lacked the server's current nonce.
+    wants_nonce: bool = False
 
     @property
     def scope_flags(self) -> str:
@@ -40,19 +45,22 @@ class Challenge:
 def parse(values: Iterable[str]) -> Challenge:
     """Reads all of a response's `WWW-Authenticate` values. What is past a limit is ignored."""
     urls: list[str] = []
-    bearer: dict[str, str] = {}
+    schemes: dict[str, dict[str, str]] = {}
     room = MAX_CHARACTERS
     for value in values:
         for scheme, name, text in _parameters(value[:room]):
+            schemes.setdefault(scheme, {}).setdefault(name, text)
             if name == "resource_metadata" and text.strip():
                 urls.append(text.strip())
-            elif scheme == "bearer":
-                bearer.setdefault(name, text)
         room = max(room - len(value), 0)
+    dpop = schemes.get("dpop", {})
+    said = dpop | schemes.get("bearer", {})
     return Challenge(
         tuple(dict.fromkeys(urls))[:MAX_METADATA_URLS],
-        scopes([bearer.get("scope", "")]),
-        bearer.get("error") == "insufficient_scope",
+        scopes([said.get("scope", "")]),
+        said.get("error") == "insufficient_scope",
+        "dpop" in schemes and "bearer" not in schemes,
+        dpop.get("error") == NONCE_ERROR,
     )
 
 
@@ -63,6 +71,7 @@ def scopes(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def _parameters(value: str) -> Iterator[tuple[str, str, str]]:
+    """Each with its scheme. A scheme itself comes as a parameter with no name."""
     # Some servers leave the scheme out.
     scheme = "bearer"
     may_be_scheme = True
@@ -73,4 +82,5 @@ def _parameters(value: str) -> Iterator[tuple[str, str, str]]:
             yield scheme, item["name"].lower(), item["bare"]
         elif item["name"] and may_be_scheme:
             scheme = item["name"].lower()
+            yield scheme, "", ""
         may_be_scheme = bool(item["comma"])

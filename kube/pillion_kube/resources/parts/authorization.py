@@ -97,6 +97,10 @@ class AuthorizationStatus(Lenient):
 
     state: Literal["Required", "DiscoveryFailed", "Authorized"] | None = None
     """Whether a login is needed, cannot be started, or is in force."""
+    mode: str | None = None
+    """spec.pillion.oauth.mode, unless it is shared."""
+    dpop_required: bool = False
+    """Whether the server takes only tokens that are bound to a key (DPoP, RFC 9449)."""
     resource: str | None = None
     """The protected resource's identifier."""
     resource_name: str | None = None

@@ -141,6 +141,12 @@ class OAuth(OAuthClient):
             f" || !self.authorizationParams.exists(name, name.matches('{_FLOW_PARAMETER}'))",
             lambda own: not any(re.match(_FLOW_PARAMETER, n) for n in own.authorization_params),
         ),
+        Rule(
+            "listingTokenRef",
+            "does not apply to oauth.mode shared, whose own credential lists the tools",
+            "!has(self.listingTokenRef) || (has(self.mode) && self.mode != 'shared')",
+            lambda own: not own.listing_token_ref or own.own_mode,
+        ),
         _only_with("exchange", "exchange", lambda own: own.exchange),
         _only_with("clientAuthentication", "exchange", lambda own: own.client_authentication),
         _only_with("workload", "workload", lambda own: own.workload),
@@ -185,6 +191,9 @@ class OAuth(OAuthClient):
     leaves out one that Pillion would send."""
     client_metadata_url: Url | None = Field(default=None, alias="clientMetadataURL")
     """The URL of a client ID metadata document, to use as the client's ID."""
+    listing_token_ref: KeyRef | None = None
+    """The key of a Secret with a bearer token that the controller alone uses, to list the tools of
+    a server whose mode is not shared. Tools and pins need that. No pod gets it."""
     exchange: Exchange | None = None
     """Settings for the mode exchange."""
     workload: Workload | None = None
