@@ -16,11 +16,12 @@ from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from pillion_controller.leading import lead
-from pillion_controller.machinery import listening, metrics
+from pillion_controller.machinery import listening, metrics, own_token
 from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.leader import Election
 from pillion_controller.oauth.login_api.router import router
 from pillion_controller.probing.hooks import Context
+from pillion_controller.render.identity import Platform
 from pillion_core import __version__, log
 from pillion_core.errors import PillionError
 from pillion_core.runner import RunnerSettings
@@ -82,7 +83,11 @@ async def _serve(
         namespaces=settings.namespaces,
         runner=settings.runner,
         broker_ca=settings.broker_ca,
-        verifies_users=settings.verifies_users,
+        platform=Platform(
+            has_broker=settings.broker_ca is not None,
+            verifies_users=settings.verifies_users,
+            api_audiences=own_token.api_audiences(),
+        ),
     )
     port = listener.getsockname()[1]
     term = functools.partial(lead, context, events, _login_api(settings, port), synced)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pillion_core.conventions import CONFIG_REVISION_ANNOTATION, INJECTED_LABEL
+from pillion_core.conventions import CONFIG_REVISION_ANNOTATION, INJECTED_LABEL, TASK_KEY
 from tests.apiserver.controller import (
     Controller,
     event_reasons,
@@ -53,11 +53,15 @@ def test_a_loopback_server_is_rendered_and_not_probed(namespace):
 def test_a_credential_follows_its_secret_and_the_config_is_repaired(namespace):
     namespace.apply(keyed())
     wait_for_reason(namespace, "mcpserver", "docs", "ClientCreationFailed")
+    task_keys = set()
     for key in ("one", "two"):
         namespace.apply(secret("keys", {"key": key}))
         wait_for_key(namespace, key)
+        task_keys.add(namespace.secret("pillion-config")[TASK_KEY])
+    assert len(task_keys) == 1
     namespace("delete", "secret", "pillion-config")
     wait_for_key(namespace, "two")
+    assert namespace.secret("pillion-config")[TASK_KEY] not in task_keys
     namespace.patch("secret", "pillion-config", {"stringData": {"config.json": "{}"}})
     wait_for_key(namespace, "two")
     namespace("delete", "secret", "keys")

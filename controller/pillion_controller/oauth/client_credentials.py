@@ -116,22 +116,31 @@ async def _client(
 ) -> sdk.RegisteredClient:
     machine = subject.machine
     assert machine
-    client = sdk.RegisteredClient(issuer=endpoints.issuer, client_id=machine.client_id)
     authentication = machine.client_authentication
     if authentication and (signing := authentication.private_key_jwt):
-        pem = await subject.read_key(signing.secret_key_ref)
-        signed = assertion(machine.client_id, endpoints.issuer, signing, pem)
-
-        async def provide(_audience: str) -> str:
-            return signed
-
-        return client.model_copy(update={"assertion_provider": provide})
+        return await signing_client(subject, machine.client_id, endpoints.issuer, signing)
     if not (password := await provider.client_secret(secret)):
         raise SecretProblem(
             "the client has no credential; set spec.pillion.oauth.clientSecretRef, or "
             "spec.authorization.clientCredentials.clientAuthentication.privateKeyJWT"
         )
-    return client.model_copy(update={"client_secret": password})
+    return sdk.RegisteredClient(
+        issuer=endpoints.issuer, client_id=machine.client_id, client_secret=password
+    )
+
+
+async def signing_client(
+    subject: Subject, client_id: str, issuer: str, signing: PrivateKeyJWT
+) -> sdk.RegisteredClient:
+    """A client that proves itself to that issuer with a new signed assertion for each request."""
+    pem = await subject.read_key(signing.secret_key_ref)
+    # Sign one at once, since the SDK would report a bad key as the provider's outage.
+    ready = [assertion(client_id, issuer, signing, pem)]
+
+    async def provide(_audience: str) -> str:
+        return ready.pop() if ready else assertion(client_id, issuer, signing, pem)
+
+    return sdk.RegisteredClient(issuer=issuer, client_id=client_id, assertion_provider=provide)
 
 
 def assertion(client_id: str, audience: str, signing: PrivateKeyJWT, pem: str) -> str:

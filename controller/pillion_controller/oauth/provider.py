@@ -108,6 +108,7 @@ class Provider:
         resource: str,
         client: sdk.RegisteredClient | None,
         scopes: Sequence[str],
+        /,
         **form: str | None,
     ) -> sdk.Tokens:
         where = sdk.Discovery(authorization_server=_metadata(endpoints), resource=resource)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pillion_controller.probing.finding import Finding
-from pillion_controller.render.identity import Platform
+from pillion_controller.render.identity import NO_CLUSTER, Platform
 from pillion_core import config
 from pillion_core.client.http import addresses
 from pillion_core.runner import RunnerSettings
@@ -39,12 +39,7 @@ class Context:
     runner: RunnerSettings | None = None
     # The file that holds the CA of the broker's certificate. None if there is no broker.
     broker_ca: Path | None = None
-    # Whether the broker has an issuer to verify users against.
-    verifies_users: bool = False
-
-    @property
-    def platform(self) -> Platform:
-        return Platform(has_broker=self.broker_ca is not None, verifies_users=self.verifies_users)
+    platform: Platform = NO_CLUSTER
 
     def guard(self, address: addresses.Address) -> None:
         addresses.guard(address, self.allow_loopback)

@@ -6,6 +6,7 @@ MCP server.
 
 import base64
 import functools
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -17,7 +18,13 @@ from pillion_controller.render import namespaces
 from pillion_controller.render.agents import ResolvedAgent
 from pillion_controller.render.identity import Platform
 from pillion_core import config, log
-from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, IMPORT_ANNOTATION, INJECT_LABEL
+from pillion_core.conventions import (
+    CONFIG_KEY,
+    CONFIG_SECRET,
+    IMPORT_ANNOTATION,
+    INJECT_LABEL,
+    TASK_KEY,
+)
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources.base import Metadata
 from pillion_kube.resources.conditions import RENDERED, Claim, Claims
@@ -36,6 +43,7 @@ from pillion_kube.resources.lookup import Lookup
 
 RENDERED_LABEL = "pillion.dev/rendered"
 _RETRY_SECONDS = 5.0
+_TASK_KEY_BYTES = 64
 
 _SHRINK = "shorten prompts and CA bundles, or move some servers and Agents to another namespace"
 _NEAR_LIMIT = Claim(
@@ -139,7 +147,9 @@ class Configs:
         claim = retry = None
         too_large: list[config.ServerConfig | config.Agent] = []
         if found.is_wanted:
-            room = namespaces.MAX_BYTES - sum(map(len, self._attachments.values()))
+            room = (
+                namespaces.MAX_BYTES - _TASK_KEY_BYTES - sum(map(len, self._attachments.values()))
+            )
             fitted, too_large = namespaces.fit(found.rendering.config(), room)
             try:
                 claim = await self._store(namespace, found.secret, fitted, bool(too_large))
@@ -189,7 +199,7 @@ class Configs:
             return _NOT_OURS
         content = config.dumps(rendered)
         claim = _NEAR_LIMIT if was_cut or len(content) > namespaces.NEAR_BYTES else None
-        files = {CONFIG_KEY: content, **self._attachments}
+        files = {CONFIG_KEY: content, TASK_KEY: _task_key(secret), **self._attachments}
         data = {name: base64.b64encode(file).decode() for name, file in files.items()}
         if secret is None and not self._cluster.is_terminating(namespace):
             labels = {RENDERED_LABEL: "true", "app.kubernetes.io/managed-by": "pillion"}
@@ -225,6 +235,12 @@ class Configs:
                 warn("ImportFailed", f"{IMPORT_ANNOTATION}: {problem}")
             if report.claim and report.claim != before.claim:
                 warn(report.claim.reason, report.claim.message)
+
+
+def _task_key(secret: Json | None) -> bytes:
+    """Sidecars seal the ids of running tasks with this key, so it is made once and kept."""
+    kept = base64.b64decode(((secret or {}).get("data") or {}).get(TASK_KEY, ""))
+    return kept or secrets.token_hex(_TASK_KEY_BYTES // 2).encode()
 
 
 def _is_labelled(namespace: Json | None) -> bool:

@@ -13,7 +13,7 @@ from pillion_controller.probing.finding import (
 )
 from pillion_controller.render import identity, rules
 from pillion_controller.render.agents import ResolvedAgent
-from pillion_core import config
+from pillion_core import config, workload
 from pillion_core.mcp import patterns
 from pillion_kube.resources.agent import AgentStatus
 from pillion_kube.resources.conditions import (
@@ -67,12 +67,15 @@ def under_mode(
     """The finding, or why pods do not get the server whatever the probe has found."""
     found = server.status.model_copy(update={"authorization": finding.authorization})
     try:
-        identity.for_pods(entry, server.model_copy(update={"status": found}), platform)
+        entry = identity.for_pods(entry, server.model_copy(update={"status": found}), platform)
     except identity.Withheld as withheld:
         is_fault = finding.failure and finding.failure.reason not in _NO_FAULT
         if not (is_fault and withheld.may_follow_from_fault):
             message = f"Withheld from pods, since {withheld}"
             return replace(finding, failure=Failure(withheld.reason, message))
+    if entry.identity and entry.identity.audience:
+        needs = f"Pods need the annotation {workload.ANNOTATION}: {entry.identity.audience}"
+        return replace(finding, note=". ".join(filter(None, [finding.note, needs])))
     return finding
 
 

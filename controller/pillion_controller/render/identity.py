@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from pillion_controller.render import workload
 from pillion_core import config, credentials
 from pillion_kube.resources.lookup import Unresolved
 from pillion_kube.resources.mcpserver import MCPServer
@@ -52,7 +53,15 @@ def for_pods(
     if found and found.dpop_required:
         raise Withheld("DPoPNotSupported", f"it {DEMANDS_DPOP}")
     if mode == "workload":
-        return entry
+        try:
+            return replace(
+                entry, identity=workload.identity(resource, entry, platform.api_audiences)
+            )
+        except Unresolved as error:
+            is_undiscovered = isinstance(error, workload.Undiscovered)
+            raise Withheld(
+                "WorkloadUnresolved", str(error), may_follow_from_fault=is_undiscovered
+            ) from None
     needs = f"oauth.mode {mode} needs"
     if not platform.has_broker:
         fix = "set the chart's values broker.enabled and broker.userIssuers"
