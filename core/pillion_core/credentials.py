@@ -21,7 +21,7 @@ _CREDENTIAL_NAME = re.compile(
     r"|signature|token|\bpat|\bsig)$"
 )
 _IDENTIFYING_NAME = re.compile(r"(id|(cache|idempotency|partition|project|routing|space)-?key)$")
-_SCHEME = re.compile(r"(?:api-?key|basic|bearer|token) +\S", re.IGNORECASE)
+_SCHEME = re.compile(r"(?:api-?key|basic|bearer|dpop|token) +\S", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _PAIR = re.compile(r'(?:^|[\s;,])[\w.-]+="?([^\s;,"]+)')
@@ -40,7 +40,8 @@ def is_credential(server: ServerConfig, name: str, value: str) -> bool:
 
 def headers_for(server: ServerConfig, *overrides: Mapping[str, str]) -> dict[str, str]:
     """A server's headers in their order of precedence."""
-    bearer = {"Authorization": f"Bearer {server.bearer}"} if server.bearer else {}
+    scheme = "DPoP" if server.dpop_key else "Bearer"
+    bearer = {"Authorization": f"{scheme} {server.bearer}"} if server.bearer else {}
     merged = headers.merge(server.headers, bearer, *overrides)
     return {name: value.strip() for name, value in merged.items()}
 

@@ -17,6 +17,7 @@ from pillion_controller.oauth.subject import Subject
 from pillion_controller.tokens.record import Client, Endpoints, Grant, fingerprint
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
+from pillion_core.client.http import dpop
 from pillion_kube.login import urls
 from pillion_kube.resources.parts.authorization import PrivateKeyJWT, scope_words
 
@@ -26,6 +27,20 @@ ASSERTION_SECONDS = 120
 def is_current(subject: Subject, secret: TokenSecret) -> bool:
     """Whether the Secret's token is one that the spec, as it now stands, would get."""
     return secret.grant is not None and secret.grant.minted_with == _request(subject)
+
+
+def lacks_key(subject: Subject, secret: TokenSecret) -> bool:
+    """Whether a probe has shown that the server demands DPoP, which the token was got without."""
+    return _is_dpop_required(subject) and not (secret.grant and secret.grant.dpop_key)
+
+
+def _is_dpop_required(subject: Subject) -> bool:
+    status = subject.server.status.authorization
+    return status is not None and status.dpop_required
+
+
+def _bound(grant: Grant, demands_dpop: bool) -> Grant:
+    return replace(grant, dpop_key=(grant.dpop_key or dpop.new_key()) if demands_dpop else None)
 
 
 def _request(subject: Subject) -> str:
@@ -39,12 +54,14 @@ def _request(subject: Subject) -> str:
 async def mint(
     subject: Subject, seen: TokenSecret, discover: Callable[[], Awaitable[Discovered]]
 ) -> None:
-    machine, name, provider = subject.machine, subject.server.metadata.name, Provider(subject)
+    machine, name, status = subject.machine, subject.server.metadata.name, subject.server.status
     assert machine
     owner = seen.grant.minted_by if seen.grant else None
     if is_current(subject, seen):
         assert seen.grant
         grant = seen.grant
+        if status.authorization:
+            grant = _bound(grant, status.authorization.dpop_required)
     elif owner not in (None, name) and _is_alive(seen):
         raise SecretProblem(
             f'Secret "{seen.name}" holds the token of MCPServer {owner}, whose settings differ; '
@@ -53,10 +70,12 @@ async def mint(
     else:
         grant = await _new_grant(subject, seen, discover)
     assert grant.endpoints and grant.resource
+    provider = Provider(subject, dpop_key=grant.dpop_key)
     client = await _client(subject, provider, seen, grant.endpoints)
     tokens = await provider.request_tokens(
         grant.endpoints, grant.resource, client, grant.scopes, grant_type="client_credentials"
     )
+    provider.require_bound(tokens)
     grant = replace(grant, issued_at=tokens.issued_at)
     used = Client(
         machine.client_id,
@@ -85,10 +104,12 @@ async def _new_grant(
     try:
         found = await discover()
         endpoints, resource = found.endpoints, found.resource.resource
+        demands_dpop = found.demands_dpop
     except DiscoveryFailed:
         if not machine.token_endpoint:
             raise
         endpoints, resource = Endpoints("", ""), urls.canonical(subject.address)
+        demands_dpop = _is_dpop_required(subject)
     known = seen.record.client
     if given := machine.token_endpoint:
         # The issuer becomes the assertion's audience, so take it from the spec, not the server.
@@ -99,7 +120,7 @@ async def _new_grant(
             f"names {subject.show(endpoints.token)}; if that is right, set it as "
             "spec.authorization.clientCredentials.tokenEndpoint"
         )
-    return Grant(
+    grant = Grant(
         tokens=(),
         address=fingerprint(subject.address),
         issued_at=0,
@@ -109,6 +130,7 @@ async def _new_grant(
         minted_by=subject.server.metadata.name,
         minted_with=_request(subject),
     )
+    return _bound(grant, demands_dpop)
 
 
 async def _client(

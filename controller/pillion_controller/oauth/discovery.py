@@ -92,7 +92,7 @@ async def ask_for_challenge(subject: Subject) -> Challenge:
         for name, value in subject.target.headers.items()
         if name.lower() != "authorization"
     }
-    target = msgspec.structs.replace(subject.target, bearer=None, headers=others)
+    target = msgspec.structs.replace(subject.target, bearer=None, dpop_key=None, headers=others)
     try:
         await probe(target, subject.context.guard)
     except Unauthorized as error:

@@ -100,7 +100,9 @@ class Keeper:
         if subject.machine:
             if not secret.is_writable and secret.access:
                 return None
-            due_in = due_in if client_credentials.is_current(subject, secret) else 0
+            is_current = client_credentials.is_current(subject, secret)
+            if not is_current or client_credentials.lacks_key(subject, secret):
+                due_in = 0
         elif not (secret.is_writable and secret.fingerprints) or secret.obstacle(subject.address):
             return None
         elif secret.grant is None:

@@ -6,7 +6,7 @@ refresh depends on: whether the provider itself refused.
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 import httpx2
 from mcp.client import oauth as sdk
@@ -17,6 +17,7 @@ from pillion_controller.oauth.errors import ProviderError, Refused, Unavailable
 from pillion_controller.oauth.subject import Subject
 from pillion_controller.tokens.record import Endpoints
 from pillion_controller.tokens.secret import TokenSecret
+from pillion_core.client.http import challenge, dpop
 
 TOKEN_SECONDS = 20.0
 LONGEST_LIFETIME = 10 * 365 * 86400
@@ -31,10 +32,13 @@ _steps = sdk.OAuthSteps()
 class Provider:
     """The requests that one MCPServer makes of its authorization server."""
 
-    def __init__(self, subject: Subject, redirect_uri: str | None = None) -> None:
-        self._subject, self._redirect_uri = subject, redirect_uri
+    def __init__(
+        self, subject: Subject, redirect_uri: str | None = None, *, dpop_key: str | None = None
+    ) -> None:
+        """With `dpop_key`, the tokens that it asks for are bound to that key."""
+        self._subject, self._redirect_uri, self._dpop_key = subject, redirect_uri, dpop_key
 
-    def _context(self, endpoints: Endpoints) -> sdk.StepContext:
+    def _context(self, endpoints: Endpoints, prover: dpop.Prover | None = None) -> sdk.StepContext:
         subject = self._subject
         usual = subject.habits(endpoints)
         return sdk.StepContext(
@@ -42,7 +46,7 @@ class Provider:
             client_name="Pillion",
             client_metadata_url=subject.options.client_metadata_url,
             http_client_factory=lambda: httpx2.AsyncClient(
-                transport=transport.Transport(subject), trust_env=False
+                transport=transport.Transport(subject, prover), trust_env=False
             ),
             settings=sdk.ServerSettings(
                 redirect_uri=self._redirect_uri,
@@ -98,9 +102,11 @@ class Provider:
 
     async def finish(self, pending: sdk.PendingAuthorization, query: str) -> sdk.Tokens:
         callback = f"{pending.redirect_uri}?{query}"
-        context = self._context(endpoints_of(pending.discovery.authorization_server))
-        with _sorted("the login"):
-            return _bounded(await _steps.finish_authorization(context, pending, callback))
+        return await self._tokens(
+            "the login",
+            endpoints_of(pending.discovery.authorization_server),
+            lambda context: _steps.finish_authorization(context, pending, callback),
+        )
 
     async def request_tokens(
         self,
@@ -112,11 +118,33 @@ class Provider:
         **form: str | None,
     ) -> sdk.Tokens:
         where = sdk.Discovery(authorization_server=_metadata(endpoints), resource=resource)
-        with _sorted("the token request"):
-            tokens = await _steps.request_tokens(
-                self._context(endpoints), where, client, scopes, **form
-            )
-        return _bounded(tokens)
+        return await self._tokens(
+            "the token request",
+            endpoints,
+            lambda context: _steps.request_tokens(context, where, client, scopes, **form),
+        )
+
+    async def _tokens(
+        self,
+        action: str,
+        endpoints: Endpoints,
+        step: Callable[[sdk.StepContext], Awaitable[sdk.Tokens]],
+    ) -> sdk.Tokens:
+        """Takes the whole step again for a DPoP nonce, since a client's assertion works once."""
+        prover = dpop.Prover(self._dpop_key) if self._dpop_key else None
+        context = self._context(endpoints, prover)
+        with _sorted(action):
+            try:
+                return _bounded(await step(context))
+            except sdk.OAuthError as error:
+                if not (error.error_code == challenge.NONCE_ERROR and prover and prover.nonce):
+                    raise
+            return _bounded(await step(context))
+
+    def require_bound(self, tokens: sdk.Tokens) -> None:
+        """Raises if the provider was sent a DPoP proof, and issued an ordinary token."""
+        if self._dpop_key and tokens.token_type.lower() != "dpop":
+            raise Refused("the server takes only DPoP-bound tokens, and its provider issues none")
 
     async def revoke(self, secret: TokenSecret) -> bool:
         """Revokes the tokens (RFC 7009). False if their provider offers no way to."""

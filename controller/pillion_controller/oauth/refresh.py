@@ -59,8 +59,9 @@ async def refresh(subject: Subject, seen: TokenSecret, running: set[asyncio.Task
 
 
 async def _redeem(subject: Subject, seen: TokenSecret, client: RegisteredClient | None) -> bool:
-    grant, store, provider = seen.grant, subject.store, Provider(subject)
+    grant, store = seen.grant, subject.store
     assert grant and grant.endpoints and grant.resource
+    provider = Provider(subject, dpop_key=grant.dpop_key)
     if (claimed := await _claim(store, seen)) is None:
         return False
     try:

@@ -15,6 +15,7 @@ import msgspec
 from pillion_controller.oauth.errors import Unavailable
 from pillion_controller.oauth.subject import Subject
 from pillion_core import config, server_errors
+from pillion_core.client.http.dpop import Prover
 from pillion_core.client.http.network import Network
 from pillion_core.client.http.origin import Origin
 from pillion_core.client.http.response import Response
@@ -29,7 +30,12 @@ _SENT_HEADERS = ("accept", "authorization", "content-type")
 
 
 async def send(
-    subject: Subject, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+    subject: Subject,
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    body: bytes | None = None,
+    prover: Prover | None = None,
 ) -> httpx2.Response:
     if problem := subject.url_problem(url):
         raise Unavailable(problem)
@@ -39,12 +45,16 @@ async def send(
     )
     try:
         async with Network(subject.context.guard) as network:
-            with await Origin(network, peer, {}).send(method, headers, body) as response:
+            origin = Origin(network, peer, {})
+            proof = {"DPoP": prover.proof(method, origin.url)} if prover else {}
+            with await origin.send(method, {**headers, **proof}, body) as response:
                 answer = await _read(response)
     except server_errors.OutcomeUnknown as error:
         raise Unavailable(f"{subject.show(url)}: {error.cause}") from None
     except server_errors.ServerError as error:
         raise Unavailable(f"{subject.show(url)}: {error}") from None
+    if prover:
+        prover.take_nonce(response)
     if response.media_type in _FORM_TYPES and b"{" not in answer:
         # The SDK reads only JSON.
         answer = msgspec.json.encode(dict(parse_qsl(answer.decode("ascii", "replace").strip())))
@@ -53,15 +63,13 @@ async def send(
 
 
 async def _read(response: Response) -> bytes:
-    content = bytearray()
-    while chunk := await response.next_chunk():
-        content += chunk
-        if len(content) > MAX_BODY_BYTES:
-            if response.status < 400:
-                raise server_errors.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
-            # Drop an oversized error page, since its status is enough.
-            return b""
-    return bytes(content)
+    content = await response.up_to(MAX_BODY_BYTES)
+    if len(content) <= MAX_BODY_BYTES:
+        return content
+    if response.status < 400:
+        raise server_errors.OutcomeUnknown(f"it sent over {MAX_BODY_BYTES >> 10} KiB")
+    # Drop an oversized error page, since its status is enough.
+    return b""
 
 
 async def fetch_document(subject: Subject, url: str) -> dict[str, Any]:
@@ -83,10 +91,12 @@ async def fetch_document(subject: Subject, url: str) -> dict[str, Any]:
 class Transport(httpx2.AsyncBaseTransport):
     """Carries the SDK's requests."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, prover: Prover | None = None) -> None:
+        self._subject, self._prover = subject, prover
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         headers = {name: request.headers[name] for name in _SENT_HEADERS if name in request.headers}
         body = await request.aread()
-        return await send(self._subject, request.method, str(request.url), headers, body)
+        return await send(
+            self._subject, request.method, str(request.url), headers, body, self._prover
+        )

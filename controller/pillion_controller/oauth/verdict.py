@@ -127,6 +127,10 @@ def _cause(facts: Facts) -> str:
         return f"the token lacks a scope ({' '.join(facts.challenge.scopes) or 'not named'})"
     if secret and facts.has_expired:
         return f'the access token in Secret "{secret.name}" has expired'
+    if secret and facts.has_bearer and facts.challenge.demands_dpop and not subject.target.dpop_key:
+        return (
+            f'the server demands DPoP, and the token in Secret "{secret.name}" is bound to no key'
+        )
     if secret and facts.has_bearer:
         return f'the server rejected the access token in Secret "{secret.name}"'
     if secret:

@@ -31,6 +31,7 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
     policy, overrides = extensions.tools, extensions.overrides
     sent = header_values(spec.headers, namespace, lookup)
     takes_no_login = spec.authorization.client_credentials if spec.authorization else spec.headers
+    bearer, dpop_key = _token(resource, url, lookup)
     entry = config.ServerConfig(
         name,
         source=f"{namespace}/{name}",
@@ -39,7 +40,8 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
         transport=spec.transport,
         headers=sent,
         secret_headers=secret_names(spec.headers, sent),
-        bearer=_bearer(resource, url, lookup),
+        bearer=bearer,
+        dpop_key=dpop_key,
         login=None if takes_no_login else tokens.login_command(resource),
         ca=_authority(extensions.tls.ca, namespace, lookup),
         timeout=seconds(spec.timeout),
@@ -151,12 +153,14 @@ def secret_names(written: Iterable[Header], sent: Collection[str]) -> tuple[str,
     return tuple(sorted(name for name in sent if name.lower() in from_secrets))
 
 
-def _bearer(resource: MCPServer, url: str, lookup: Lookup) -> str | None:
-    """The access token that may be sent to `url`. It is all that a sidecar gets of a login."""
+def _token(resource: MCPServer, url: str, lookup: Lookup) -> tuple[str | None, str | None]:
+    """The access token that may be sent to `url`, and its DPoP key: all that a sidecar gets."""
     if (keys := tokens.reference(resource)) is None:
-        return None
+        return None, None
     namespace = resource.metadata.namespace
-    return tokens.TokenSecret(keys, namespace, secret(lookup, namespace, keys.name)).bearer(url)
+    held = tokens.TokenSecret(keys, namespace, secret(lookup, namespace, keys.name))
+    bearer = held.bearer(url)
+    return bearer, held.grant.dpop_key if bearer and held.grant else None
 
 
 def stored_pins(resource: MCPServer, lookup: Lookup) -> Json | None:

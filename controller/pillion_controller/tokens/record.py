@@ -61,6 +61,8 @@ class Grant(_Stored, frozen=True):
     # For client credentials: the MCPServer that asked, and a fingerprint of what it asked for.
     minted_by: str | None = None
     minted_with: str | None = None
+    # The private key that the tokens are bound to, for a server that demands DPoP.
+    dpop_key: str | None = None
 
     @property
     def ended_in_doubt(self) -> bool:
@@ -80,6 +82,7 @@ class Login(_Stored, frozen=True):
     # The rest is dropped as soon as the callback arrives.
     state: str | None = None
     pending: str | None = None
+    demands_dpop: bool = False
 
 
 class Record(_Stored, frozen=True):

@@ -26,12 +26,12 @@ UNSCORED = [
     "2025-03-26-oauth-metadata-backcompat",
     "client-credentials-basic",
     "client-credentials-jwt",
+    "dpop",
+    "dpop-nonce",
 ]
 MISSED = [
     "2025-03-26-oauth-endpoint-fallback",
     "enterprise-managed-authorization",
-    "dpop",
-    "dpop-nonce",
     "wif-jwt-bearer",
 ]
 # The suite passes these for a client that merely crashes, so Pillion must give the right reason.

@@ -21,7 +21,7 @@ from pillion_controller.render import identity
 from pillion_controller.tokens.record import Client, Grant, Login, fingerprint
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
-from pillion_core.client.http import challenge
+from pillion_core.client.http import challenge, dpop
 from pillion_kube.client.api import KubeError
 from pillion_kube.login import urls
 from pillion_kube.resources.base import timestamp
@@ -74,6 +74,7 @@ async def start(subject: Subject, redirect_uri: str, force: bool, asked: Sequenc
         expires_at,
         state=fingerprint(state),
         pending=pending.model_copy(update=kept).model_dump_json(exclude_defaults=True),
+        demands_dpop=found.demands_dpop,
     )
     await subject.store.update(lambda current: _with_login(current, login))
     url = pending.url.removesuffix(pending.state) + state
@@ -261,7 +262,8 @@ async def _redeem(subject: Subject, login: Login, query: str) -> None:
         pending = sdk.PendingAuthorization.model_validate_json(login.pending or "")
     except ValidationError:
         raise OAuthProblem("the login was started by another release of Pillion") from None
-    provider, client = Provider(subject), pending.client
+    key = dpop.new_key() if login.demands_dpop else None
+    provider, client = Provider(subject, dpop_key=key), pending.client
     if is_users := client.kind == "pre_registered":
         stored = _with_named_client(subject, await subject.store.read())
         current = await provider.stored_client(stored, client.issuer)
@@ -269,8 +271,17 @@ async def _redeem(subject: Subject, login: Login, query: str) -> None:
             raise OAuthProblem("the client was changed during the login")
         client = current
     tokens = await provider.finish(pending.model_copy(update={"client": client}), query)
+    provider.require_bound(tokens)
     endpoints = endpoints_of(tokens.authorization_server)
-    grant = Grant((), login.address, tokens.issued_at, tokens.resource, endpoints, pending.scopes)
+    grant = Grant(
+        (),
+        login.address,
+        tokens.issued_at,
+        tokens.resource,
+        endpoints,
+        pending.scopes,
+        dpop_key=key,
+    )
     used = Client(
         client.client_id,
         endpoints.issuer,

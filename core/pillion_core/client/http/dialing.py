@@ -35,10 +35,16 @@ class Route(NamedTuple):
     @property
     def proxy_login(self) -> str:
         """The header line that an egress proxy gets, if its URL holds a user."""
-        if not self.proxy or self.proxy.user is None:
-            return ""
-        token = base64.b64encode(f"{self.proxy.user}:{self.proxy.password or ''}".encode())
-        return f"Proxy-Authorization: Basic {token.decode()}\r\n"
+        login = self.proxy and basic_login(self.proxy)
+        return f"Proxy-Authorization: {login}\r\n" if login else ""
+
+
+def basic_login(url: URL) -> str | None:
+    """The user and password in a URL, as a header's value."""
+    if url.user is None:
+        return None
+    token = base64.b64encode(f"{url.user}:{url.password or ''}".encode())
+    return f"Basic {token.decode()}"
 
 
 class TunnelRefused(OSError):

@@ -58,4 +58,6 @@ class Network:
         await asyncio.sleep(0)
 
     def pool(self, route: Route) -> Pool:
-        return self._pools.setdefault(route, Pool(Dialer(route, self._guard)))
+        if (pool := self._pools.get(route)) is None:
+            pool = self._pools[route] = Pool(Dialer(route, self._guard))
+        return pool

@@ -1,7 +1,7 @@
 """HTTP to one server. Its credentials go to the configured origin and nowhere else."""
 
-import base64
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from yarl import URL
 
@@ -9,6 +9,7 @@ from pillion_core import credentials, server_list
 from pillion_core import headers as header_rules
 from pillion_core.client.http.client import HttpClient
 from pillion_core.client.http.cookies import Cookies
+from pillion_core.client.http.dialing import basic_login
 from pillion_core.client.http.network import Network
 from pillion_core.client.http.response import Response
 from pillion_core.config import ServerConfig
@@ -16,6 +17,9 @@ from pillion_core.mcp.redaction import Redactor
 from pillion_core.memory import Allowance
 from pillion_core.server_errors import HttpStatus, NotRun, OutcomeUnknown, ServerError, Unauthorized
 from pillion_core.text import visible
+
+if TYPE_CHECKING:
+    from pillion_core.client.http.dpop import ProvingClient
 
 MAX_REDIRECTS = 5
 
@@ -47,12 +51,9 @@ class Origin:
         self.redactors = [network.redactors[url.host, url.port]]
         if not is_shared:
             self.redactors.append(Redactor())
-        self._basic = {}
-        if url.user is not None:
-            token = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
-            self._basic = {"Authorization": f"Basic {token}"}
+        self._basic = {"Authorization": login} if (login := basic_login(url)) else {}
         self.use_headers(headers)
-        self._client = HttpClient(network, server, self.url)
+        self._client = _client(network, server, self.url)
         self._usual_redirect: URL | None = None
 
     def use_headers(self, headers: Mapping[str, str]) -> None:
@@ -137,3 +138,12 @@ class Origin:
         for redactor in self.redactors:
             text = redactor.text(text)
         return text
+
+
+def _client(network: Network, server: ServerConfig, url: URL) -> "HttpClient | ProvingClient":
+    client = HttpClient(network, server, url)
+    if server.dpop_key is None:
+        return client
+    from pillion_core.client.http.dpop import ProvingClient
+
+    return ProvingClient(client, server.dpop_key)

@@ -101,6 +101,16 @@ class Response:
             else:
                 return b""
 
+    async def up_to(self, limit: int, into: bytearray | None = None) -> bytes:
+        """The whole of a small body. Of one that is larger than `limit`, a little more is read.
+
+        `into` keeps what has arrived, for a caller that can use a body which is cut short.
+        """
+        body = bytearray() if into is None else into
+        while len(body) <= limit and (chunk := await self.next_chunk()):
+            body += chunk
+        return bytes(body)
+
     def close(self) -> None:
         """Hangs up, unless the whole response has arrived."""
         if self._transport:
