@@ -94,14 +94,14 @@ class Pillion(Program):
     """`pillion proxy` as shipped, with its log line for each call and its metrics."""
 
     def __init__(
-        self, servers: Sequence[config.ServerConfig], launcher: Sequence[object] = PILLION
+        self, servers: Sequence[config.ServerConfig], launcher: Sequence[object] = PILLION, flags: Sequence[object] = (), **env: str
     ):
         self.folder = tempfile.TemporaryDirectory()
         self.file = Path(self.folder.name, "config.json")
         self.configure(servers)
         port = free_port()
         options = "--config", self.file, "--port", port, "--admin-port", free_port()
-        super().__init__(*launcher, "proxy", *options, port=port)
+        super().__init__(*launcher, "proxy", *options, *flags, port=port, **env)
 
     def configure(self, servers: Sequence[config.ServerConfig]) -> None:
         draft = self.file.with_suffix(".new")

@@ -31,8 +31,9 @@ class Target(NamedTuple):
         """What a session depends on. A new token for the same login keeps it."""
         server, token = self.server, self.token
         address = server.url, server.secret_url, server.socket, server.transport, server.ca
-        lasting = {name.lower(): value for name, value in self.headers.items()}
-        return address, server.timeout, lasting | ({"authorization": None} if token else {})
+        lasting: dict[str, str | None] = {name.lower(): value for name, value in self.headers.items()}
+        lasting |= {"authorization": None} if token else {}
+        return address, server.timeout, server.dpop_key, lasting
 
 
 class CredentialSource(Protocol):
