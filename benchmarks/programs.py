@@ -94,7 +94,11 @@ class Pillion(Program):
     """`pillion proxy` as shipped, with its log line for each call and its metrics."""
 
     def __init__(
-        self, servers: Sequence[config.ServerConfig], launcher: Sequence[object] = PILLION, flags: Sequence[object] = (), **env: str
+        self,
+        servers: Sequence[config.ServerConfig],
+        launcher: Sequence[object] = PILLION,
+        flags: Sequence[object] = (),
+        **env: str,
     ):
         self.folder = tempfile.TemporaryDirectory()
         self.file = Path(self.folder.name, "config.json")

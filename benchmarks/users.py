@@ -57,7 +57,10 @@ async def _cpu(broker: UserBroker, jwts: Sequence[str], rounds: int) -> dict[str
     """The users take turns, so no call finds its account in the processor's cache."""
     async with contextlib.AsyncExitStack() as stack:
         upstream, subjects = stack.enter_context(Upstream()), {}
-        ways = {SHARED: {"bearer": secrets.token_urlsafe(TOKEN_BYTES)}, CACHED: {"identity": PER_USER}}
+        ways = {
+            SHARED: {"bearer": secrets.token_urlsafe(TOKEN_BYTES)},
+            CACHED: {"identity": PER_USER},
+        }
         for name, fields in ways.items():
             server = upstream.server("tools", "modern", "json", **fields)
             proxy = stack.enter_context(_sidecar(broker, server))
@@ -86,9 +89,14 @@ async def _memory(broker: UserBroker, jwts: dict[str, str], era: str) -> dict[st
     server.always["tools/call"] = whoami
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(server.stop)
-        proxy = stack.enter_context(_sidecar(broker, ServerConfig("a", url=server.url, identity=PER_USER)))
+        proxy = stack.enter_context(
+            _sidecar(broker, ServerConfig("a", url=server.url, identity=PER_USER))
+        )
         client = await stack.enter_async_context(connect(proxy.url, "modern"))
-        users, idle = [*zip(jwts, _as_each(client, [*jwts.values()]), strict=True)], proxy.mebibytes()
+        users, idle = (
+            [*zip(jwts, _as_each(client, [*jwts.values()]), strict=True)],
+            proxy.mebibytes(),
+        )
 
         async def visit(n: int) -> None:
             name, own = users[n % USERS]
@@ -98,12 +106,16 @@ async def _memory(broker: UserBroker, jwts: dict[str, str], era: str) -> dict[st
                 raise WrongReply(f"the call of {name} got {str(result)[:200]}")
 
         await drive(visit, range(USERS), CONNECTIONS)
-        return {"idle_mib": idle, "peak_mib": proxy.mebibytes("VmHWM"), "files": proxy.descriptors()}
+        return {
+            "idle_mib": idle,
+            "peak_mib": proxy.mebibytes("VmHWM"),
+            "files": proxy.descriptors(),
+        }
 
 
 def _limit_mib() -> float:
     values = yaml.safe_load((ROOT / "charts/pillion/values.yaml").read_text())
-    return float(values["sidecar"]["resources"]["limits"]["memory"].removesuffix("Mi"))
+    return float(values["proxy"]["resources"]["limits"]["memory"].removesuffix("Mi"))
 
 
 def targets(result: dict[str, Any]) -> list[Target]:

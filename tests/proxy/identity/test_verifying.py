@@ -7,10 +7,10 @@ import string
 import pytest
 from yarl import URL
 
+from pillion_core.user_api import Verified
 from pillion_runtime.proxy.broker import BrokerFailed
 from pillion_runtime.proxy.identity import verdicts
 from pillion_runtime.proxy.user import UserRefused
-from pillion_core.user_api import Verified
 from tests.cli.invoking import invoke
 from tests.proxy.agents import failure_of, succeeded
 from tests.proxy.identity.conftest import by_header, by_meta

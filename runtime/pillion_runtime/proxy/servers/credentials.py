@@ -31,7 +31,9 @@ class Target(NamedTuple):
         """What a session depends on. A new token for the same login keeps it."""
         server, token = self.server, self.token
         address = server.url, server.secret_url, server.socket, server.transport, server.ca
-        lasting: dict[str, str | None] = {name.lower(): value for name, value in self.headers.items()}
+        lasting: dict[str, str | None] = {
+            name.lower(): value for name, value in self.headers.items()
+        }
         lasting |= {"authorization": None} if token else {}
         return address, server.timeout, server.dpop_key, lasting
 

@@ -100,13 +100,6 @@ class Server:
         account.used_by(user)
         return account
 
-    def account(self, run: RunOverrides) -> Account:
-        given = run.get(self.name, ())
-        if self.is_per_user or not given:
-            return self.shared
-        account = self._runs[None, given] = self._runs.get((None, given)) or self._open(None, given)
-        return account
-
     def offers_all(self, run: RunOverrides) -> bool:
         """Whether prompts, resources and completion may be used, and not tools alone."""
         lacking = overrides.missing(self.grant.server.overrides, run.get(self.name, ()))

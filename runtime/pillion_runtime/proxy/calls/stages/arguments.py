@@ -28,7 +28,7 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         if (answer := condition.instant_answer(arguments)) is None:
             answer = await _slow_answer(condition, arguments)
         if answer is not True:
-            raise Refused(_refusal(rule, answer, terms))
+            raise _refusal(rule, answer, terms)
     if terms.gates:
         call.hold = await _hold(terms, arguments)
     if terms.fixed:
@@ -71,12 +71,14 @@ async def _slow_answer(condition: Condition, arguments: Arguments) -> Answer:
     return await expressions.answer(condition.expression, variables) if answer is None else answer
 
 
-def _refusal(rule: Rule, answer: Answer, terms: Terms) -> str:
+def _refusal(rule: Rule, answer: Answer, terms: Terms) -> Refused:
     message = rule.message or f"It requires {visible(rule.require, limit=500, keep=chr(10))}"
     refusal = f"a rule refused the call, so it was not sent. {message}"
     if isinstance(answer, bool):
-        return refusal
+        return Refused(refusal)
     # The library's own messages can quote a value.
     is_safe = not terms.secret or isinstance(answer, Doubt | OverLimit)
     cause = f": {visible(str(answer), limit=200)}" if is_safe else ""
-    return f"{refusal} (The rule could not be checked{cause}.)"
+    error = Refused(f"{refusal} (The rule could not be checked{cause}.)")
+    error.for_log = f"{refusal} (The rule could not be checked.)"
+    return error
