@@ -115,7 +115,7 @@ async def _memory(broker: UserBroker, jwts: dict[str, str], era: str) -> dict[st
 
 def _limit_mib() -> float:
     values = yaml.safe_load((ROOT / "charts/pillion/values.yaml").read_text())
-    return float(values["proxy"]["resources"]["limits"]["memory"].removesuffix("Mi"))
+    return float(values["runtime"]["resources"]["limits"]["memory"].removesuffix("Mi"))
 
 
 def targets(result: dict[str, Any]) -> list[Target]:

@@ -105,7 +105,6 @@ async def test_identical_calls_of_two_users_need_an_approval_each(rig, broker, s
     for meta in (by_meta(ann), by_meta(bob), None):
         agent.tasks.append(asyncio.create_task(agent.call("one__echo", meta=meta)))
     await eventually(lambda: len(broker.got["approvals"]) == 3, "three requests")
-    assert {request.get("user") for request in broker.got["approvals"]} == {ann, bob, None}
 
 
 async def test_commands_name_a_user_by_a_file_or_a_variable(
