@@ -17,7 +17,16 @@ def for_pod(
     shared: CredentialSource, sidecar: Sidecar, on_change: Callable[[], None]
 ) -> CredentialSource:
     """For the account that no user has to themselves. `on_change` is told of each new token."""
-    return NoCredentials(shared) if is_per_user(shared.target().server) else shared
+    server = shared.target().server
+    if server.identity is None:
+        return shared
+    if is_per_user(server):
+        return NoCredentials(shared)
+    from pillion_runtime.proxy.identity.workload import WorkloadTokens
+    from pillion_runtime.proxy.servers.fetched import FetchedCredentials
+
+    source = WorkloadTokens(sidecar.network, sidecar.settings.workload_tokens)
+    return FetchedCredentials(shared, source, on_change)
 
 
 def withheld(server: ServerConfig, settings: Settings) -> str | None:
@@ -31,7 +40,10 @@ def withheld(server: ServerConfig, settings: Settings) -> str | None:
             "take that key out, or name it in spec.pillion.overrides.keep"
         )
     if not is_per_user(server):
-        return f"{mode}, which this sidecar lacks"
+        from pillion_runtime.proxy.identity import workload
+
+        lack = workload.withheld(server.identity, settings.workload_tokens)
+        return lack and f"{mode}, but {lack}"
     if not settings.broker_url:
         return (
             f"{mode}, which needs a cluster with the broker; there, set the chart's "
