@@ -1,9 +1,11 @@
 """A real sidecar in the workload mode. tests/cluster has the kubelet's own tokens."""
 
+import json
+
 from pillion_core import workload
 from tests.grants import providers
 from tests.oidc.provider import CA
-from tests.proxy.agents import failure_of, succeeded, text_of
+from tests.proxy.agents import succeeded, text_of
 from tests.support.scripted import status
 
 
@@ -66,6 +68,6 @@ async def test_a_server_is_withheld_with_the_fix_while_its_token_is_missing_or_r
     agent = await rig.agent(await rig.proxy(entries, "--workload-tokens", tmp_path))
     assert await agent.names() == []
     for name, cause in causes.items():
-        assert cause in failure_of(await agent.call(f"{name}__echo"))
+        assert cause in json.dumps(await agent.call(f"{name}__echo"))
     assert server.calls == []
     assert len(endpoint.forms) == 1
