@@ -14,12 +14,27 @@ from fastmcp.utilities.tasks import TaskConfig
 from fastmcp_tasks import TasksExtension
 from mcp.shared.exceptions import MCPError
 
+from tests.interop.eras import MODERN
+
 OPTIONAL = TaskConfig(mode="optional", poll_interval=timedelta(milliseconds=100))
 REQUIRED = TaskConfig(mode="required", poll_interval=timedelta(milliseconds=100))
 
+
+class AskingFirst(TasksExtension):
+    """One scenario wants a question before the task is made, and FastMCP asks only inside it."""
+
+    async def intercept_tool_call(self, params, context, call_next):
+        is_modern = context.request_context.protocol_version == MODERN
+        if params.name == "test_tool_with_task" and is_modern:
+            if not params.input_responses:
+                return asking("user_name")
+            params.arguments = params.input_responses["user_name"].content
+        return await super().intercept_tool_call(params, context, call_next)
+
+
 logging.disable(logging.CRITICAL)
 server = FastMCP("tasks")
-server.add_extension(TasksExtension(concurrency=50))
+server.add_extension(AskingFirst(concurrency=50))
 starts = Counter()
 
 
@@ -63,10 +78,15 @@ async def multi_input(ctx: Context) -> str | types.InputRequiredResult:
 
 
 @server.tool(task=REQUIRED)
-async def test_tool_with_task(ctx: Context) -> str | types.InputRequiredResult:
+async def test_tool_with_task(name: str) -> str:
+    return f"Hello, {name}!"
+
+
+@server.tool(task=REQUIRED)
+async def ask_twice(ctx: Context) -> str | types.InputRequiredResult:
     if not ctx.input_responses:
-        return asking("user_name")
-    return f"Hello, {ctx.input_responses['user_name'].content['name']}!"
+        return asking("first", "second")
+    return ", ".join(answer.content["name"] for answer in ctx.input_responses.values())
 
 
 @server.tool(task=REQUIRED)

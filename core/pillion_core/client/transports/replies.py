@@ -149,11 +149,11 @@ def _is_response_without_id(message: Message) -> bool:
 
 async def read_refusal(origin: Origin, response: Response, awaited: int = 0) -> Message | Refusal:
     """What an error status says. Its body may hold the request's response all the same."""
-    body = b""
+    arrived = bytearray()
     with response, contextlib.suppress(OutcomeUnknown, TimeoutError):
         async with asyncio.timeout(COURTESY_SECONDS):
-            while len(body) < MAX_REFUSAL_BYTES and (chunk := await response.next_chunk()):
-                body += chunk
+            await response.up_to(MAX_REFUSAL_BYTES, arrived)
+    body = bytes(arrived)
     parts = [body]
     if not _JSON_START.match(body):
         parts = [event.data for event in sse.Parser(len(body)).feed(body + _END_OF_EVENT)]

@@ -16,9 +16,10 @@ from msgspec import Raw
 from pillion_core.background import spawn
 from pillion_core.client.request import NOBODY, Peer
 from pillion_core.mcp import protocol, revisions, wire
-from pillion_core.mcp.wire import Fields, RpcError
+from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_core.memory import FREE_BYTES
 from pillion_runtime.proxy.caller import Call
+from pillion_runtime.proxy.calls import unrouted
 from pillion_runtime.proxy.http.connections import STALL_SECONDS
 from pillion_runtime.proxy.methods import dispatch
 from pillion_runtime.proxy.methods.dispatch import Result
@@ -27,6 +28,10 @@ from pillion_runtime.proxy.servers.registry import ServerRegistry
 MAX_WAITING = 128
 WAIT_SECONDS = 600.0
 _STATE_PREFIX = "pillion.held."
+_NOT_WAITING = (
+    "No call waits for this requestState: it was used, has expired, or belongs to another request. "
+    "The call was not sent again."
+)
 _SUBJECT = ("name", "uri", "arguments")
 
 
@@ -149,14 +154,15 @@ class HeldCalls:
         return held.work.result()
 
     async def _resume(self, call: Call, state: str) -> HeldCall:
-        await self._registry.admit(call)
-        held = self._waiting.get(state)
-        if held is None or not held.is_repeated_by(call):
-            raise RpcError(
-                wire.INVALID_PARAMS,
-                "No call waits for this requestState: it was used, has expired, or belongs to "
-                "another request. The call was not sent again.",
-            )
+        try:
+            await self._registry.admit(call)
+            held = self._waiting.get(state)
+            if held is None or not held.is_repeated_by(call):
+                raise RpcError(wire.INVALID_PARAMS, _NOT_WAITING)
+        except RpcError as error:
+            message = Message(method=call.method, params=call.params)
+            unrouted.turned_away(self._registry, call.http, call.caller.route, [message], error)
+            raise
         self._take(state).join(call)
         return held
 

@@ -218,7 +218,9 @@ def _check_envelope(http: Http, message: Message, meta: Fields) -> Fields:
         raise _mismatch("MCP-Protocol-Version")
     if http.header(b"mcp-method") != message.method:
         raise _mismatch("Mcp-Method")
-    if key := protocol.NAMED_BY.get(message.method or ""):
+    # FastMCP's client leaves the header out for tasks, and the proxy routes by the body.
+    is_excused = message.method in protocol.TASK_METHODS and b"mcp-name" not in http.headers
+    if not is_excused and (key := protocol.NAMED_BY.get(message.method or "")):
         name = wire.read(message.params or {}, key, str)
         if name is not None and protocol.from_header(http.header(b"mcp-name")) != name:
             raise _mismatch("Mcp-Name")
