@@ -38,6 +38,8 @@ async def current(
     accounts: list[Account], call: Call, kind: Kind, max_age: float | None = None
 ) -> list[tuple[Account, Catalog]]:
     """Each account's list, refreshed if it is stale and the server is quick enough."""
+    if max_age is None and (fresh := _if_all_fresh(accounts, call, kind)):
+        return fresh
     asked: _Asked = {}
     # A server's first answer can show that the caller needs another session with it.
     for _ in range(2):
@@ -86,6 +88,17 @@ def definition(
         # No part of a cut result could fit it, and clients would reject the result.
         shown = {key: value for key, value in shown.items() if key != "outputSchema"}
     return shown if name == tool.name else {**shown, "name": name}
+
+
+def _if_all_fresh(accounts: list[Account], call: Call, kind: Kind) -> list[tuple[Account, Catalog]]:
+    """The usual case in one pass, since every search goes through every server."""
+    found, now = [], time.monotonic()
+    for account in accounts:
+        kept = account.lister(call, kind).lists.kept.get(kind)
+        if kept is None or now >= kept.expires or account.is_closed:
+            return []
+        found.append((account, kept.catalog))
+    return found
 
 
 def _best_at_hand(account: Account, call: Call, kind: Kind) -> Catalog | None:

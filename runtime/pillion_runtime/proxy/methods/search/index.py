@@ -24,6 +24,7 @@ MAX_QUERY_TERMS = 48
 _SATURATION = 2.0
 _LENGTH_DISCOUNT = 0.75
 _TERMS_PER_STEP = 500
+_MARKS = 2048
 
 
 class Field(NamedTuple):
@@ -35,6 +36,8 @@ class Field(NamedTuple):
 
 
 Document = Iterable[tuple[Field, str]]
+# A term's hash, and where its part of a segment's arrays starts and ends.
+Span = tuple[int, int, int]
 
 
 class Segment:
@@ -47,6 +50,8 @@ class Segment:
         self._starts = array("I", [0])
         self._documents = array("H")
         self._strengths = bytearray()
+        # Which remainders the hashes have, which spares most searches for an absent one.
+        self._marks = bytearray(_MARKS)
 
     def build(self, documents: Iterable[Document]) -> Iterator[None]:
         """Fills the segment. It yields after each small step, so that other work can go between."""
@@ -59,21 +64,24 @@ class Segment:
         for count, key in enumerate(sorted(postings), 1):
             pairs = postings.pop(key)
             self._hashes.append(key)
+            self._marks[key % _MARKS] = 1
             self._documents += pairs[::2]
             self._strengths.extend(pairs[1::2].tolist())
             self._starts.append(len(self._documents))
             if count % _TERMS_PER_STEP == 0:
                 yield
 
-    def spans(self, keys: Iterable[int]) -> Iterator[tuple[int, int, int]]:
-        """Each of those terms that occurs here, with the start and the end of its postings."""
-        hashes, starts = self._hashes, self._starts
+    def spans(self, keys: Iterable[int]) -> list[Span]:
+        """One for each of those terms that occurs here."""
+        hashes, starts, marks, found = self._hashes, self._starts, self._marks, []
         for key in keys:
-            place = bisect_left(hashes, key)
-            if place < len(hashes) and hashes[place] == key:
-                yield key, starts[place], starts[place + 1]
+            if marks[key % _MARKS]:
+                place = bisect_left(hashes, key)
+                if place < len(hashes) and hashes[place] == key:
+                    found.append((key, starts[place], starts[place + 1]))
+        return found
 
-    def scores(self, spans: Iterable[tuple[int, int, int]], worth: dict[int, float]) -> list[float]:
+    def scores(self, spans: list[Span], worth: dict[int, float]) -> list[float]:
         scores, documents, strengths = [0.0] * self.size, self._documents, self._strengths
         for key, start, end in spans:
             weight = worth[key]
@@ -86,17 +94,21 @@ def best(segments: Sequence[Segment], query: str, limit: int) -> list[tuple[int,
     """The places of a segment and of a document in it, best first. Equals keep their order."""
     distinct = dict.fromkeys(words.terms(query[:MAX_FIELD_CHARACTERS]))
     keys = [hash(term) for term in itertools.islice(distinct, MAX_QUERY_TERMS)]
-    found = [list(segment.spans(keys)) for segment in segments]
+    found = [segment.spans(keys) for segment in segments]
     counts = dict.fromkeys(keys, 0)
     for key, start, end in itertools.chain.from_iterable(found):
         counts[key] += end - start
     total = sum(segment.size for segment in segments)
     worth = {key: math.log(1 + (total - n + 0.5) / (n + 0.5)) for key, n in counts.items()}
+    scores = {
+        place: segments[place].scores(spans, worth) for place, spans in enumerate(found) if spans
+    }
+    # The best documents are all in the segments whose own best are highest.
+    leading = heapq.nlargest(limit, scores, key=lambda place: max(scores[place]))
     ranked = (
         (-score, place, document)
-        for place, spans in enumerate(found)
-        if spans
-        for document, score in enumerate(segments[place].scores(spans, worth))
+        for place in leading
+        for document, score in enumerate(scores[place])
         if score
     )
     return [(place, document) for _, place, document in heapq.nsmallest(limit, ranked)]
@@ -110,5 +122,5 @@ def _strengths(document: Document) -> Iterator[tuple[str, int]]:
         length = 1 - _LENGTH_DISCOUNT + _LENGTH_DISCOUNT * counts.total() / field.usual_length
         for term, count in counts.items():
             weighted[term] += field.weight * count / length
-    for term, count_ in weighted.items():
-        yield term, math.ceil(255 * count_ / (count_ + _SATURATION))
+    for term, amount in weighted.items():
+        yield term, math.ceil(255 * amount / (amount + _SATURATION))

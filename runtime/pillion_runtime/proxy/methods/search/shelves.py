@@ -81,7 +81,7 @@ async def current(registry: ServerRegistry, call: Call) -> list[Shelf]:
 
 
 def of(catalog: Catalog, grant: Grant, *, is_prefixed: bool) -> Shelf:
-    kept = _shelves.setdefault(catalog, {})
+    kept = _shelves.get(catalog) or _shelves.setdefault(catalog, {})
     shelf = kept.get(is_prefixed)
     if shelf is None or shelf.grant is not grant:
         shelf = kept[is_prefixed] = Shelf(catalog, grant, is_prefixed)

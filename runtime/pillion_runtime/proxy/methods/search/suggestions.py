@@ -2,8 +2,9 @@
 
 import heapq
 import operator
+from collections import Counter
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import compress, count, repeat
 
 from pillion_core import conventions
 from pillion_core.mcp import names
@@ -16,7 +17,6 @@ MAX_SUGGESTIONS = 3
 # The share of the wrong name's runs of three letters that a suggestion must have.
 _LEAST_SHARED = 0.4
 _MAX_RUNS = 48
-_NO_SEPARATORS = str.maketrans("", "", "_-./: ")
 
 
 async def advice(registry: ServerRegistry, call: Call, wrong: str) -> str:
@@ -31,13 +31,17 @@ def nearest(wrong: str, known: Sequence[str]) -> list[str]:
     """Best first. Letter case and separators do not count, and a missing prefix does no harm."""
     meant = _letters(wrong[: names.LONGEST_LIMIT])[-_MAX_RUNS:]
     runs = {meant[start : start + 3] for start in range(max(len(meant) - 2, 1))} - {""}
-    scored = []
-    for name in known:
-        shared = sum(map(operator.contains, repeat(_letters(name)), runs))
-        if shared > _LEAST_SHARED * len(runs):
-            scored.append((-shared, len(name), name))
+    spelled = list(map(_letters, known))
+    shared: Counter[int] = Counter()
+    for run in runs:
+        shared.update(compress(count(), map(operator.contains, spelled, repeat(run))))
+    scored = [
+        (-number, len(known[place]), known[place])
+        for place, number in shared.items()
+        if number > _LEAST_SHARED * len(runs)
+    ]
     return [name for _, _, name in heapq.nsmallest(MAX_SUGGESTIONS, scored)]
 
 
 def _letters(name: str) -> str:
-    return name.casefold().translate(_NO_SEPARATORS)
+    return name.casefold().encode(errors="replace").translate(None, b"_-./: ").decode()

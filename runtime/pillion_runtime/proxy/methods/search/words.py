@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
+_MAX_WORD_CHARACTERS = 128
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul. No space tells where their words or stems end.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 # The vowel signs of Indic scripts are part of a word, though `\w` does not match them.
@@ -27,12 +29,17 @@ def terms(text: str) -> Iterator[str]:
         if unspaced:
             yield from unspaced
             yield from map(str.__add__, unspaced, unspaced[1:])
-            continue
-        # "GitHub" must be found by "github", and "readFile" by "read file".
-        humps = _HUMP.findall(word) if word.isascii() else []
-        for form in map(str.casefold, [word, *humps] if len(humps) > 1 else [word]):
-            if not _FILLERS.fullmatch(form):
-                yield _stem(form)
+        else:
+            yield from _forms(word[:_MAX_WORD_CHARACTERS])
+
+
+# Descriptions use the same few words again and again, and this is most of the work of indexing.
+@lru_cache(maxsize=2048)
+def _forms(word: str) -> tuple[str, ...]:
+    """The word and its parts: "GitHub" is found by "github", and "readFile" by "read file"."""
+    humps = _HUMP.findall(word) if word.isascii() else []
+    forms = map(str.casefold, [word, *humps] if len(humps) > 1 else [word])
+    return tuple(_stem(form) for form in forms if not _FILLERS.fullmatch(form))
 
 
 def _stem(word: str) -> str:
