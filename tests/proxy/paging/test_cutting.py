@@ -21,7 +21,7 @@ def block(words):
     return {"type": "text", "text": words}
 
 
-def cut(result, limit=10):
+def cut(result, limit=10, is_ascii=True):
     """The first part, and the kept texts. Each one's id is its place."""
     kept = []
 
@@ -29,7 +29,9 @@ def cut(result, limit=10):
         kept.append(whole)
         return str(len(kept) - 1)
 
-    fields = {key: Raw(json.dumps(value).encode()) for key, value in result.items()}
+    fields = {
+        key: Raw(json.dumps(value, ensure_ascii=is_ascii).encode()) for key, value in result.items()
+    }
     return wire.plain(results.cut(fields, limit, keep)), kept
 
 
@@ -38,12 +40,17 @@ def wholes(kept):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.lists(st.text(), min_size=1, max_size=4), st.integers(1, 20))
-def test_the_parts_join_up_to_exactly_the_text(texts, limit):
+@given(
+    st.lists(st.text('a\\u"\n\0é\u2028\U0001f600'), min_size=1, max_size=4),
+    st.integers(1, 20),
+    st.booleans(),
+)
+def test_the_parts_join_up_to_exactly_the_text(texts, limit, is_ascii):
     whole, original = "\n".join(texts), {"content": [*map(block, texts)]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "_CHUNK_CHARACTERS", 7)
-        part, kept = cut(original, limit)
+        patch.setattr(results, "_SLICE_BYTES", 5)
+        part, kept = cut(original, limit, is_ascii)
         if len(whole) <= limit:
             assert (part, kept) == (original, [])
             return

@@ -1,5 +1,6 @@
 """Takes a long result apart, and builds the parts that stand for it, without I/O."""
 
+import codecs
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -12,16 +13,17 @@ from pillion_runtime.proxy.paging.text import Text
 
 # What stands between the texts of two content items.
 _BETWEEN = "\n"
+_SLICE_BYTES = 64 << 10
 
 
 def cut(result: Fields, limit: int, keep: Callable[[Text], str]) -> Fields:
     """The result itself if it fits, or else its first part. `keep` gives a text its id."""
-    content, structured = result.get("content", wire.ABSENT), result.get("structuredContent")
-    if len(content) <= limit and len(structured or b"") <= limit:
+    content, structured = (result.get(key, wire.NULL) for key in ("content", "structuredContent"))
+    if len(content) <= limit and len(structured) <= limit:
         return result
     strings, others = _split(content)
     text = Text(_joined(strings))
-    data = Text([] if structured is None or _repeats(structured, strings) else [_json(structured)])
+    data = Text([] if _repeats(structured, strings) else _slices(memoryview(structured)))
     if max(text.length, data.length) <= limit:
         return result
     first = {name: value for name, value in result.items() if name != "structuredContent"}
@@ -57,12 +59,12 @@ def part(text: Text, identifier: str, offset: int, limit: int) -> Fields:
 
 def _split(content: Raw) -> tuple[list[Raw], list[object]]:
     """The items' texts, as JSON strings, and what is left of the items without them."""
-    if content in (wire.ABSENT, wire.NULL):
+    if content == wire.NULL:
         return [], []
     blocks = wire.decode(content, list[Fields])
     if blocks is None:
         # It is malformed, or has too many items to decode. Its JSON is then its text.
-        return [wire.raw(_json(content))], []
+        return [wire.raw(str(content, "utf-8", "replace"))], []
     strings: list[Raw] = []
     others: list[object] = []
     for block in blocks:
@@ -82,15 +84,23 @@ def _joined(strings: list[Raw]) -> Iterator[str]:
     for place, string in enumerate(strings):
         if place:
             yield _BETWEEN
-        yield _decoded(string)
+        yield from _unescaped(string)
 
 
-def _decoded(string: Raw) -> str:
-    try:
-        return msgspec.json.decode(string, type=str)
-    except ValueError:
-        # An uncut result would have reached the client with the same replacements.
-        return msgspec.json.decode(_json(string), type=str)
+def _slices(data: memoryview) -> Iterator[str]:
+    """A whole text is never decoded at once: with one emoji, 16 MiB of it would take 64."""
+    pieces = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
+    return codecs.iterdecode(map(bytes, pieces), "utf-8", "replace")
+
+
+def _unescaped(string: Raw) -> Iterator[str]:
+    """The text of a JSON string. An escape that a slice ends in is left for the next slice."""
+    rest = ""
+    for piece in _slices(memoryview(string)[1:-1]):
+        piece, rest = rest + piece, ""
+        while (text := wire.decode(Raw(f'"{piece}"'.encode()), str)) is None:
+            piece, rest = piece[:-1], piece[-1] + rest
+        yield text
 
 
 def _repeats(structured: Raw, strings: list[Raw]) -> bool:
@@ -100,18 +110,16 @@ def _repeats(structured: Raw, strings: list[Raw]) -> bool:
     members = list((wire.decode(structured, Fields) or {}).values())
     if len(members) == 1 and strings in (members, wire.decode(members[0], list[Raw])):
         return True
+    if len(strings) != 1:
+        return False
     try:
-        return len(strings) == 1 and _compact(_decoded(strings[0]).encode()) == _compact(structured)
+        return _compact(b"".join(map(str.encode, _unescaped(strings[0])))) == _compact(structured)
     except (ValueError, RecursionError):
         return False
 
 
 def _compact(json: bytes | Raw) -> bytes:
     return msgspec.json.format(json, indent=-1)
-
-
-def _json(value: Raw) -> str:
-    return str(value, "utf-8", "replace")
 
 
 def _note(identifier: str, start: int, end: int, length: int) -> str:
