@@ -14,6 +14,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from pillion_core.user_api import MAX_JWT_LENGTH
+
 AUDIENCE = "pillion-broker"
 # The key of the config Secret under which the controller keeps the broker's CA current.
 CA_KEY = "broker-ca.crt"
@@ -74,6 +76,8 @@ class Request(_Message, frozen=True):
     proceeds_on_timeout: bool = False
     # Keeps apart calls that look alike but must not share an approval. It is never shown.
     scope: Annotated[str, msgspec.Meta(max_length=128)] = ""
+    # The JWT of the user whom the call is for, if any. The broker verifies it and shows the user.
+    user: Annotated[str, msgspec.Meta(max_length=MAX_JWT_LENGTH)] = ""
 
     def __repr__(self) -> str:
         # Arguments can hold anything, and a repr ends up in tracebacks.

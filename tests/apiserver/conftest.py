@@ -8,6 +8,12 @@ from tests.support.kube.namespaces import namespaces
 
 ACCESS_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
 POLICY_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+# These addresses only turn on the chart's parts for users. No process gets them.
+BROKER = {
+    "enabled": True,
+    "userIssuers": [{"issuer": "https://127.0.0.1", "audiences": ["chat"], "clientID": "pillion"}],
+    "loginURL": "https://127.0.0.1",
+}
 
 
 @pytest.fixture(scope="package")
@@ -20,8 +26,9 @@ def cluster(tmp_path_factory):
         patch.setenv("KUBECONFIG", str(plane.kubeconfig))
         system = plane.kubectl.new_namespace(None, name=SYSTEM)
         kinds = ("CustomResourceDefinition", *ACCESS_KINDS, *POLICY_KINDS)
-        objects = template({"broker": {"enabled": True}}, "--skip-tests")
+        objects = template({"broker": BROKER}, "--skip-tests")
         system.apply(*(item for item in objects if item["kind"] in kinds))
+        system.apply(*(item for item in objects if item["metadata"]["name"].endswith("broker-key")))
         system("wait", "--for=condition=Established", "crd", "--all")
         yield plane
 

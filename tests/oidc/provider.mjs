@@ -29,12 +29,15 @@ const provider = new library.Provider(settings.issuer, {
   ttl: {
     AccessToken: settings.lifetime,
     ...Object.fromEntries(
-      ['Grant', 'IdToken', 'Interaction', 'RefreshToken', 'Session'].map((name) => [name, HOUR]),
+      ['ClientCredentials', 'Grant', 'IdToken', 'Interaction', 'RefreshToken', 'Session']
+        .map((name) => [name, HOUR]),
     ),
   },
   // The default pages load a font from the internet.
   renderError: (ctx, out) => { ctx.type = 'text'; ctx.body = JSON.stringify(out); },
   features: {
+    clientCredentials: { enabled: true },
+    dPoP: settings.nonces ? { nonceSecret: Buffer.alloc(32, 1), requireNonce: () => true } : {},
     devInteractions: { enabled: false },
     introspection: { enabled: true, allowedPolicy: () => true },
     registration: { enabled: settings.registration },

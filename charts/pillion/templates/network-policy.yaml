@@ -45,7 +45,7 @@ spec:
   podSelector:
     matchLabels:
       {{- include "pillion.selector" (list $ "broker") | nindent 6 }}
-  # The broker must reach the API server and the notification webhook, wherever they are.
+  # The broker must reach the API server, the notification webhook and providers, wherever they are.
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: https}]
@@ -53,6 +53,12 @@ spec:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {pillion.dev/injected: "true"}
+    {{- if $.Values.broker.loginURL }}
+    - ports: [{port: login}]
+      {{- with .loginFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
     - ports: [{port: metrics}]
       {{- with .metricsFrom }}
       from: {{ toJson . }}

@@ -19,8 +19,10 @@ from pillion_core.server_list import is_http_url
 from pillion_core.text import visible
 from pillion_kube.client.api import KubeError
 from pillion_kube.login import proof, routes
+from pillion_kube.login.modes import why_no_shared_login
 from pillion_kube.resources import kinds
 from pillion_kube.resources.kinds import Json
+from pillion_kube.resources.mcpserver import MCPServer
 
 STATUS_SECONDS = 20
 REQUEST_SECONDS = 120
@@ -52,6 +54,7 @@ class LoginApi:
         return bool(self._server["spec"].get("authorization"))
 
     def start(self, force: bool, scopes: Sequence[str], redirect_uri: str) -> Json:
+        self._require_shared_login()
         if not self.has_authorization:
             raise PillionError(
                 f"{self.label}: set spec.authorization.tokenSecretRef.name to the Secret that is "
@@ -61,6 +64,7 @@ class LoginApi:
         return self._act("login", "start", body)
 
     def logout(self, keep_client: bool, delete_secret: bool) -> Json:
+        self._require_shared_login()
         if not self.has_authorization:
             return {"noop": True}
         body = {"keep_client": keep_client, "delete_secret": delete_secret}
@@ -77,6 +81,10 @@ class LoginApi:
         if response.status_code not in (200, 400):
             raise Unreachable(self._problem(response))
         return response.status_code, response.content
+
+    def _require_shared_login(self) -> None:
+        if reason := why_no_shared_login(MCPServer.parse(self._server)):
+            raise PillionError(f"{self.label}: {reason}")
 
     def _act(self, action: str, verb: str, body: Json) -> Json:
         self._location()

@@ -18,14 +18,19 @@ _RECONNECT_SECONDS = 1.0
 
 
 def has_broker(cluster: Cluster) -> bool:
-    """The chart installs the CRD together with the broker, and discovery needs no rights."""
+    """The chart installs the CRD together with the broker."""
+    return serves(cluster, TOOL_APPROVAL)
+
+
+def serves(cluster: Cluster, kind: Kind) -> bool:
+    """Asks discovery, which needs no rights."""
     try:
-        served = cluster.request("GET", f"/apis/{TOOL_APPROVAL.api_version}")["resources"]
+        served = cluster.request("GET", f"/apis/{kind.api_version}")["resources"]
     except KubeError as error:
         if error.status != 404:
             raise
         return False
-    return any(resource["name"] == TOOL_APPROVAL.plural for resource in served)
+    return any(resource["name"] == kind.plural for resource in served)
 
 
 def phase_of(record: ToolApproval) -> Phase:

@@ -2,7 +2,9 @@
 
 import click
 
+from pillion_cli import terminal
 from pillion_cli.commands import options
+from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
 _server = click.argument("name", shell_complete=options.names_of("mcpservers"))
@@ -15,7 +17,7 @@ _api_url = click.option(
 
 @click.group("auth")
 def command() -> None:
-    """Log an MCPServer in to its OAuth provider, or out."""
+    """Log an MCPServer in to its OAuth provider or out, and see its users' own logins."""
 
 
 @command.command()
@@ -63,11 +65,28 @@ def login(
 @options.cluster
 @click.option("--keep-client", is_flag=True, help="Keep a dynamically registered client too.")
 @click.option("--delete-secret", is_flag=True, help="Delete the whole token Secret.")
+@click.option(
+    "--user", help="End this user's own login: a USER or SUBJECT of `pillion auth users`."
+)
+@click.option("--issuer", metavar="URL", help="That user's issuer, if two have such a user.")
 @_api_url
 def logout(
-    name: str, keep_client: bool, delete_secret: bool, api_url: str | None, **cluster: str | None
+    name: str,
+    keep_client: bool,
+    delete_secret: bool,
+    user: str | None,
+    issuer: str | None,
+    api_url: str | None,
+    **cluster: str | None,
 ) -> None:
     """Remove the tokens of MCPServer NAME, and revoke them. A client of your own stays."""
+    if user is not None:
+        if keep_client or delete_secret or api_url:
+            raise click.UsageError("--user excludes --keep-client, --delete-secret and --api-url")
+        _log_user_out(name, user, issuer, cluster)
+        return
+    if issuer:
+        raise click.UsageError("--issuer needs --user")
     if keep_client and delete_secret:
         raise click.UsageError("--keep-client and --delete-secret exclude each other")
     from pillion_cli.auth.login_api import LoginApi
@@ -81,4 +100,44 @@ def logout(
     revoked = " The provider revoked the tokens." if done.get("revoked") else ""
     click.echo(visible(f"{api.label} is logged out: {what}.{revoked}"))
     if done.get("message"):
-        click.echo(f"Warning: the tokens were not revoked: {visible(done['message'])}", err=True)
+        _warn_of_unrevoked(done["message"])
+
+
+def _log_user_out(name: str, user: str, issuer: str | None, cluster: dict[str, str | None]) -> None:
+    from pillion_cli.auth import users
+
+    if not user.strip():
+        raise click.UsageError("--user is empty")
+    logins = users.UserLogins(options.connect(cluster), name)
+    # A misspelt name must not pass for a logout. It is not repeated, as it could be a JWT.
+    if (login := users.find(logins.all(), user, issuer)) is None:
+        raise PillionError(
+            f"{logins.label} has no login of that user; `pillion auth users {name}` lists them"
+        )
+    problem = logins.log_out(login)
+    revoked = "" if problem or not login.status.login_id else " The provider revoked the tokens."
+    click.echo(visible(f"{login.spec.user.display} is logged out of {logins.label}.{revoked}"))
+    if problem:
+        _warn_of_unrevoked(problem)
+
+
+def _warn_of_unrevoked(cause: str) -> None:
+    click.echo(f"Warning: the tokens were not revoked: {visible(cause)}", err=True)
+
+
+@command.command("users")
+@_server
+@options.cluster
+@options.output
+def list_users(name: str, output: str, **cluster: str | None) -> None:
+    """List the users' own logins to MCPServer NAME, whose oauth.mode is perUser."""
+    from pillion_cli.auth import users
+
+    logins = users.UserLogins(options.connect(cluster), name)
+    found = logins.all()
+    if output == "json":
+        terminal.print_json({"users": list(map(users.as_json, found))})
+    elif found:
+        terminal.print_table(users.HEADINGS, list(map(users.row, found)))
+    else:
+        click.echo(f"Nobody has logged in to {logins.label}.")

@@ -8,6 +8,7 @@ import click
 
 from pillion_cli.commands import options
 from pillion_core import log
+from pillion_core.errors import PillionError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _RETENTION_SECONDS = 120, 90 * 24 * 3600
@@ -23,6 +24,39 @@ def _retention(ctx: click.Context, _: click.Parameter, value: str) -> float:
     if not _RETENTION_SECONDS[0] <= seconds <= _RETENTION_SECONDS[1]:
         raise click.BadParameter("it must be from 2m to 2160h")
     return seconds
+
+
+def _issuers(ctx: click.Context, _: click.Parameter, value: str) -> object:
+    from pillion_controller.broker.issuers import trusted
+
+    try:
+        return trusted.parse(value)
+    except PillionError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _login_url(ctx: click.Context, _: click.Parameter, value: str | None) -> str | None:
+    from pillion_kube.login import urls
+
+    if value is None:
+        return None
+    url = value.strip()
+    if problem := urls.problem(url, (), allow_loopback=True):
+        raise click.BadParameter(f"it {problem}")
+    if set("?#{}%") & set(url):
+        raise click.BadParameter("it must have a plain path, and no query or fragment")
+    return urls.canonical(url).rstrip("/")
+
+
+def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> object:
+    from pillion_cli.cluster.access import is_name
+
+    if value is None:
+        return None
+    names = tuple(value.strip().split("/"))
+    if len(names) != 2 or not all(map(is_name, names)):
+        raise click.BadParameter("it must be NAMESPACE/NAME")
+    return names
 
 
 @click.command()
@@ -59,6 +93,33 @@ def _retention(ctx: click.Context, _: click.Parameter, value: str) -> float:
 )
 @click.option("--notify-arguments", is_flag=True, help="Put the call's arguments in that message.")
 @click.option(
+    "--user-issuers",
+    metavar="JSON",
+    default="[]",
+    callback=_issuers,
+    help="Whose JWTs name users: the chart's broker.userIssuers, with a clientSecretFile in each.",
+)
+@click.option(
+    "--login-url",
+    metavar="URL",
+    callback=_login_url,
+    help="Where browsers reach --login-port. Without it, users cannot log in to servers.",
+)
+@click.option(
+    "--login-port",
+    type=click.IntRange(1, 65535),
+    default=8081,
+    show_default=True,
+    help="Serve the login pages here, as HTTP.",
+)
+@click.option(
+    "--key-secret",
+    metavar="NAMESPACE/NAME",
+    callback=_key_secret,
+    help="The Secret with the key for users' tokens. An empty one is filled.",
+)
+@click.option("--allow-loopback", is_flag=True, help="Let issuers and providers be on loopback.")
+@click.option(
     "--drain-seconds",
     type=click.IntRange(0, 600),
     default=0,
@@ -67,10 +128,12 @@ def _retention(ctx: click.Context, _: click.Parameter, value: str) -> float:
 )
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:
-    """Record the calls that wait for a person's approval.
+    """Record the calls that wait for a person's approval, verify users, and hold their tokens.
 
     It uses its pod's ServiceAccount or, outside a cluster, KUBECONFIG.
     """
+    if settings["login_url"] and not (settings["user_issuers"] and settings["key_secret"]):
+        raise click.UsageError("--login-url needs --user-issuers and --key-secret")
     from pillion_controller.broker import app
 
     log.configure(log_level)

@@ -1,9 +1,10 @@
-"""The broker's process: its parts, its two ports, and a shutdown that fails no waiting call."""
+"""The broker's process: its parts, its ports, and a shutdown that fails no waiting call."""
 
 import asyncio
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 from fastapi import FastAPI, Response
@@ -17,16 +18,29 @@ from pillion_controller.broker.approvals.store import Store
 from pillion_controller.broker.approvals.upkeep import Upkeep
 from pillion_controller.broker.identity import Identities
 from pillion_controller.broker.serving import Api
+from pillion_controller.broker.user import Trust
+from pillion_controller.broker.users.service import Users
 from pillion_controller.machinery import listening
 from pillion_controller.machinery.events import Events
+from pillion_controller.probing.hooks import Context
 from pillion_core import __version__, log
 from pillion_core.serving_certificate import ServingCertificate
 from pillion_kube.client.api import Kube
 from pillion_kube.client.kubeconfig import load
+from pillion_kube.resources.kinds import Key
 
 # Longer than a sidecar keeps an idle connection, so that no request meets one that is closing.
 _KEEP_ALIVE_SECONDS = 120
 _CERTIFICATE_POLL_SECONDS = 5
+_FOR_STRANGERS: dict[str, Any] = {
+    "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
+    # A caller's address limits its rate, so no header may stand in for it.
+    "proxy_headers": False,
+    "server_header": False,
+    "ws": "none",
+    # Anyone can connect, and only this parser limits the size of a request's headers.
+    "http": "h11",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,11 @@ class Settings:
     retention: float
     notify_url_file: Path | None
     notify_arguments: bool
+    user_issuers: tuple[Trust, ...]
+    login_url: str | None
+    login_port: int
+    key_secret: Key | None
+    allow_loopback: bool
 
 
 async def run(settings: Settings) -> None:
@@ -61,24 +80,27 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
     certificate = _certificate(settings)
     events = Events(kube, "pillion-broker")
     store = Store(kube, events, settings.namespaces)
-    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run]
+    users = Users(
+        _context(kube, settings), settings.user_issuers, settings.login_url, settings.key_secret
+    )
+    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run, *users.work]
     if settings.notify_url_file:
         work.append(Notifier(store, settings.notify_url_file, settings.notify_arguments).run)
-    api = Api(Identities(kube, settings.namespaces), store.is_ready, stop)
-    routes.add(api, Desk(kube, store, settings.max_open))
+    api = Api(
+        Identities(kube, settings.namespaces), lambda: store.is_ready() and users.is_ready(), stop
+    )
+    routes.add(api, Desk(kube, store, users.issuers, settings.max_open))
+    users.add_routes(api)
 
     secured = listening.Server(
         api.application,
         ssl_context_factory=lambda *_: certificate.listening_context,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        # A caller's address limits its rate, so no header may stand in for it.
-        proxy_headers=False,
-        server_header=False,
-        ws="none",
-        # Any pod can connect, and only this parser limits the size of a request's headers.
-        http="h11",
+        **_FOR_STRANGERS,
     )
     servers = {secured: listening.listen(settings.port)}
+    if users.logins:
+        pages = listening.Server(users.logins.pages.application, **_FOR_STRANGERS)
+        servers[pages] = listening.listen(settings.login_port, "--login-port")
     if settings.metrics_port:
         plain = listening.Server(_metrics_application())
         servers[plain] = listening.listen(settings.metrics_port, "--metrics-port")
@@ -94,8 +116,17 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
         for server in servers:
             server.should_exit = True
         await asyncio.wait(serving)
+        await users.close()
         for task in working:
             task.cancel()
+
+
+def _context(kube: Kube, settings: Settings) -> Context:
+    """For the OAuth steps. The broker writes no Event and no status for an MCPServer."""
+
+    def nothing(*arguments: object, **named: object) -> None: ...
+
+    return Context(kube, nothing, nothing, settings.allow_loopback, namespaces=settings.namespaces)
 
 
 def _certificate(settings: Settings) -> ServingCertificate:

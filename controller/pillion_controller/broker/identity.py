@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,29 +56,35 @@ class Identities:
         self._kube, self._namespaces = kube, namespaces
         # By the token's digest, oldest first.
         self._known: dict[bytes, tuple[float, Pod]] = {}
+        self._turns: weakref.WeakValueDictionary[bytes, asyncio.Lock] = (
+            weakref.WeakValueDictionary()
+        )
         self._reviews = asyncio.Semaphore(_CONCURRENT_REVIEWS)
         self._pods = Rates(REQUESTS_PER_SECOND, BURST)
         self._strangers = Rates(REQUESTS_PER_SECOND, BURST)
 
-    async def admit(self, authorization: str, address: str) -> Pod:
+    async def admit(self, authorization: str, address: str, rates: Rates | None = None) -> Pod:
         """The pod behind an Authorization header, if it is served and within its rate."""
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not 0 < len(token := token.strip()) <= MAX_TOKEN_BYTES:
             raise Refused("unauthenticated", _NOT_A_PODS)
         digest = hashlib.sha256(token.encode()).digest()
-        until, pod = self._known.get(digest, (0.0, None))
-        if pod is None or until < time.monotonic():
-            pod = await self._review(token, address)
-            self._remember(digest, pod)
+        # A burst of one pod's requests then costs one review.
+        async with self._turns.setdefault(digest, asyncio.Lock()):
+            until, pod = self._known.get(digest, (0.0, None))
+            if pod is None or until < time.monotonic():
+                pod = await self._review(token, address)
+                self._remember(digest, pod)
         if self._namespaces and pod.namespace not in self._namespaces:
             raise Refused(
                 "forbidden",
                 f"the broker does not serve namespace {pod.namespace}; "
                 "add it to the chart's namespaces",
             )
-        if not self._pods.take(pod.uid, time.monotonic()):
+        rates = rates or self._pods
+        if not rates.take(pod.uid, time.monotonic()):
             raise Refused(
-                "rate-limited", f"the pod asks the broker over {REQUESTS_PER_SECOND} times a second"
+                "rate-limited", f"the pod asks the broker over {rates.per_second:g} times a second"
             )
         return pod
 

@@ -25,6 +25,12 @@ PENDING = Gauge(
 NOTIFICATIONS = Counter(
     f"{_PREFIX}_notifications", "Messages to the webhook.", ["result"], registry=REGISTRY
 )
+LOGINS = Counter(
+    f"{_PREFIX}_logins", "Users' logins, by how they ended.", ["result"], registry=REGISTRY
+)
+REFRESHES = Counter(
+    f"{_PREFIX}_refreshes", "Attempts to refresh a user's token.", ["result"], registry=REGISTRY
+)
 CERTIFICATE_EXPIRY = Gauge(
     f"{_PREFIX}_certificate_expiry_timestamp_seconds",
     "When the serving certificate ends.",

@@ -29,18 +29,19 @@ async def sidecar_flags(kube: Kube, pod: Pod) -> dict[str, str]:
     raise Refused("forbidden", f"{label} has no sidecar")
 
 
-async def require_selected(kube: Kube, pod: Pod, flags: dict[str, str], server: str) -> None:
-    published = await kube.get(CONFIG_MAP, pod.namespace, selections.NAME)
-    if published is None:
+async def published(kube: Kube, namespace: str) -> selections.Selections:
+    body = await kube.get(CONFIG_MAP, namespace, selections.NAME)
+    if body is None:
         raise Refused(
             "unavailable",
-            f"the controller has not written ConfigMap {pod.namespace}/{selections.NAME}; "
+            f"the controller has not written ConfigMap {namespace}/{selections.NAME}; "
             "if this lasts, see its log",
         )
-    if not selections.loads((published.get("data") or {}).get(selections.KEY, "")).has(
-        server, flags
-    ):
-        raise Refused(
-            "forbidden",
-            f'pod {pod.namespace}/{pod.name} does not select the server "{visible(server)}"',
-        )
+    return selections.loads((body.get("data") or {}).get(selections.KEY, ""))
+
+
+def not_selected(pod: Pod, server: str) -> Refused:
+    return Refused(
+        "forbidden",
+        f'pod {pod.namespace}/{pod.name} does not select the server "{visible(server)}"',
+    )

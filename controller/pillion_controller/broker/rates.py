@@ -7,6 +7,7 @@ class Rates:
     """Lets each caller make `burst` requests at once, and `per_second` after that."""
 
     def __init__(self, per_second: float, burst: int) -> None:
+        self.per_second = per_second
         self._cost, self._credit = 1 / per_second, burst / per_second
         # When each caller's bucket is full again, with the latest caller last.
         self._full_at: dict[str, float] = {}

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from pillion_controller.broker import metrics
 from pillion_controller.broker.identity import Identities, Pod
+from pillion_controller.broker.rates import Rates
 from pillion_controller.broker.refusal import Refused
 from pillion_core import broker_api, log
 from pillion_core.text import visible
@@ -43,9 +44,11 @@ class Api:
                 return PlainTextResponse("ok\n")
             return PlainTextResponse("waiting for the API server\n", 503)
 
-    def add(self, method: str, path: str, handler: Handler) -> None:
+    def add(self, method: str, path: str, handler: Handler, rates: Rates | None = None) -> None:
+        """`rates` takes the place of the rate that the other routes share."""
+
         async def respond(request: Request) -> Response:
-            answer = await self._answer(handler, request)
+            answer = await self._answer(handler, rates, request)
             code = answer.code if isinstance(answer, broker_api.Refusal) else "ok"
             metrics.REQUESTS.labels(code).inc()
             # The sidecar's next request then goes to a replica that stays.
@@ -55,10 +58,14 @@ class Api:
 
         self.application.add_api_route(path, respond, methods=[method])
 
-    async def _answer(self, handler: Handler, request: Request) -> msgspec.Struct:
+    async def _answer(
+        self, handler: Handler, rates: Rates | None, request: Request
+    ) -> msgspec.Struct:
         address = caller = request.client.host if request.client else ""
         try:
-            pod = await self._identities.admit(request.headers.get("Authorization", ""), address)
+            pod = await self._identities.admit(
+                request.headers.get("Authorization", ""), address, rates
+            )
             caller = f"{pod.namespace}/{pod.name}"
             return await handler(pod, request)
         except Refused as error:

@@ -5,6 +5,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from pillion_core.text import visible
+from pillion_kube.resources.tool_approval import UserName
+
+_DISPLAY_CLAIMS = ("email", "preferred_username", "name")
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=2048)]
 
 
@@ -34,3 +38,12 @@ class User:
     expires_at: float
     jwt: str = field(repr=False)
     trust: Trust = field(repr=False)
+
+    @property
+    def name(self) -> UserName:
+        """The user as a record shows them."""
+        given = (self.claims.get(claim) for claim in _DISPLAY_CLAIMS)
+        display = next((each for each in given if each and isinstance(each, str)), self.subject)
+        return UserName(
+            issuer=self.issuer, subject=self.subject, display=visible(display, limit=200)
+        )

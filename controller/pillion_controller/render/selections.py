@@ -4,18 +4,24 @@ from collections.abc import Mapping
 
 import msgspec
 
+from pillion_controller.render.broker_servers import MODES
 from pillion_core import config, server_list
+from pillion_kube.resources.kinds import Key
 
 # The ConfigMap that holds them, and its key.
 NAME = "pillion-selections"
 KEY = "selections.json"
 
 
-class Selections(msgspec.Struct, frozen=True):
+class Selections(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """The servers of a pod with no Agent, and those of each Agent."""
 
     servers: tuple[str, ...] = ()
     agents: dict[str, tuple[str, ...]] = {}
+    # The MCPServer behind each name whose server takes users' tokens.
+    for_users: dict[str, Key] = {}
+    # For each Agent, those of these names that it gives to an address of its own.
+    shadowed: dict[str, tuple[str, ...]] = {}
 
     def has(self, server: str, flags: Mapping[str, str]) -> bool:
         """Whether a sidecar that was started with these flags gets the server."""
@@ -28,11 +34,25 @@ class Selections(msgspec.Struct, frozen=True):
         # Inline servers replace the default of all.
         return server in self.servers and ("--servers" in flags or "--inline" not in flags)
 
+    def taking_users(self, server: str, flags: Mapping[str, str]) -> Key | None:
+        """The MCPServer whose users' tokens such a sidecar may have under that name."""
+        shadowed = self.shadowed.get(flags.get("--agent", ""), ())
+        is_inline = server in (*shadowed, *_inline_names(flags.get("--inline", "[]")))
+        return self.for_users.get(server) if self.has(server, flags) and not is_inline else None
+
 
 def dumps(rendered: config.Config) -> str:
+    for_users = {
+        server.name: _key(server.source)
+        for server in rendered.servers
+        if server.identity and server.identity.mode in MODES and not server.withheld
+    }
+    inline = {a.name: for_users.keys() & (s.name for s in a.mcp_servers) for a in rendered.agents}
     selections = Selections(
         tuple(server.name for server in rendered.servers if not server.agent_only),
         {agent.name: _servers_of(agent) for agent in rendered.agents},
+        for_users,
+        {agent: tuple(sorted(names)) for agent, names in inline.items() if names},
     )
     return msgspec.json.encode(selections).decode()
 
@@ -43,6 +63,11 @@ def loads(text: str) -> Selections:
         return msgspec.json.decode(text, type=Selections)
     except (msgspec.DecodeError, RecursionError):
         return Selections()
+
+
+def _key(source: str) -> Key:
+    namespace, _, name = source.partition("/")
+    return namespace, name
 
 
 def _servers_of(agent: config.Agent) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ MCP_SERVER = Kind("MCPServer", "mcpservers", API_VERSION)
 TOOL = Kind("Tool", "tools", API_VERSION)
 AGENT = Kind("Agent", "agents", API_VERSION)
 TOOL_APPROVAL = Kind("ToolApproval", "toolapprovals", "pillion.dev/v1alpha1")
+USER_LOGIN = Kind("UserLogin", "userlogins", "pillion.dev/v1alpha1")
 
 
 def key_of(body: Json) -> Key:

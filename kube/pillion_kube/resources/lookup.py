@@ -8,6 +8,9 @@ from pillion_core.conventions import CONFIG_SECRET
 from pillion_core.errors import PillionError
 from pillion_kube.resources.kinds import SECRET, Json, Kind
 
+# What the controller tells the broker of the servers that take users' tokens.
+BROKER_SECRET = "pillion-broker-servers"
+
 
 class Unresolved(PillionError):
     """Something that an object refers to is missing or cannot be used."""
@@ -26,14 +29,14 @@ class Lookup(Protocol):
 def secret(lookup: Lookup, namespace: str, name: str) -> Json | None:
     """A Secret whose values may be sent to a server."""
     found = lookup.get(SECRET, namespace, name)
-    # The rendered Secret is refused by name, whether or not it exists yet.
+    # The rendered Secrets are refused by name, whether or not they exist yet.
     check_source(found or {"metadata": {"name": name}})
     return found
 
 
 def check_source(secret: Json) -> None:
     name = secret["metadata"]["name"]
-    if name == CONFIG_SECRET:
+    if name in (CONFIG_SECRET, BROKER_SECRET):
         raise Unresolved(f'Secret "{name}" is Pillion\'s own config; use another Secret')
     if secret.get("type") == "kubernetes.io/service-account-token":
         raise Unresolved(

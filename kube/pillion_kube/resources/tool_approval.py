@@ -30,6 +30,17 @@ def _refusing(*rules: tuple[str, str]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
 
 
+class UserName(Lenient):
+    """A user, as the broker verified them."""
+
+    issuer: Annotated[str, Field(max_length=2048)]
+    """The issuer of the user's JWT."""
+    subject: Annotated[str, Field(max_length=1024)]
+    """Who the user is at that issuer."""
+    display: Annotated[str, Field(max_length=256)] = ""
+    """The user's email address or name, for people to read. Two users can have the same."""
+
+
 class HeldCall(Lenient):
     """The call, as the broker recorded it. It cannot be edited."""
 
@@ -43,6 +54,8 @@ class HeldCall(Lenient):
     """That pod's ServiceAccount, which cannot decide this request."""
     agent: Name | None = None
     """The Agent that the pod is bound to."""
+    user: UserName | None = None
+    """The user whom the call is for."""
     server: Annotated[str, Field(max_length=320)]
     """The server, by the name that the pod knows it by."""
     tool: Word

@@ -31,7 +31,7 @@ def test_the_ca_and_the_names_of_servers_are_kept_current_and_leave_with_the_con
         namespace.apply(manifests.mcp_server("files", url=url, headers={"X-Key": "hunter2"}))
         wait_until(lambda: "id" in pod.open(), "the new server", interval=0.2)
         [text] = namespace.get("configmap", "pillion-selections")["data"].values()
-        assert json.loads(text) == {"servers": ["files"], "agents": {}}
+        assert json.loads(text) == {"servers": ["files"]}
 
         ca_file.write_text(AUTHORITY.certificate + AUTHORITY.issue("CN=leaf").key)
         wait_until(lambda: "holds a private key" in controller.output, "the refusal")

@@ -1,6 +1,24 @@
 {{- if .Values.broker.enabled }}
 {{- $component := list . "broker" }}
-{{- $notify := .Values.broker.notify -}}
+{{- $notify := .Values.broker.notify }}
+{{- $loginURL := .Values.broker.loginURL }}
+{{- $issuers := list }}
+{{- $clientSecrets := list }}
+{{- $canSignIn := false }}
+{{- range $index, $entry := .Values.broker.userIssuers }}
+{{- $issuer := omit $entry "clientSecretRef" }}
+{{- with $entry.clientSecretRef }}
+{{- $_ := set $issuer "clientSecretFile" (printf "/etc/pillion/clients/%d" $index) }}
+{{- $items := list (dict "key" (.key | default "client_secret") "path" (toString $index)) }}
+{{- /* Users are verified without it, and each sign-in that fails says why. */}}
+{{- $clientSecrets = append $clientSecrets (dict "secret" (dict "name" .name "items" $items "optional" true)) }}
+{{- end }}
+{{- $issuers = append $issuers $issuer }}
+{{- $canSignIn = or $canSignIn $entry.clientID }}
+{{- end }}
+{{- if and $loginURL (not $canSignIn) }}
+{{- fail "broker.loginURL needs an entry with a clientID in broker.userIssuers, at which users sign in" }}
+{{- end -}}
 {{ include "pillion.deployment" $component }}
       containers:
         - {{ include "pillion.container" $component | indent 10 | trim }}
@@ -23,17 +41,35 @@
             - --notify-arguments
             {{- end }}
             {{- end }}
+            {{- with $issuers }}
+            - {{ toJson . | print "--user-issuers=" | toJson }}
+            {{- end }}
+            {{- with $loginURL }}
+            - {{ print "--login-url=" . | toJson }}
+            - --login-port=8081
+            - --key-secret={{ $.Release.Namespace }}/{{ include "pillion.name" $ }}-broker-key
+            {{- end }}
           env: {{ include "pillion.env" .Values.broker.env }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: metrics, containerPort: 8080}
+            {{- if $loginURL }}
+            - {name: login, containerPort: 8081}
+            {{- end }}
           {{- include "pillion.probes" (list "https" "HTTPS" "/readyz") | nindent 10 }}
           volumeMounts:
             - {name: tls, mountPath: /etc/pillion/tls, readOnly: true}
             {{- if $notify.secretName }}
             - {name: notify, mountPath: /etc/pillion/notify, readOnly: true}
             {{- end }}
+            {{- if $clientSecrets }}
+            - {name: clients, mountPath: /etc/pillion/clients, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $clientSecrets }}
+        - name: clients
+          projected: {sources: {{ toJson . }}}
+        {{- end }}
         - name: tls
           secret: {secretName: {{ include "pillion.tlsSecret" $component | quote }}}
         {{- if $notify.secretName }}

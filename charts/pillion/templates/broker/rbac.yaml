@@ -25,6 +25,13 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [pillion-selections], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if $.Values.broker.userIssuers }}
+  # The controller writes it, with what the broker needs of the servers that take users' tokens.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [pillion-broker-servers], verbs: [list, watch]}
+  {{- end }}
+  {{- if $.Values.broker.loginURL }}
+  - {apiGroups: [pillion.dev], resources: [userlogins], verbs: [get, list, watch, create, update, delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -51,6 +51,10 @@ spec:
       type: string
       jsonPath: .spec.request.agent
       priority: 1
+    - name: User
+      type: string
+      jsonPath: .spec.request.user.display
+      priority: 1
     schema:
       openAPIV3Schema:
         description: A tool call that Pillion holds until a person decides. Only the broker creates
@@ -125,6 +129,26 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                     description: The Agent that the pod is bound to.
+                  user:
+                    description: The user whom the call is for.
+                    required:
+                    - issuer
+                    - subject
+                    type: object
+                    properties:
+                      issuer:
+                        description: The issuer of the user's JWT.
+                        maxLength: 2048
+                        type: string
+                      subject:
+                        description: Who the user is at that issuer.
+                        maxLength: 1024
+                        type: string
+                      display:
+                        description: The user's email address or name, for people to read. Two users
+                          can have the same.
+                        maxLength: 256
+                        type: string
                   server:
                     description: The server, by the name that the pod knows it by.
                     maxLength: 320

@@ -40,7 +40,7 @@ def installed(cluster: Cluster, release: Installation) -> Iterator[Note]:
     if ready := release.ready_pods(cluster, release.broker):
         yield ok(f"{service} has {len(ready)} ready")
     else:
-        message = f"{service} has no ready pod, so calls that need approval are refused"
+        message = f"{service} has no ready pod, so calls that need it are refused"
         yield failure(message, control_plane.look_at(release, "broker"))
     name = f"{release.name}-approvals"
     for kind in _POLICY:
@@ -59,9 +59,14 @@ def gates(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
             "set the chart's broker.enabled, then restart the pods",
         )
         return
+    yield from reach(space, among, "their calls that need approval")
+
+
+def reach(space: Namespace, among: Iterable[Json], calls: str) -> Iterator[Note]:
+    """Whether the pods have a token for the broker, and trust its certificate."""
     if early := [pod["metadata"]["name"] for pod in among if _cannot_ask(pod)]:
         yield warning(
-            f"older than the broker, so their calls that need approval are refused: {some(early)}",
+            f"older than the broker, so {calls} are refused: {some(early)}",
             "restart those pods",
         )
     if release := serving(space.installed, space.name):

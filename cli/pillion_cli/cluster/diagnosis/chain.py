@@ -4,7 +4,14 @@ from collections.abc import Generator, Iterable, Iterator
 
 from pillion_cli.cluster import installation, pods
 from pillion_cli.cluster.access import Cluster
-from pillion_cli.cluster.diagnosis import broker, control_plane, exposure, namespace, sidecars
+from pillion_cli.cluster.diagnosis import (
+    broker,
+    control_plane,
+    exposure,
+    namespace,
+    sidecars,
+    users,
+)
 from pillion_cli.cluster.diagnosis.findings import Finding, Note, failure, guarded, warning
 from pillion_cli.cluster.installation import Installation
 from pillion_kube.resources import kinds
@@ -44,6 +51,7 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
     yield from _link("pod", _pods(space, pod, chosen), name)
     yield from _link("approval", broker.gates(space, chosen), name)
     yield from _link("approval", broker.accounts(space, chosen), name)
+    yield from _link("users", users.servers(space, chosen), name)
     yield from _link("exposure", namespace.injected_servers(space), name)
     yield from _link("exposure", exposure.of_pods(space, chosen), name)
     yield from _link("exposure", exposure.of_accounts(space, chosen), name)

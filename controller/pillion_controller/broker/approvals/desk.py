@@ -11,6 +11,7 @@ from pillion_controller.broker import pods
 from pillion_controller.broker.approvals import drafts, phases
 from pillion_controller.broker.approvals.store import Store
 from pillion_controller.broker.identity import Pod
+from pillion_controller.broker.issuers.trusted import Issuers
 from pillion_controller.broker.refusal import Refused
 from pillion_core.broker_api import Request
 from pillion_kube.client.api import Conflict, Kube
@@ -24,18 +25,20 @@ _MAX_NAMES_TRIED = 10
 class Desk:
     """Holds each pod to its own requests and to its limits."""
 
-    def __init__(self, kube: Kube, store: Store, max_open: int) -> None:
-        self._kube, self._store, self._max_open = kube, store, max_open
+    def __init__(self, kube: Kube, store: Store, issuers: Issuers, max_open: int) -> None:
+        self._kube, self._store, self._issuers, self._max_open = kube, store, issuers, max_open
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def open(self, pod: Pod, request: Request) -> ToolApproval:
         if not self._store.has_read(pod.namespace):
             raise Refused("unavailable", "the broker has not yet read this namespace's requests")
         flags = await pods.sidecar_flags(self._kube, pod)
-        await pods.require_selected(self._kube, pod, flags, request.server)
+        if not (await pods.published(self._kube, pod.namespace)).has(request.server, flags):
+            raise pods.not_selected(pod, request.server)
+        user = (await self._issuers.verify(request.user)).name if request.user else None
         # One at a time for each pod, so that only another replica can take it past a limit.
         async with self._turns.setdefault(pod.uid, asyncio.Lock()):
-            call = drafts.held_call(pod, flags.get("--agent"), request, time.time())
+            call = drafts.held_call(pod, flags.get("--agent"), request, time.time(), user)
             earlier = self._store.seen_of(pod.uid)
             equal = [each for each in earlier if each.spec.request.fingerprint == call.fingerprint]
             for each in equal:

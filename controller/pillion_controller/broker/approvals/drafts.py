@@ -13,14 +13,17 @@ from pillion_core.broker_api import MAX_ARGUMENT_BYTES, Request
 from pillion_core.mcp import json_shape
 from pillion_core.text import visible
 from pillion_kube.resources.base import timestamp
-from pillion_kube.resources.tool_approval import HeldCall
+from pillion_kube.resources.tool_approval import HeldCall, UserName
 
 MAX_DEPTH = 64
 
 
-def held_call(pod: Pod, agent: str | None, request: Request, now: float) -> HeldCall:
+def held_call(
+    pod: Pod, agent: str | None, request: Request, now: float, user: UserName | None = None
+) -> HeldCall:
     asked = request.server, request.tool, request.arguments, request.proceeds_on_timeout
-    fingerprint = hashlib.sha256(msgspec.json.encode([pod.uid, *asked, request.scope])).hexdigest()
+    parts = [pod.uid, *asked, request.scope, *((user.issuer, user.subject) if user else ())]
+    fingerprint = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
     server, tool = (_shown(name) for name in (request.server, request.tool))
     if len(tool) > 256 or len(server) > 320:
         raise Refused("too-large", "the name of the tool or of its server is too long to show")
@@ -29,6 +32,7 @@ def held_call(pod: Pod, agent: str | None, request: Request, now: float) -> Held
         pod_uid=pod.uid,
         service_account=pod.service_account,
         agent=agent,
+        user=user,
         server=server,
         tool=tool,
         arguments=_showable(request.arguments),

@@ -1,0 +1,1 @@
+"""Verifying users' JWTs against the issuers that the chart lists."""

@@ -1,0 +1,1 @@
+"""What sidecars ask about users."""
