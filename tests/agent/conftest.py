@@ -49,9 +49,10 @@ class Agent:
         self.warnings, self.steps = [], []
         self.solver = Solver(settings.for_one_task(variables), self.warnings.append)
 
-    async def ask(self, prompt="go", overrides=None):
+    async def ask(self, prompt="go", overrides=None, user=None):
         await self.solver.connect()
-        async with self.solver.start(Task(prompt, overrides or {}), self.steps.append) as run:
+        task = Task(prompt, overrides or {}, user)
+        async with self.solver.start(task, self.steps.append) as run:
             self.answer = await run.attempt()
         return self.answer.text
 

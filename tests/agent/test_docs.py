@@ -21,8 +21,8 @@ def test_the_variables():
         own = {"AGENT_PROVIDER": provider, f"{provider.upper()}_API_KEY": "x"}
         settings.for_worker(Recording(given | own))
     named = set(re.findall(r"`([A-Z]+_[A-Z_]+)`", PAGE))
-    # The TLS library reads SSL_CERT_FILE.
-    assert named - {"SSL_CERT_FILE"} == read - {"KUBERNETES_SERVICE_HOST"}
+    # The TLS library reads the first, and the command line the second.
+    assert named - {"SSL_CERT_FILE", "PILLION_USER"} == read - {"KUBERNETES_SERVICE_HOST"}
 
 
 def test_the_metrics():

@@ -8,10 +8,12 @@ import sys
 from typing import TYPE_CHECKING, BinaryIO
 
 import click
+from click.core import ParameterSource
 
 from pillion_cli import terminal
 from pillion_cli.commands import options
-from pillion_core import log
+from pillion_cli.files import user_file
+from pillion_core import conventions, log
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
 
@@ -21,9 +23,10 @@ if TYPE_CHECKING:
 
 @click.group(invoke_without_command=True)
 @click.option("--prompt", metavar="TEXT", help="Run this one task, with no queue. - reads stdin.")
+@user_file.option
 @options.output
 @click.pass_context
-def command(context: click.Context, prompt: str | None, output: str) -> None:
+def command(context: click.Context, prompt: str | None, user_jwt: str | None, output: str) -> None:
     """Run the ready-made agent: a queue worker, or one task.
 
     \b
@@ -37,9 +40,15 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
     Tools come from the sidecar at AGENT_MCP_URL or, without one, from AGENT_MCP_SERVERS.
     """
     if context.invoked_subcommand:
-        if prompt is not None or output != "text":
+        has_file = context.get_parameter_source("user_jwt") is ParameterSource.COMMANDLINE
+        if prompt is not None or has_file or output != "text":
             raise click.UsageError("options for submit go after it")
         return
+    if user_jwt and prompt is None:
+        raise click.UsageError(
+            f"--user-file and ${conventions.USER_VARIABLE} need --prompt; "
+            "a worker takes each task's user from the queue"
+        )
     # A container's first process ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0 if prompt is None else 143))
     from pillion_runtime.agent import settings, task
@@ -52,7 +61,7 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
         asyncio.run(work(agent, worker))
     else:
         agent = settings.for_one_task(os.environ)
-        one = task.parse(_fields(prompt, None))
+        one = task.parse(_fields(prompt, None, user_jwt))
         # The steps already report each failure, so the libraries' warnings are left out.
         log.configure("error")
         from pillion_runtime.agent.main import answer_once
@@ -72,6 +81,7 @@ def command(context: click.Context, prompt: str | None, output: str) -> None:
 @click.option(
     "--overrides", type=click.File("rb"), help="A JSON file of headers for this task alone."
 )
+@user_file.option
 @click.option("--queue", "url", envvar="TASK_QUEUE_URL", show_envvar=True, help="Redis's address.")
 @click.option("--stream", envvar="TASK_QUEUE_STREAM", show_envvar=True, help="The stream's name.")
 @options.output
@@ -80,6 +90,7 @@ def submit(
     wait: bool,
     timeout: float | None,
     overrides: BinaryIO | None,
+    user_jwt: str | None,
     url: str | None,
     stream: str | None,
     output: str,
@@ -93,7 +104,7 @@ def submit(
     if not (url := (url or "").strip()):
         raise PillionError("TASK_QUEUE_URL is not set (a Redis URL or host:port); or use --queue")
     name = (stream or "").strip() or settings.DEFAULT_STREAM
-    fields = _fields(text, overrides)
+    fields = _fields(text, overrides, user_jwt)
 
     async def run() -> None:
         async with submission.submit(url, name, fields) as (id, answer):
@@ -111,17 +122,18 @@ def submit(
         ) from None
 
 
-def _fields(text: str, overrides: BinaryIO | None) -> dict[bytes, bytes]:
+def _fields(text: str, overrides: BinaryIO | None, user_jwt: str | None) -> dict[bytes, bytes]:
     from pillion_runtime.agent.task import MAX_OVERRIDES_BYTES, MAX_PROMPT_BYTES
 
     prompt = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1) if text == "-" else os.fsencode(text)
+    fields = {b"prompt": prompt} | ({b"user_jwt": user_jwt.encode()} if user_jwt else {})
     if overrides is None:
-        return {b"prompt": prompt}
+        return fields
     given = overrides.read(MAX_OVERRIDES_BYTES + 1)
     if not given.strip():
         # The command that was to write the file probably failed. Do not use the shared credential.
         raise PillionError("the overrides file is empty; leave out --overrides to use none")
-    return {b"prompt": prompt, b"overrides": given}
+    return fields | {b"overrides": given}
 
 
 def _step(text: str) -> None:

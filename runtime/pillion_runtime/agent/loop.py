@@ -14,7 +14,9 @@ from pillion_runtime.agent.models.base import Conversation, Model, Reply, ToolCa
 from pillion_runtime.agent.models.results import ToolResult
 from pillion_runtime.agent.settings import AgentSettings
 from pillion_runtime.agent.task import Announce, Answer, Report, Task
-from pillion_runtime.agent.tools.toolbox import Listing, Tool
+from pillion_runtime.agent.tools import parts
+from pillion_runtime.agent.tools.offer import Offer
+from pillion_runtime.agent.tools.toolbox import Tool
 
 MAX_PARALLEL_CALLS = 16
 _CUT_OFF = ToolResult(
@@ -41,7 +43,7 @@ class Run:
     task: Task
     conversation: Conversation
     model: Model
-    list_tools: Listing
+    offer: Offer
     settings: AgentSettings
     report: Report
     announce: Announce | None
@@ -76,10 +78,11 @@ class Run:
             if self._open:
                 turns.append(await self._finish(self._open))
                 self._open = None
-            tools = await self.list_tools()
-            offered = "1 tool" if len(tools) == 1 else f"{len(tools)} tools"
+            await self.offer.refresh()
+            count = len(self.offer.shown)
+            offered = "1 tool" if count == 1 else f"{count} tools"
             self.report(f"turn {len(turns) + 1}: asking {self.settings.model.name}, {offered}")
-            reply = await self._ask(tools)
+            reply = await self._ask()
             self._input_tokens += reply.input_tokens
             self._output_tokens += reply.output_tokens
             metrics.TOKENS.labels("input").inc(reply.input_tokens)
@@ -91,23 +94,21 @@ class Run:
             # The model would never see the results of its last turn's calls.
             if len(turns) + 1 == most:
                 raise PermanentError(f"no answer after {most} turns (AGENT_MAX_TURNS)")
-            self._open = _OpenTurn(reply, tools)
+            self._open = _OpenTurn(reply, self.offer.tools)
 
-    async def _ask(self, tools: Mapping[str, Tool]) -> Reply:
-        conversation = self.conversation
-        try:
-            return await self.model.reply(conversation, tools)
-        except RequestRefusedError:
-            if not any(result.images for turn in conversation.turns for result in turn.results):
-                raise
-        # Only the API knows whether an image is damaged or too wide, or the model reads only text.
-        for turn in conversation.turns:
-            turn.results = [result.without_images() for result in turn.results]
-        return await self.model.reply(conversation, tools)
+    async def _ask(self) -> Reply:
+        """Each refusal takes something out of the request, until nothing is left to take."""
+        while True:
+            try:
+                return await self.model.reply(self.conversation, self.offer.shown)
+            except RequestRefusedError as refusal:
+                if not (self.conversation.drop_images() or await self.offer.give_way(refusal)):
+                    raise
 
     async def _finish(self, turn: _OpenTurn) -> Turn:
         """Runs the calls that have no result."""
-        calls = {n: call for n, call in enumerate(turn.reply.calls) if n not in turn.results}
+        meant = enumerate(map(self.offer.meant_by, turn.reply.calls))
+        calls = {number: call for number, call in meant if number not in turn.results}
         writes = [
             self._shown(call)
             for call in calls.values()
@@ -134,7 +135,7 @@ class Run:
                     # If the attempt ends first, this stays, and the next does not send the call.
                     turn.results[number] = _CUT_OFF
                 outcome = await tool.call(call.arguments)
-        result = results.convert(outcome, self.settings.max_result_characters, self.task.redact)
+        result = parts.convert(call, outcome, self.settings.max_result_characters, self.task.redact)
         turn.results[number] = result
         metrics.TOOL_CALLS.labels("error" if result.is_error else "ok").inc()
         step = f"{'error' if result.is_error else 'result'} {call.name}: {result.text[:300]}"

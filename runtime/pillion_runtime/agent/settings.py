@@ -46,6 +46,8 @@ class AgentSettings:
     timeout: float
     max_turns: int
     max_result_characters: int
+    # A longer list is replaced by tool search.
+    max_tool_list_characters: int
     log_level: str
 
 
@@ -161,6 +163,9 @@ def _agent(variables: _Variables) -> AgentSettings:
         timeout=variables.seconds("AGENT_TIMEOUT_SECONDS", 120, least=0.1),
         max_turns=variables.count("AGENT_MAX_TURNS", 25, 1, 1000),
         max_result_characters=variables.count("AGENT_MAX_RESULT_CHARACTERS", 50_000, 100, 10**7),
+        max_tool_list_characters=variables.count(
+            "AGENT_MAX_TOOL_LIST_CHARACTERS", 60_000, 0, 10**8
+        ),
         log_level=variables.choice("AGENT_LOG_LEVEL", tuple(log.LEVELS), "info"),
     )
 

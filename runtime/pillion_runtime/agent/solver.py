@@ -14,6 +14,7 @@ from pillion_runtime.agent.models.base import Conversation
 from pillion_runtime.agent.settings import AgentSettings
 from pillion_runtime.agent.task import Announce, Report, Task
 from pillion_runtime.agent.tools.direct import DirectToolbox
+from pillion_runtime.agent.tools.offer import Offer
 from pillion_runtime.agent.tools.sidecar import SidecarToolbox
 from pillion_runtime.agent.tools.toolbox import Listing, Tool, Toolbox, Warn
 
@@ -62,8 +63,9 @@ class Solver:
             self.connected = False
             raise ToolsUnavailableError(str(error)) from None
         with self._tools.for_task(task) as listing:
-            listing = partial(self._list, listing)
-            yield Run(task, conversation, self._model, listing, self._settings, report, announce)
+            limits = self._model.max_tools, self._settings.max_tool_list_characters
+            offer = Offer(partial(self._list, listing), *limits, report)
+            yield Run(task, conversation, self._model, offer, self._settings, report, announce)
 
     async def aclose(self) -> None:
         async with self._network:
@@ -71,9 +73,9 @@ class Solver:
             await background.settle(_GOODBYE_SECONDS)
         await self._model.close()
 
-    async def _list(self, listing: Listing) -> dict[str, Tool]:
+    async def _list(self, listing: Listing, search: bool) -> dict[str, Tool]:
         try:
-            return await listing()
+            return await listing(search)
         except ToolsUnavailableError:
             self.connected = False
             raise

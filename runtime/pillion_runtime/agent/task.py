@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from pillion_core import headers
+from pillion_core import headers, user_api
 from pillion_core.text import visible
 from pillion_runtime.agent.errors import PermanentError
 
@@ -24,14 +24,16 @@ Announce = Callable[[Sequence[str]], Awaitable[None]]
 # Only these are redacted. Another header's value, such as a tenant's name, may belong in an answer.
 _CREDENTIAL_HEADER = re.compile(r"auth|cookie|credential|key|passw|secret|token", re.IGNORECASE)
 _SHORTEST_CREDENTIAL = 8
+_JWT = re.compile(r"\s*(?:bearer +)?([\w-]+\.[\w-]+\.[\w-]+)\s*", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Task:
-    """A prompt, and the headers that its tool calls use."""
+    """A prompt, with the user and the headers that its tool calls use."""
 
     prompt: str
     overrides: Overrides = field(default_factory=dict, repr=False)
+    user_jwt: str | None = field(default=None, repr=False)
 
     def redact(self, text: str) -> str:
         """Removes the task's credentials, which a server may echo and a model then repeat."""
@@ -39,7 +41,7 @@ class Task:
             for secret in (value, value.rpartition(" ")[2]):
                 if _CREDENTIAL_HEADER.search(name) and len(secret) >= _SHORTEST_CREDENTIAL:
                     text = text.replace(secret, "[redacted]")
-        return text
+        return _without_jwt(text, self.user_jwt or "")
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,35 @@ def parse(fields: Mapping[bytes, bytes]) -> Task:
     text = _decode(prompt, "the prompt")
     if not text.strip():
         raise PermanentError("the prompt is missing or empty")
-    return Task(text, _overrides(fields.get(b"overrides", b"")))
+    return Task(text, _overrides(fields.get(b"overrides", b"")), _user_jwt(fields.get(b"user_jwt")))
+
+
+def prompt_to_keep(fields: Mapping[bytes, bytes]) -> bytes:
+    """A failed entry's prompt, which may be malformed, and in which a producer may have the JWT."""
+    prompt, given = (fields.get(name, b"").decode("latin-1") for name in (b"prompt", b"user_jwt"))
+    match = _JWT.fullmatch(given.removeprefix("\xef\xbb\xbf"))
+    return _without_jwt(prompt, match[1] if match else "").encode("latin-1")[:MAX_PROMPT_BYTES]
+
+
+def _without_jwt(text: str, jwt: str) -> str:
+    """The other two parts of a JWT prove nothing without its signature."""
+    for secret in (jwt, jwt.rpartition(".")[2]):
+        if len(secret) >= _SHORTEST_CREDENTIAL:
+            text = text.replace(secret, "[redacted]")
+    return text
+
+
+def _user_jwt(data: bytes | None) -> str | None:
+    """An empty field is refused, because its producer meant the task to have a user."""
+    if data is None:
+        return None
+    if len(data) > user_api.MAX_JWT_LENGTH:
+        raise PermanentError(f"user_jwt: larger than {user_api.MAX_JWT_LENGTH >> 10} KiB")
+    if (match := _JWT.fullmatch(_decode(data, "user_jwt"))) is None:
+        raise PermanentError(
+            "user_jwt: not a signed JWT, which has three parts with dots between them"
+        )
+    return match[1]
 
 
 def _decode(data: bytes, what: str) -> str:

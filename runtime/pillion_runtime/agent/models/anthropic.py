@@ -14,6 +14,8 @@ from pillion_runtime.agent.settings import ModelSettings
 class Provider:
     """A `Model` on Anthropic's SDK."""
 
+    max_tools: int | None = None
+
     def __init__(self, settings: ModelSettings, timeout: float) -> None:
         self._settings = settings
         token = None if settings.api_key else settings.auth_token

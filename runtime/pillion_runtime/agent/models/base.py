@@ -65,9 +65,19 @@ class Conversation:
     prompt: str
     turns: list[Turn] = field(default_factory=list)
 
+    def drop_images(self) -> bool:
+        """Only the API knows whether an image is damaged or too wide, or its model reads none."""
+        turns = [turn for turn in self.turns if any(result.images for result in turn.results)]
+        for turn in turns:
+            turn.results = [result.without_images() for result in turn.results]
+        return bool(turns)
+
 
 class Model(Protocol):
     """A provider's API. A failure is a `TaskError`."""
+
+    # The most tools that one request may have.
+    max_tools: int | None
 
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply: ...
 

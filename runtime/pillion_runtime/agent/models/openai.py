@@ -19,6 +19,8 @@ _NEW_LIMIT, _OLD_LIMIT = "max_completion_tokens", "max_tokens"
 class Provider:
     """A `Model` on OpenAI's SDK."""
 
+    max_tools: int | None = 128
+
     def __init__(self, settings: ModelSettings, timeout: float) -> None:
         self._settings = settings
         self._client = openai.AsyncOpenAI(

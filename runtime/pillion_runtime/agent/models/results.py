@@ -16,6 +16,8 @@ IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
 MAX_IMAGE_LENGTH = 5 << 20
 MAX_IMAGES = 4
 NOTE_PREFIX = "[Pillion] "
+# How the sidecar's notes begin.
+_SIDECAR_NOTE = "Note on MCP server "
 MAX_NOTES = 4
 MAX_NOTE_LENGTH = 1000
 
@@ -43,7 +45,7 @@ class ToolResult:
         return ToolResult(self.text + note, (), self.is_error)
 
 
-class _Content(msgspec.Struct, rename="camel"):
+class Content(msgspec.Struct, rename="camel"):
     """An item of a result's content, of any type, or the resource that one embeds."""
 
     type: str = ""
@@ -54,18 +56,19 @@ class _Content(msgspec.Struct, rename="camel"):
     uri: str | None = None
     name: str | None = None
     description: str | None = None
-    resource: "_Content | None" = None
+    resource: "Content | None" = None
 
 
 class CallResult(msgspec.Struct, rename="camel"):
     """A tool's result as its server sent it."""
 
-    content: list[_Content] | None = None
+    content: list[Content] | None = None
     structured_content: Any = None
     is_error: bool | None = None
+    meta: Any = msgspec.field(name="_meta", default=None)
 
     def with_note(self, note: str) -> "CallResult":
-        content = [*(self.content or ()), _Content("text", f"{NOTE_PREFIX}{note}")]
+        content = [*(self.content or ()), Content("text", f"{NOTE_PREFIX}{note}")]
         return msgspec.structs.replace(self, content=content)
 
 
@@ -77,7 +80,7 @@ def read(fields: Fields) -> CallResult:
 
 
 def failure(message: str) -> CallResult:
-    return CallResult([_Content("text", message)], is_error=True)
+    return CallResult([Content("text", message)], is_error=True)
 
 
 def convert(result: CallResult, limit: int, redact: Callable[[str], str]) -> ToolResult:
@@ -98,12 +101,12 @@ def convert(result: CallResult, limit: int, redact: Callable[[str], str]) -> Too
     return ToolResult(text.encode(errors="replace").decode(), tuple(images), bool(result.is_error))
 
 
-def _is_note(item: _Content) -> bool:
+def _is_note(item: Content) -> bool:
     text = item.text or ""
-    return text.startswith(NOTE_PREFIX) and len(text) <= MAX_NOTE_LENGTH
+    return text.startswith((NOTE_PREFIX, _SIDECAR_NOTE)) and len(text) <= MAX_NOTE_LENGTH
 
 
-def _line(item: _Content, images: list[Image]) -> str:
+def _line(item: Content, images: list[Image]) -> str:
     if item.type == "resource_link":
         return f"[Link to {item.name}: {item.uri}] {item.description or ''}".rstrip()
     if resource := item.resource:

@@ -2,8 +2,8 @@
 
 The consumer group's pending list says who has which task:
 
-- A task's entry stays in its stream until the task ends, so a retry keeps its id and its overrides
-  are never copied.
+- A task's entry stays in its stream until the task ends, so a retry keeps its id, and its overrides
+  and its user's JWT are never copied.
 - An entry's idle time is its lease. A worker resets it while it works, and any worker takes an
   entry that has been idle for a whole lease.
 - An entry's delivery count is its attempt. With the consumer's name it proves who holds the task.
@@ -19,10 +19,10 @@ from typing import Any
 
 import redis.asyncio
 
+from pillion_runtime.agent import task
 from pillion_runtime.agent.queue import client
 from pillion_runtime.agent.queue.source import Delivery, Outcome, QueueError
 from pillion_runtime.agent.settings import WorkerSettings
-from pillion_runtime.agent.task import MAX_PROMPT_BYTES
 
 GROUP = "agent-workers"
 # The consumer of tasks that nobody holds. No pod can have this name.
@@ -160,7 +160,7 @@ class RedisSource:
             }
         elif outcome.kind == "dead":
             fields = {
-                "prompt": delivery.fields.get(b"prompt", b"")[:MAX_PROMPT_BYTES],
+                "prompt": task.prompt_to_keep(delivery.fields),
                 "error": (outcome.error or "").encode(errors="replace"),
                 "attempt": outcome.attempts,
                 **({"calls": "\n".join(outcome.writes)} if outcome.writes else {}),

@@ -88,6 +88,8 @@ class DirectToolbox:
 
     @contextlib.contextmanager
     def for_task(self, task: Task) -> Iterator[Listing]:
+        if task.user_jwt:
+            raise PermanentError("user_jwt: only a Pillion sidecar can act for a user")
         if unknown := sorted(task.overrides.keys() - self._servers.keys()):
             raise PermanentError(
                 f'overrides: AGENT_MCP_SERVERS has no server "{visible(unknown[0], limit=100)}"'
@@ -102,7 +104,7 @@ class DirectToolbox:
         }
         sessions = {server: server.new_session() for server in (self._servers | own).values()}
         try:
-            yield partial(_list, sessions)
+            yield lambda _search: _list(sessions)
         finally:
             for server in own.values():
                 server.close()

@@ -6,7 +6,7 @@ been refused one such call, reads carry a note and other calls are not sent.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -46,8 +46,7 @@ class _StateLost(Exception):
 class Session:
     """Opens on first use, and again after a loss.
 
-    `meta` goes with every request. `pauses` are the waits between tries of a call that cannot
-    reach the server.
+    `pauses` are the waits between tries of a call that cannot reach the server.
     """
 
     def __init__(
@@ -56,7 +55,6 @@ class Session:
         name: str,
         url: str,
         headers: dict[str, str] | None = None,
-        meta: Fields | None = None,
         pauses: Sequence[float] = (),
     ) -> None:
         # An address does not name its transport. The path only decides which is tried first.
@@ -65,10 +63,11 @@ class Session:
             name, url=url, transport="sse" if is_sse else "http", timeout=CONNECT_SECONDS
         )
         self._origin = partial(Origin, network, server, headers or {})
-        self._meta = meta or {}
+        # It goes with every list and call.
+        self.meta: Fields = {}
         self._pauses = pauses
-        # The tools whose calls the sidecar may hold for approval.
-        self.gated: Container[str] = ()
+        # Whether the sidecar may hold a call of that tool for approval.
+        self.is_gated: Callable[[str], bool] = lambda _: False
         self._connection: Connection | None = None
         self._opening = asyncio.Lock()
         self._may_hold_state = False
@@ -83,7 +82,7 @@ class Session:
             self._has_lost_state = self._has_refused_call = False
         # A listing is safe to repeat, and an open connection can have gone stale in many ways.
         listed = await self._send(self._list, ServerError if self._connection else SessionLost)
-        return {name: self._tool(name, fields) for name, fields in listed.items()}
+        return {name: self.tool(name, fields) for name, fields in listed.items()}
 
     def close(self) -> None:
         """Ends the session in the background, so that a slow server delays no answer."""
@@ -92,15 +91,16 @@ class Session:
         self._connection = None
 
     async def _list(self, connection: Connection) -> dict[str, Fields]:
-        if not self._meta:
+        if not self.meta:
             return (await listing.fetch(connection, listing.TOOLS)).items
         # Only the sidecar gets `meta`, and it gives its list in one page.
         async with asyncio.timeout(listing.MIN_SECONDS):
-            page = await connection.request(Request("tools/list", meta=self._meta))
+            page = await connection.request(Request("tools/list", meta=self.meta))
         items = wire.read(page, "tools", list[Fields]) or []
         return {wire.read(item, "name", str) or "": item for item in items}
 
-    def _tool(self, name: str, fields: Fields) -> Tool:
+    def tool(self, name: str, fields: Fields) -> Tool:
+        """The tool with that definition, whose calls go to this session."""
         hints = wire.read(fields, "annotations", Fields) or {}
         is_read_only = bool(wire.read(hints, "readOnlyHint", bool))
         tool: Tool = Tool(
@@ -128,7 +128,7 @@ class Session:
         if self._has_lost_state and not tool.is_read_only:
             raise _StateLost
         # With `before_send`, a redirect that may follow an action is not taken for a refusal.
-        request = Request("tools/call", params, self._meta, before_send=lambda: None)
+        request = Request("tools/call", params, self.meta, before_send=lambda: None)
         if connection.is_modern:
             return await _call_stateless(connection, request, tool)
         may_have_run = not tool.is_read_only
@@ -145,7 +145,7 @@ class Session:
                 self._has_lost_state = True
 
     async def _request(self, connection: Connection, request: Request) -> Fields:
-        if request.params["name"] not in self.gated:
+        if not self.is_gated(str(request.params["name"])):
             return await connection.request(request)
         with ApprovalWatch() as request.peer:
             # The connection puts a token of its own in this one's place.

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urljoin
 
 import aiohttp
@@ -14,9 +15,10 @@ from pillion_core import conventions
 from pillion_core.client.http import tls
 from pillion_core.client.http.network import Network
 from pillion_core.mcp import names, wire
-from pillion_core.mcp.wire import RpcError
+from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import ServerError
 from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
+from pillion_runtime.agent.models.results import CallResult
 from pillion_runtime.agent.task import Task
 from pillion_runtime.agent.tools.session import CONNECT_SECONDS, Session
 from pillion_runtime.agent.tools.toolbox import Listing, Tool, Warn, no_tools
@@ -26,6 +28,7 @@ MAX_NAME_LENGTH = 64
 _PORTABLE = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}")
 # A restarted sidecar is back within this time, so a call that could not be sent waits for it.
 _RESTART_PAUSES = (0.5, 1, 2, 4, 8)
+_ASKS_FOR_SEARCH = {conventions.TOOL_SEARCH_META: wire.raw("enabled")}
 
 _T = TypeVar("_T")
 
@@ -48,6 +51,8 @@ class _ServerStatus(msgspec.Struct, rename="camel"):
     tools: list[_ToolStatus] = []
     withheld_tools: list[msgspec.Raw] = []
     required_overrides: list[str] = []
+    # A sidecar that knows nothing of users leaves it out.
+    identity: str | msgspec.UnsetType | None = msgspec.UNSET
 
     @property
     def problem(self) -> str | None:
@@ -72,12 +77,15 @@ class _Status(msgspec.Struct):
             raise ToolsUnavailableError(no_tools(faults))
         return faults
 
-    def gated(self, listed: Iterable[str]) -> set[str]:
-        """Those that may need approval. The page lacks the tools that only a run can list."""
-        if not any(server.approval for server in self.servers):
-            return set()
-        free = {tool.name for server in self.servers for tool in server.tools if not tool.approval}
-        return set(listed) - free
+    @property
+    def knows_users(self) -> bool:
+        return all(s.identity is not msgspec.UNSET or s.state == "withheld" for s in self.servers)
+
+    def is_gated(self, name: str) -> bool:
+        """Whether it may need approval. The page lacks the tools that only a run can list."""
+        tools = (tool for server in self.servers for tool in server.tools)
+        is_free = any(tool.name == name and not tool.approval for tool in tools)
+        return any(server.approval for server in self.servers) and not is_free
 
 
 class _Agent(msgspec.Struct):
@@ -125,29 +133,40 @@ class SidecarToolbox:
 
     @contextlib.contextmanager
     def for_task(self, task: Task) -> Iterator[Listing]:
-        meta = {conventions.OVERRIDES_META: wire.raw(task.overrides)} if task.overrides else {}
-        with contextlib.closing(self._new_session(meta=meta)) as session:
-            yield partial(self._list, session, bool(task.overrides))
+        own = {conventions.OVERRIDES_META: task.overrides, conventions.USER_META: task.user_jwt}
+        meta = {key: wire.raw(value) for key, value in own.items() if value}
+        with contextlib.closing(self._new_session()) as session:
+            yield partial(self._list, task, session, meta, {})
 
     async def close(self) -> None:
         await self._http.close()
 
-    async def _list(self, session: Session, has_overrides: bool) -> dict[str, Tool]:
-        # Any other server would see every override, apply none, and use its shared credential.
-        if has_overrides and not await self._get("/status", _Status):
-            raise PermanentError("overrides: AGENT_MCP_URL is not a Pillion sidecar")
+    async def _list(
+        self, task: Task, session: Session, own: Fields, found: dict[str, Tool], search: bool
+    ) -> dict[str, Tool]:
+        """`own` is the task's credentials as `_meta`. `found` is what its searches have given."""
+        if own:
+            _check_can_act_for(task, await self._get("/status", _Status))
+        session.meta = own | _ASKS_FOR_SEARCH if search else own
         tools = await _tools_of(session)
+        if searching := tools.get(conventions.SEARCH_TOOL):
+            call = partial(_search, searching, session, found)
+            tools[conventions.SEARCH_TOOL] = replace(searching, call=call)
+        else:
+            # An older sidecar would pass the request for search on to its servers.
+            session.meta = own
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
         if status := await self._get("/status", _Status):
             faults = status.faults()
-            session.gated = status.gated(tools)
-            wants_overrides = any(s.required_overrides or s.reason for s in status.servers)
-            if not tools and faults and not has_overrides:
+            session.is_gated = status.is_gated
+            wants_own = any(s.required_overrides or s.reason for s in status.servers)
+            is_empty = tools.keys() <= {conventions.READ_RESULT_TOOL}
+            if is_empty and faults and not own:
                 raise ToolsUnavailableError(no_tools(faults))
             # Waiting does not bring a credential, so that failure counts against the task.
-            if not tools and (has_overrides or wants_overrides):
-                raise TaskError(no_tools(["check the task's overrides", *faults]))
-        return {_portable(name): tool for name, tool in tools.items()}
+            if is_empty and (own or wants_own):
+                raise TaskError(no_tools(["check the task's user_jwt and overrides", *faults]))
+        return found | {_portable(name): tool for name, tool in tools.items()}
 
     async def _get(self, path: str, page: type[_T], not_ready: str | None = None) -> _T | None:
         """None if there is no such page. With `not_ready`, HTTP 503 means that."""
@@ -164,11 +183,32 @@ class SidecarToolbox:
             return None
 
 
+def _check_can_act_for(task: Task, status: _Status | None) -> None:
+    """Anything else would see the task's credentials, apply none, and use its shared one."""
+    if status is None:
+        field = "user_jwt" if task.user_jwt else "overrides"
+        raise PermanentError(f"{field}: AGENT_MCP_URL is not a Pillion sidecar")
+    if task.user_jwt and not status.knows_users:
+        raise PermanentError("user_jwt: the sidecar is too old to act for a user; upgrade Pillion")
+
+
+async def _search(
+    tool: Tool, session: Session, found: dict[str, Tool], arguments: dict[str, Any]
+) -> CallResult:
+    """Keeps what a search finds, so that a call of it is known to be a read or a write."""
+    result = await tool.call(arguments)
+    answer = wire.decode(wire.raw(result.structured_content), Fields) or {}
+    for fields in wire.read(answer, "tools", list[Fields]) or ():
+        name = wire.read(fields, "name", str) or ""
+        found[name] = replace(session.tool(name, fields), is_listed=False)
+    return result
+
+
 async def _tools_of(session: Session) -> dict[str, Tool]:
     try:
         return await session.tools()
     except RpcError as error:
-        # Only a listing with overrides gives this error, so the task itself may be the cause.
+        # Only a listing with overrides or a user gives this error, so the task may be the cause.
         kind = PermanentError if error.code == wire.INVALID_PARAMS else TaskError
         raise kind(error.message) from None
     except (ServerError, TimeoutError) as error:

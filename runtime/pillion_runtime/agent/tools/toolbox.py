@@ -22,11 +22,13 @@ class Tool(ToolSpec):
     is_unsafe_to_repeat: bool
     # A failed call gives an error result.
     call: Callable[[dict[str, Any]], Awaitable[CallResult]]
+    # False for one that a search found. It can be called, and the model has read its definition.
+    is_listed: bool = True
 
 
 # Returns the tools of this moment, by the names that the model sees. It raises a `TaskError` when
-# a fault has left the task with none.
-Listing = Callable[[], Awaitable[dict[str, Tool]]]
+# a fault has left the task with none. Given True, it asks for tool search in place of the list.
+Listing = Callable[[bool], Awaitable[dict[str, Tool]]]
 
 
 class Toolbox(Protocol):
