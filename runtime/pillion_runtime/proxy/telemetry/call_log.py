@@ -69,10 +69,6 @@ def configure(agent: str | None) -> None:
     _ending = b"," + _encode(constant)[1:]
 
 
-def add(server: str | None, tool: str, outcome: Outcome, attempts: int, seconds: float) -> None:
-    write(Line(server, tool, outcome, attempts, seconds))
-
-
 def write(line: Line, *, is_audited: bool = False) -> None:
     """A server's owner may ask for a record of its calls, which no pod's log level turns off."""
     if is_audited or log.is_enabled("info"):
