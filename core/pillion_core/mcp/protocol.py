@@ -58,6 +58,11 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 _OPEN, _CLOSE = "=?base64?", "?="
 
 
+def name_key(method: str | None, *, has_header: bool) -> str | None:
+    """The parameter to hold Mcp-Name to. FastMCP's client leaves that header out for tasks."""
+    return (NAMED_BY if has_header else INTERRUPTIBLE).get(method or "")
+
+
 def to_header(text: str) -> str:
     """`text` as the value of an Mcp-Name or Mcp-Param header."""
     if text.isascii() and text.isprintable() and text == text.strip() and not _is_wrapped(text):

@@ -67,6 +67,25 @@ def modern_input_request(method: str, params: Fields) -> dict[str, object]:
     return {"method": method, "params": {k: v for k, v in params.items() if k != "elicitationId"}}
 
 
+def as_input_required(failure: RpcError, params: Fields, capabilities: Fields) -> Fields | None:
+    """A legacy server's demand to open links and call again, as a modern client takes it.
+
+    None for any other error, and if the client takes no links or its user has just declined.
+    """
+    takes_links = "url" in (wire.read(capabilities, "elicitation", Fields) or ())
+    if failure.code != protocol.LEGACY_URL_ELICITATION or not takes_links:
+        return None
+    links = wire.read(_data(failure), "elicitations", list[Fields])
+    answers = (wire.read(params, "inputResponses", dict[str, Fields]) or {}).values()
+    if not links or any(wire.read(answer, "action", str) != "accept" for answer in answers):
+        return None
+    requests = {
+        f"link-{number}": modern_input_request("elicitation/create", link)
+        for number, link in enumerate(links, 1)
+    }
+    return {"resultType": INPUT_REQUIRED, "inputRequests": wire.raw(requests)}
+
+
 def session_capabilities(declared: Fields) -> Fields:
     """What a session declares for a modern client. A copy, which frees the request."""
     kept = {name: declared[name].copy() for name in sorted(declared.keys() & _OF_SESSIONS)}
@@ -88,14 +107,17 @@ def with_tasks(capabilities: Fields) -> dict[str, object]:
 
 def demands_tasks(failure: RpcError) -> bool:
     """Whether the server has refused a call because it runs that tool only as a task."""
-    data = wire.decode(wire.raw(failure.data), Fields) or {}
-    required = extensions(wire.read(data, "requiredCapabilities", Fields) or {})
+    required = extensions(wire.read(_data(failure), "requiredCapabilities", Fields) or {})
     return failure.code == protocol.MISSING_CAPABILITY and protocol.TASKS_EXTENSION in required
 
 
 def notice(params: Fields, subscription: Raw | None = None) -> Fields:
     """A notice's parameters, tagged with the receiver's subscription and no longer the sender's."""
     return _with_meta(params, protocol.SUBSCRIPTION_KEY, subscription)
+
+
+def _data(failure: RpcError) -> Fields:
+    return wire.decode(wire.raw(failure.data), Fields) or {}
 
 
 def _with_meta(fields: Fields, key: str, value: Raw | None) -> Fields:

@@ -110,6 +110,24 @@ async def test_a_state_is_good_once_and_only_for_its_own_caller_and_call(rig):
     assert sorted(outcomes) == ["refused"] * 7 + ["success"]
 
 
+async def test_a_demand_to_open_a_link_becomes_a_question_until_it_is_declined(rig):
+    async def demand(call):
+        error = call.error(-32042)
+        error["error"]["data"] = {"elicitations": [{**LINK, "elicitationId": "e"}]}
+        return error
+
+    server, proxy, agent = await start(rig)
+    server.always["tools/call"] = demand
+    ((key, question),) = (await agent.call("one__echo"))["result"]["inputRequests"].items()
+    assert question == {"method": "elicitation/create", "params": LINK}
+    declined = {**CALL, "inputResponses": {key: {"action": "decline"}}}
+    assert "error" in await agent.request("tools/call", declined)
+    assert "error" in await (await rig.agent(proxy, "modern")).call("one__echo")
+    del server.always["tools/call"]
+    accepted = {**CALL, "inputResponses": {key: {"action": "accept"}}}
+    assert "echo" in text_of(await agent.request("tools/call", accepted))
+
+
 @pytest.mark.long
 async def test_a_call_that_ends_while_its_client_is_away_keeps_its_outcome(rig):
     server, _, agent = await start(rig, "elicitation/create", toolCallTimeout=1)

@@ -53,6 +53,17 @@ async def test_a_page_is_read_from_the_server_whose_permitted_tool_names_it(rig)
     assert not other.got("resources/read")
 
 
+async def test_a_page_that_two_servers_name_is_given_only_if_they_agree(rig):
+    one, two = await rig.server(tools=TOOLS), await rig.server(tools=TOOLS)
+    proxy = await rig.proxy(
+        [one.entry(), one.entry("twin"), two.entry("two", tools={"deny": ["old"]})]
+    )
+    host = await rig.agent(proxy, capabilities=WITH_APPS)
+    assert await read_from(host, "ui://old") == one.url
+    refused = await host.request("resources/read", {"uri": "ui://map"})
+    assert "one and two have different pages" in refused["error"]["message"]
+
+
 async def test_an_app_only_tool_is_for_clients_with_the_extension_alone(rig):
     maps = await rig.server("modern", TOOLS)
     proxy = await rig.proxy([maps.entry()])

@@ -58,7 +58,8 @@ def _check_headers(http: Http, message: Message) -> None:
     if protocol.CAPABILITIES_KEY not in meta:
         raise wire.Malformed(f"params._meta needs {protocol.CAPABILITIES_KEY}", wire.INVALID_PARAMS)
     expected = {VERSION_HEADER: version, b"mcp-method": message.method}
-    if name := wire.read(params, protocol.NAMED_BY.get(message.method or "", ""), str):
+    key = protocol.name_key(message.method, has_header=b"mcp-name" in http.headers)
+    if key and (name := wire.read(params, key, str)):
         expected[b"mcp-name"] = name
     for header, value in expected.items():
         if protocol.from_header(http.header(header)) != value:

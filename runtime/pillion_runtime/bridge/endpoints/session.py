@@ -130,7 +130,7 @@ class Session:
         """stdio does not say which call a message belongs to, so one call's stream is used only
         if no other could be meant, or if the client has no standing stream."""
         calls = list(self.calls.values())
-        acting = [call for call in calls if call.method in protocol.NAMED_BY]
+        acting = [call for call in calls if call.method in protocol.INTERRUPTIBLE]
         if self.stream.is_open:
             calls = acting if len(acting) == 1 else []
         for call in reversed(acting if calls and acting else calls):

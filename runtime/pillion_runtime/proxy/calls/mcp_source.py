@@ -51,10 +51,7 @@ class McpSource:
             if _needs_modern_era(call, connection, error):
                 call.needs_tasks = True
                 raise Outdated("it runs the tool only as a task") from None
-            version = call.original.caller.version
-            raise revisions.error(
-                error, call.original.method, version, connection.is_modern
-            ) from None
+            return _in_callers_era(call, connection, error)
         except ServerError as error:
             error.before_request |= not call.is_sent
             call.is_sent = error.may_have_run
@@ -108,6 +105,15 @@ def leave(call: RoutedCall) -> None:
     if call.server.grant is not call.grant or not is_current:
         raise Outdated("its configuration or its session kept changing before the call was sent")
     call.is_sent = True
+
+
+def _in_callers_era(call: RoutedCall, connection: Connection, error: RpcError) -> Fields:
+    """Raises the server's error, unless the caller's era says the same with a result."""
+    caller, method, params = call.original.caller, call.original.method, call.original.params
+    may_ask = caller.is_modern and not connection.is_modern and method in protocol.INTERRUPTIBLE
+    if may_ask and (asked := revisions.as_input_required(error, params, caller.capabilities)):
+        return asked
+    raise revisions.error(error, method, caller.version, connection.is_modern) from None
 
 
 def _is_polled_for(call: RoutedCall) -> bool:

@@ -218,9 +218,7 @@ def _check_envelope(http: Http, message: Message, meta: Fields) -> Fields:
         raise _mismatch("MCP-Protocol-Version")
     if http.header(b"mcp-method") != message.method:
         raise _mismatch("Mcp-Method")
-    # FastMCP's client leaves the header out for tasks, and the proxy routes by the body.
-    is_excused = message.method in protocol.TASK_METHODS and b"mcp-name" not in http.headers
-    if not is_excused and (key := protocol.NAMED_BY.get(message.method or "")):
+    if key := protocol.name_key(message.method, has_header=b"mcp-name" in http.headers):
         name = wire.read(message.params or {}, key, str)
         if name is not None and protocol.from_header(http.header(b"mcp-name")) != name:
             raise _mismatch("Mcp-Name")

@@ -31,8 +31,11 @@ _LINK = re.compile(rb'"resource(?:_link)?"')
 async def read(registry: ServerRegistry, call: Call) -> Fields:
     uri = call.text("uri")
     params: dict[str, object] = {**call.params, "uri": uri}
-    if uri.startswith(protocol.APP_SCHEME) and (server := await _page_owner(registry, call, uri)):
-        return await pipeline.relay(call, server, params, is_app_page=True)
+    if uri.startswith(protocol.APP_SCHEME):
+        from pillion_runtime.proxy.methods import app_pages
+
+        if servers := await app_pages.owners(registry, call, uri):
+            return await app_pages.read(call, servers, params)
     return await pipeline.relay(call, await owner(registry, call, uri), params)
 
 
@@ -78,16 +81,6 @@ async def owner(registry: ServerRegistry, call: Call, uri: str) -> Server:
         return server
     code = wire.INVALID_PARAMS if call.caller.is_modern else protocol.LEGACY_RESOURCE_NOT_FOUND
     raise RpcError(code, f"Resource not found: {visible(uri, limit=200)}", {"uri": uri})
-
-
-async def _page_owner(registry: ServerRegistry, call: Call, uri: str) -> Server | None:
-    """The first server with a tool that the caller may use and that names this page as its own."""
-    caller, accounts = call.caller, catalogs.accounts_for(registry, call, listing.TOOLS)
-    for account, catalog in await catalogs.current(accounts, call, listing.TOOLS):
-        for _, tool, _ in catalog.offered(account.server.grant, is_prefixed=caller.route is None):
-            if tool.app_page == uri and (caller.has_apps or not tool.is_app_only):
-                return registry.servers.get(account.server.name)
-    return None
 
 
 async def _search(

@@ -21,7 +21,7 @@ def load(config: Path) -> bytes:
     beside = config.with_name(conventions.TASK_KEY)
     try:
         return _read(beside if beside.exists() else _users_own())
-    except (OSError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         log.warning("the ids of tasks will not outlast this process", reason=str(error))
         return secrets.token_bytes(32)
 
@@ -35,7 +35,7 @@ def _read(path: Path) -> bytes:
 
 
 def _users_own() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     path = Path(state, "pillion", conventions.TASK_KEY)
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

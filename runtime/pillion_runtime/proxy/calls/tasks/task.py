@@ -13,7 +13,7 @@ from pillion_core.mcp import protocol, revisions, wire
 from pillion_core.mcp.tool import Tool
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.memory import Allowance
-from pillion_core.server_errors import HttpStatus, NotRun, OutcomeUnknown, ServerError
+from pillion_core.server_errors import HttpStatus, OutcomeUnknown, ServerError
 from pillion_runtime.proxy.calls import mcp_source
 from pillion_runtime.proxy.calls.errors import TermsChanged
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
@@ -171,4 +171,4 @@ def _may_pass(error: ServerError | RpcError) -> bool:
         return error.code == wire.INTERNAL_ERROR
     if isinstance(error, HttpStatus):
         return error.status == 429 or error.status >= 500
-    return isinstance(error, NotRun | OutcomeUnknown)
+    return isinstance(error, OutcomeUnknown) or not error.may_have_run
