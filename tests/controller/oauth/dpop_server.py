@@ -31,7 +31,9 @@ class Demanding(Protected):
                 answer = JSONResponse(metadata)
             elif scope["type"] == "http" and (error := await self._error(Request(scope))):
                 challenge = f'DPoP algs="ES256", scope="notes", error="{error}"'
-                answer = Response("", 401, {"WWW-Authenticate": challenge, "DPoP-Nonce": self.nonce})
+                answer = Response(
+                    "", 401, {"WWW-Authenticate": challenge, "DPoP-Nonce": self.nonce}
+                )
             await answer(scope, receive, send)
 
         return application

@@ -100,7 +100,9 @@ async def test_a_machine_signs_a_new_assertion_for_the_request_with_the_nonce(se
     world.put_secret("key", **{"private.pem": pem.decode()})
     signing = {"privateKeyJWT": {"secretKeyRef": {"name": "key"}}}
     machine = {"clientID": "machine", "scopes": ["notes"], "clientAuthentication": signing}
-    world.apply(server.url, authorization={**TOKENS, "clientCredentials": machine}, ca=CA.certificate)
+    world.apply(
+        server.url, authorization={**TOKENS, "clientCredentials": machine}, ca=CA.certificate
+    )
     found = await world.probe()
     assert (found.failure, found.authorization.state) == (None, "Authorized")
 
