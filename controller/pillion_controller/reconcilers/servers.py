@@ -106,8 +106,7 @@ class Servers:
             finding = Finding(started.failure) if started and started.failure else None
         elif isinstance(found.result, Failure):
             self.probes.stop(key)
-            authorization = server.status.authorization if server.spec.authorization else None
-            finding = Finding(found.result, authorization=authorization)
+            finding = Finding(found.result, authorization=status.lasting_authorization(server))
         else:
             stamp = server.metadata.uid, server.metadata.generation, found.tokens, started
             if outcome := self.probes.latest(server, found.result, stamp):

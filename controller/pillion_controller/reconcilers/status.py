@@ -61,6 +61,12 @@ def rule_claims(server: MCPServer) -> Claims:
     return {RULES_VALID: Claim("False", rules.INVALID_RULE, message) if problems else None}
 
 
+def lasting_authorization(server: MCPServer) -> AuthorizationStatus | None:
+    """What stays known of a server's OAuth while it cannot be probed."""
+    last, mode = server.status.authorization, server.spec.pillion.oauth.own_mode
+    return last if last and last.mode == mode and (mode or server.spec.authorization) else None
+
+
 def under_mode(
     finding: Finding, server: MCPServer, entry: config.ServerConfig, platform: identity.Platform
 ) -> Finding:

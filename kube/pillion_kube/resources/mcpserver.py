@@ -181,6 +181,19 @@ class MCPServerSpec(Model):
             lambda spec: not (spec.pillion.oauth.own_mode and spec.authorization),
         ),
         Rule(
+            "pillion.oauth.clientID",
+            "is for a login, and authorization.clientCredentials names its own client",
+            "!(has(self.authorization) && has(self.authorization.clientCredentials)"
+            " && has(self.pillion) && has(self.pillion.oauth) && has(self.pillion.oauth.clientID))",
+            lambda spec: (
+                not (
+                    spec.authorization
+                    and spec.authorization.client_credentials
+                    and spec.pillion.oauth.client_id
+                )
+            ),
+        ),
+        Rule(
             "headers",
             f"can hold Authorization {_ONLY_SHARED}",
             f"!({_SPEC_HAS_OWN_MODE} && has(self.headers)"

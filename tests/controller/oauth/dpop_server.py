@@ -20,6 +20,7 @@ class Demanding(Protected):
         super().__init__(oidc)
         self.nonce = secrets.token_urlsafe()
         self.served = []
+        self.has_metadata = True
 
     def _application(self):
         tools = build("notes", host="0.0.0.0")
@@ -28,7 +29,7 @@ class Demanding(Protected):
         async def application(scope, receive, send):
             answer = tools
             if scope["type"] == "http" and "oauth-protected-resource" in scope["path"]:
-                answer = JSONResponse(metadata)
+                answer = JSONResponse(metadata if self.has_metadata else {})
             elif scope["type"] == "http" and (error := await self._error(Request(scope))):
                 challenge = f'DPoP algs="ES256", scope="notes", error="{error}"'
                 answer = Response(

@@ -92,7 +92,11 @@ async def test_a_login_its_refresh_and_a_sidecars_calls_are_bound_to_one_key(oid
     assert "dpopKey" not in str(world.secret())
 
 
-async def test_a_machine_signs_a_new_assertion_for_the_request_with_the_nonce(server):
+@pytest.mark.parametrize("has_metadata", [True, pytest.param(False, marks=pytest.mark.long)])
+async def test_a_machine_follows_the_demand_and_signs_a_new_assertion_for_the_nonce(
+    oidc, server, has_metadata
+):
+    server.has_metadata = has_metadata
     world = World()
     pem = SIGNING_KEY.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -100,10 +104,12 @@ async def test_a_machine_signs_a_new_assertion_for_the_request_with_the_nonce(se
     world.put_secret("key", **{"private.pem": pem.decode()})
     signing = {"privateKeyJWT": {"secretKeyRef": {"name": "key"}}}
     machine = {"clientID": "machine", "scopes": ["notes"], "clientAuthentication": signing}
+    machine |= {} if has_metadata else {"tokenEndpoint": f"{oidc.issuer}/token"}
     world.apply(
         server.url, authorization={**TOKENS, "clientCredentials": machine}, ca=CA.certificate
     )
-    found = await world.probe()
+    await world.probe()
+    found = await (await world.restarted()).probe()
     assert (found.failure, found.authorization.state) == (None, "Authorized")
 
 

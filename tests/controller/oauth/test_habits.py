@@ -1,11 +1,15 @@
 """Logins at providers whose metadata does not say what they need. Authlib plays each of them."""
 
+import re
+
 import pytest
+import yaml
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from pillion_controller.oauth import habits
 from pillion_kube.resources.parts.oauth import OAuth
 from tests.controller.oauth.world import consent, query_of
+from tests.support.processes import ROOT
 
 GOOGLE = "https://accounts.google.com", "https://oauth2.googleapis.com/token"
 ENTRA = (
@@ -39,6 +43,12 @@ async def asked(world):
 )
 def test_a_provider_is_known_only_by_its_own_host_and_version(issuer):
     assert habits.of(OAuth(), issuer, issuer) == habits.Habits()
+
+
+def test_each_recipe_is_valid():
+    page = (ROOT / "docs/oauth-providers.md").read_text()
+    recipes = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))
+    assert [bool(OAuth.model_validate(recipe).client_id) for recipe in recipes] == [True] * 4
 
 
 async def test_google_is_asked_for_offline_access_unless_the_spec_says_otherwise(

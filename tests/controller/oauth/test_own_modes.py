@@ -85,6 +85,14 @@ async def test_a_server_that_demands_dpop_is_withheld(remote, oauth):
     assert failure.reason == "DPoPNotSupported"
 
 
+async def test_a_server_that_is_up_but_withheld_says_what_the_installation_lacks(remote):
+    world = world_with(remote, {"mode": "perUser"})
+    lacking = Platform(verifies_users=False)
+    failure = status.under_mode(await world.probe(), *await world.resolve(), lacking).failure
+    assert failure.reason == "NoUserIssuers"
+    assert "broker.userIssuers" in failure.message
+
+
 async def test_there_is_no_shared_login_to_start_or_end(remote):
     world = world_with(remote, {"mode": "perUser"})
     for answer in (await world.start(), await world.logout()):

@@ -80,7 +80,7 @@ VALID = [
                 "mode": "shared",
                 "scopes": [],
                 "authorizationParams": {"prompt": "", "login_hint": "a"},
-                "clientID": "pillion",
+                "assumePKCE": True,
                 "sendResource": False,
                 "clientMetadataURL": "https://127.0.0.1:1/client.json",
                 "clientSecretRef": {"name": "client", "key": "secret"},
@@ -93,6 +93,7 @@ VALID = [
     ),
     server("numbered", address={"valueFrom": {"serviceRef": {"name": "docs", "port": 8080}}}),
     in_mode("perUser", {"headers": header({"value": "a"})}, tools={"alwaysListed": ["a*"]}),
+    with_oauth("listed", mode="perUser", listingTokenRef={"name": "a", "key": "b"}),
     exchanging("by-default"),
     exchanging(
         "id-jag", flow="idJag", audience="a", subjectTokenType="jwt", idpClient={"clientID": "b"}
@@ -202,6 +203,13 @@ INVALID = [
     (server(pillion={"audit": {"arguments": "all"}}), "spec.pillion.audit.arguments"),
     (server(pillion={"results": {"maxCharacters": 0}}), "spec.pillion.results.maxCharacters"),
     (with_oauth(listingTokenRef={"name": "a", "key": "b"}), "spec.pillion.oauth.listingTokenRef"),
+    (
+        server(
+            authorization={"clientCredentials": {"clientID": "a"}},
+            pillion={"oauth": {"clientID": "b"}},
+        ),
+        "spec.pillion.oauth.clientID",
+    ),
     (with_oauth(exchange={}), "spec.pillion.oauth.exchange"),
     (with_oauth(mode="perUser", workload={}), "spec.pillion.oauth.workload"),
     (with_oauth(clientAuthentication={}), "spec.pillion.oauth.clientAuthentication"),

@@ -82,6 +82,10 @@ spec:
                 credential
               rule: '!(has(self.pillion) && has(self.pillion.oauth) && has(self.pillion.oauth.mode)
                 && self.pillion.oauth.mode != ''shared'' && has(self.authorization))'
+            - fieldPath: .pillion.oauth.clientID
+              message: is for a login, and authorization.clientCredentials names its own client
+              rule: '!(has(self.authorization) && has(self.authorization.clientCredentials) && has(self.pillion)
+                && has(self.pillion.oauth) && has(self.pillion.oauth.clientID))'
             - fieldPath: .headers
               message: can hold Authorization only with oauth.mode shared; the other modes never use
                 a shared credential

@@ -169,7 +169,7 @@ async def _known_client(
     elif known and has_moved:
         where = f'Secret "{secret.name}"'
         fix = f'log out, remove its key "{secret.record_key}", and put in'
-        if subject.options.client_id:
+        if subject.options.own_mode:
             where, fix = _CLIENT_FIELD, "name"
         raise OAuthProblem(
             f"the client in {where} is bound to {subject.show(known.token_endpoint)} and the "
