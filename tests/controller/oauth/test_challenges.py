@@ -47,3 +47,18 @@ def test_a_challenge_is_bounded():
     many = [f'Bearer resource_metadata="{n}"' for n in range(100_000)]
     assert len(challenge.parse(many).metadata_urls) == challenge.MAX_METADATA_URLS
     assert not challenge.parse([" " * challenge.MAX_CHARACTERS, "Bearer scope=x"]).scopes
+
+
+@pytest.mark.parametrize(
+    ("values", "demands_dpop", "wants_nonce"),
+    [
+        (["DPoP"], True, False),
+        (['dpop algs="ES256 PS256", error=use_dpop_nonce'], True, True),
+        (['DPoP algs="ES256", Bearer'], False, False),
+        (["Bearer", 'DPoP error="use_dpop_nonce"'], False, True),
+        (['Bearer error="use_dpop_nonce", error_description="see, DPoP"'], False, False),
+    ],
+)
+def test_dpop_is_demanded_only_where_bearer_is_not_offered(values, demands_dpop, wants_nonce):
+    parsed = challenge.parse(values)
+    assert (parsed.demands_dpop, parsed.wants_nonce) == (demands_dpop, wants_nonce)
