@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.controller.oauth import conformance_grants
 from tests.interop.tools import INSTALLED, conformance_suite, private_network
 from tests.support.processes import ROOT
 
@@ -28,12 +29,9 @@ UNSCORED = [
     "client-credentials-jwt",
     "dpop",
     "dpop-nonce",
+    *conformance_grants.SCENARIOS,
 ]
-MISSED = [
-    "2025-03-26-oauth-endpoint-fallback",
-    "enterprise-managed-authorization",
-    "wif-jwt-bearer",
-]
+MISSED = ["2025-03-26-oauth-endpoint-fallback"]
 # The suite passes these for a client that merely crashes, so Pillion must give the right reason.
 REFUSALS = {
     "resource-mismatch": "does not cover the server's address",
@@ -60,7 +58,8 @@ CASES = [
     [pytest.param(*case, marks=[] if case in QUICK else pytest.mark.long) for case in CASES],
 )
 def test_scenario(scenario, revision):
-    client = shlex.join([sys.executable, "-m", "tests.controller.oauth.conformance_client"])
+    module = "grants" if scenario in conformance_grants.SCENARIOS else "client"
+    client = shlex.join([sys.executable, "-m", f"tests.controller.oauth.conformance_{module}"])
     flags = [f"--command={client}", f"--scenario=auth/{scenario}", "--timeout=100000"]
     flags += [f"--spec-version={revision}"] if revision else []
     command = [*private_network(), *conformance_suite(), "client", *flags]

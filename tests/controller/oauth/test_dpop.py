@@ -56,7 +56,7 @@ async def entries(world):
 
 
 def call(proxy):
-    message = {"name": "echo", "arguments": {"text": "proved"}}
+    message = {"name": "search", "arguments": {"query": "proved"}}
     return httpx2.post(f"{proxy.url}/servers/notes/mcp/tools/call", json=message, timeout=60).text
 
 
@@ -69,7 +69,7 @@ async def test_a_login_its_refresh_and_a_sidecars_calls_are_bound_to_one_key(oid
     assert {"event": "refused", "error": "use_dpop_nonce"} in oidc.events("refused")
 
     with Proxy(await entries(world)) as proxy:
-        assert "proved" in await asyncio.to_thread(call, proxy)
+        assert "results for proved" in await asyncio.to_thread(call, proxy)
         first, key = await world.bearer(), world.record["grant"]["dpopKey"]
         world.make_due()
         world = await world.restarted()
@@ -77,13 +77,13 @@ async def test_a_login_its_refresh_and_a_sidecars_calls_are_bound_to_one_key(oid
         assert world.record["grant"]["dpopKey"] == key
         server.nonce = "the-next-nonce"
         await proxy.reconfigure(await entries(world))
-        assert "proved" in await asyncio.to_thread(call, proxy)
+        assert "results for proved" in await asyncio.to_thread(call, proxy)
         assert server.served[-1]["nonce"] == "the-next-nonce"
 
         await log_in(world, force=True)
         assert world.record["grant"]["dpopKey"] != key
         await proxy.reconfigure(await entries(world))
-        assert "proved" in await asyncio.to_thread(call, proxy)
+        assert "results for proved" in await asyncio.to_thread(call, proxy)
         assert key not in proxy.output + json.dumps(await proxy.status())
 
     token = await world.bearer()
