@@ -166,16 +166,15 @@ class Servers:
         metadata = Metadata.model_validate(body["metadata"])
         before = MCPServerStatus.model_validate(body.get("status") or {})
         authorization = finding.authorization if finding else before.authorization
-        uses_oauth = (authorization and not authorization.mode) or body.get("spec", {}).get(
-            "authorization"
-        )
+        has_shared_state = authorization and not authorization.mode
+        uses_login = has_shared_state or body.get("spec", {}).get("authorization")
         after = status.of_server(
             before,
             metadata.generation,
             address,
             finding,
             claims | self._configs.claims(MCP_SERVER, (metadata.namespace, metadata.name)),
-            self._login_api if uses_oauth else None,
+            self._login_api if uses_login else None,
             before.pillion.pinned if pinned is None and before.pillion else pinned,
         )
         if after.to_json() != before.to_json():
