@@ -35,7 +35,7 @@ spec:
       jsonPath: .status.toolCount
     - name: Auth
       type: string
-      jsonPath: .status.authorization.state
+      jsonPath: .status.authorization['state','mode']
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
