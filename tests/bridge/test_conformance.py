@@ -7,7 +7,8 @@ import pytest
 
 from tests.interop.eras import LEGACY, MODERN
 from tests.interop.ready import ready_proxy
-from tests.interop.test_conformance import EXCLUDED, UNSCORED, run_suite, scored
+from tests.interop.suite import run_suite
+from tests.interop.test_conformance import EXCLUDED, UNSCORED, scored
 from tests.interop.tools import installed
 
 REFERENCE = sys.executable, "-c", "from mcp_everything_server.server import mcp; mcp.run('stdio')"
@@ -30,7 +31,9 @@ def test_the_bridge_fails_no_check_that_the_proxy_passes_without_it(
     variables = {"PYTHONPATH": installed("mcp_everything_server").parent}
     served = bridge(REFERENCE, *flags, variables=variables).ready()
     with ready_proxy([{"name": "stdio", "url": served.url}]) as proxy:
-        complaints = run_suite(f"{proxy.url}/servers/stdio/mcp", revision, tmp_path)
+        complaints = run_suite(
+            f"{proxy.url}/servers/stdio/mcp", tmp_path, "--requirements", revision
+        )
 
     required = scored(revision)
     passed = sum(not complaints[scenario] for scenario in required)
