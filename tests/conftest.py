@@ -1,10 +1,12 @@
 import contextlib
 import os
 import signal
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.kube.certificates import Authority
 from tests.support.processes import Process
 
 settings.register_profile(
@@ -19,6 +21,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in list(os.environ):
     if name.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
         del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_public_authorities():
+    """No test needs them, and each new HTTP client would spend 0.1 s on loading them."""
+    with tempfile.NamedTemporaryFile("w") as file, pytest.MonkeyPatch.context() as patch:
+        print(Authority("unused").certificate, file=file, flush=True)
+        patch.setenv("SSL_CERT_FILE", file.name)
+        yield
 
 
 @pytest.fixture
