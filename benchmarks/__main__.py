@@ -8,7 +8,7 @@ import aiohttp
 import click
 import uvloop
 
-from benchmarks import chart, growth, guardrails, large_results, peers, report, rules, soak
+from benchmarks import chart, growth, guardrails, large_results, peers, report, rules, soak, users
 from benchmarks.bridge import costs as bridge
 from benchmarks.client import CallFailed, WrongReply
 from benchmarks.programs import CORES
@@ -20,6 +20,7 @@ PARTS = {
     "growth": growth,
     "guardrails": guardrails,
     "rules": rules,
+    "users": users,
     "large-results": large_results,
     "soak": soak,
     "bridge": bridge,
