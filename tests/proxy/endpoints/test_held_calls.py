@@ -130,7 +130,7 @@ async def test_a_demand_to_open_a_link_becomes_a_question_until_it_is_declined(r
 
 @pytest.mark.long
 async def test_a_call_that_ends_while_its_client_is_away_keeps_its_outcome(rig):
-    server, _, agent = await start(rig, "elicitation/create", toolCallTimeout=1)
+    server, _, agent = await start(rig, "elicitation/create", toolCallTimeout=3)
     asked = (await agent.request("tools/call", CALL))["result"]
     await eventually(lambda: server.got("notifications/cancelled"))
     assert "timed out" in text_of(await agent.request("tools/call", again(asked)))

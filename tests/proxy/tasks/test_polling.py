@@ -90,9 +90,14 @@ async def test_a_task_is_cancelled_when_nobody_can_get_its_result(rig, jobs):
     call, job = await running(jobs, agent)
     await proxy.reconfigure([jobs.server.entry(tools={"deny": ["echo"]})])
     assert "taken away while it ran" in (await call)["error"]["message"]
-    await proxy.reconfigure([jobs.server.entry(toolCallTimeout=1)])
-    assert "timed out" in failure_of(await agent.call("one__echo"))
     await eventually(lambda: jobs.asked("tasks/cancel") == [*jobs.states])
+
+
+@pytest.mark.long
+async def test_a_task_is_cancelled_at_the_tools_timeout(rig, jobs):
+    agent = await rig.agent(await rig.proxy([jobs.server.entry(toolCallTimeout=3)]), "modern")
+    assert "timed out" in failure_of(await agent.call("one__echo"))
+    await eventually(lambda: jobs.asked("tasks/cancel") == ["job-1"])
 
 
 async def test_neither_an_outage_nor_new_terms_start_the_tool_again(rig, jobs):

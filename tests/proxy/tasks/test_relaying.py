@@ -2,10 +2,13 @@
 
 import asyncio
 import json
+from unittest import mock
 
 import pytest
 
 from pillion_core.conventions import OVERRIDES_META, READ_RESULT_TOOL, RESULT_META
+from pillion_core.mcp import wire
+from pillion_runtime.proxy.methods.tasks import notices
 from tests.proxy.agents import succeeded, text_of
 from tests.proxy.tasks.conftest import QUESTION, WITH_TASKS, about, is_unknown, started
 from tests.support import scripted
@@ -133,6 +136,19 @@ async def test_a_listener_hears_each_change_of_its_own_tasks_once(rig, jobs):
     assert (
         "up to 100" in (await agent.request("subscriptions/listen", too_many))["error"]["message"]
     )
+
+
+async def test_a_servers_notice_brings_the_next_poll_forward():
+    task = mock.Mock(
+        next_pause=3600, poll=mock.AsyncMock(return_value=None), listen=mock.AsyncMock()
+    )
+    watch = notices.Watch(mock.Mock())
+    watch.tasks["job-1"] = notices.Watched(task, "sealed")
+    running = asyncio.create_task(watch.run(mock.AsyncMock()))
+    await eventually(lambda: task.poll.await_count == 1)
+    watch.notify(CHANGED, {"taskId": wire.raw("job-1")})
+    await eventually(lambda: task.poll.await_count == 2)
+    running.cancel()
 
 
 @pytest.mark.long

@@ -30,7 +30,7 @@ Deliver = Callable[[Fields], Awaitable[None]]
 
 
 @dataclass
-class _Watched:
+class Watched:
     """A task, the id that its client knows it by, and what that client has been told."""
 
     task: Task
@@ -44,7 +44,7 @@ class Watch(Peer):
 
     def __init__(self, registry: ServerRegistry) -> None:
         # By the server's own id.
-        self.tasks: dict[str, _Watched] = {}
+        self.tasks: dict[str, Watched] = {}
         self._registry = registry
         self._news = asyncio.Event()
 
@@ -76,7 +76,7 @@ class Watch(Peer):
             async with asyncio.timeout(seconds):
                 await self._news.wait()
 
-    async def _goes_on(self, watched: _Watched, deliver: Deliver) -> bool:
+    async def _goes_on(self, watched: Watched, deliver: Deliver) -> bool:
         task = watched.task
         # Set before the poll, so that a notice which comes during it is not lost.
         watched.due, allowance = (
@@ -107,7 +107,7 @@ def watches(registry: ServerRegistry, call: Call, wanted: Fields) -> list[Watch]
     for identifier in identifiers:
         if task := requests.find(registry, call, identifier):
             watch = by_server.setdefault(task.call.server.name, Watch(registry))
-            watch.tasks[task.reference.own_id] = _Watched(task, identifier)
+            watch.tasks[task.reference.own_id] = Watched(task, identifier)
     return [*by_server.values()]
 
 
