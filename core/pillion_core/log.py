@@ -74,7 +74,9 @@ def write_encoded(records: list[bytes]) -> None:
     text = ""
     for record in records:
         line = record.decode()
-        text += (line if line.isprintable() else _NOT_ASCII.sub(_escape, line)) + "\n"
+        # The encoder escapes every other ASCII control character, and this test is the quicker.
+        is_plain = (line.isascii() and "\x7f" not in line) or line.isprintable()
+        text += (line if is_plain else _NOT_ASCII.sub(_escape, line)) + "\n"
     sys.stderr.write(text)
 
 
