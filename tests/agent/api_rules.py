@@ -4,9 +4,12 @@ The rules come from the SDKs' types and the APIs' published errors, never from t
 """
 
 import base64
+import hashlib
 import json
 import re
 from dataclasses import dataclass, field
+
+import jsonschema
 
 SIGNATURES = {
     "image/png": b"\x89PNG",
@@ -14,6 +17,7 @@ SIGNATURES = {
     "image/gif": b"GIF8",
     "image/webp": b"RIFF",
 }
+DRAFT_2020 = jsonschema.Draft202012Validator(jsonschema.Draft202012Validator.META_SCHEMA)
 
 
 class Refusal(Exception):
@@ -42,8 +46,42 @@ def require(condition, message):
 def add_tool(request, name, schema, longest):
     require(re.fullmatch(rf"[a-zA-Z0-9_-]{{1,{longest}}}", name), f"invalid tool name {name}")
     require(name not in request.tools, "tool names must be unique")
-    require(schema.get("type") == "object", "a tool's schema must have type object")
     request.tools[name] = schema
+
+
+def add_anthropic_tool(request, tool):
+    place, schema = f"tools.{len(request.tools)}.custom.input_schema", tool["input_schema"]
+    require(schema.get("type") == "object", f"{place}.type: must be object")
+    require(
+        schema.keys().isdisjoint(("oneOf", "allOf", "anyOf")),
+        f"{place}: no oneOf, allOf or anyOf at the top level",
+    )
+    # The check is slow, and most tests have no schema to speak of.
+    is_valid = schema == {"type": "object", "properties": {}} or DRAFT_2020.is_valid(schema)
+    require(is_valid, f"{place}: it must match JSON Schema draft 2020-12")
+    for key in schema.get("properties", ()):
+        require(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key), f"{place}.properties: a bad key")
+    add_tool(request, tool["name"], schema, 128)
+
+
+def add_openai_tool(request, function):
+    invalid, schema = f"Invalid schema for function '{function['name']}'", function["parameters"]
+    require(
+        schema.get("type") == "object"
+        and schema.keys().isdisjoint(("oneOf", "anyOf", "allOf", "enum", "const", "not")),
+        f"{invalid}: the top level must be a plain object",
+    )
+    require("properties" in schema, f"{invalid}: object schema missing properties")
+    for key, value in schema["properties"].items():
+        require(value.get("type") != "array" or "items" in value, f"{invalid}: {key} lacks items")
+        require(value.get("type") != "text", f"{invalid}: {key} has an unknown type")
+    add_tool(request, function["name"], schema, 64)
+
+
+def signature(body, earlier, rest):
+    """A thinking block is bound to the prompt, the tools, the messages and the rest of its turn."""
+    bound = [text_of(body.get("system", "")), body.get("tools"), earlier, rest]
+    return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
 
 
 def add_image(request, media_type, data):
@@ -68,9 +106,9 @@ def read_anthropic(body):
     require(body.get("max_tokens"), "max_tokens is required")
     require(body["messages"][-1]["role"] == "user", "the last message must be the user's")
     for tool in body.get("tools", []):
-        add_tool(request, tool["name"], tool["input_schema"], 128)
+        add_anthropic_tool(request, tool)
     unanswered = []
-    for message in body["messages"]:
+    for place, message in enumerate(body["messages"]):
         blocks = parts(message["content"])
         require(blocks, "messages must have content")
         results = blocks[: len(unanswered)]
@@ -80,8 +118,11 @@ def read_anthropic(body):
             "each tool_use needs a tool_result at the start of the next message",
         )
         for block in blocks + [part for result in results for part in parts(result["content"])]:
-            require(block["type"] != "text" or block["text"].strip(), "text must not be blank")
-            require(block["type"] != "thinking" or block["signature"], "thinking must be signed")
+            is_own = message["role"] == "assistant" and blocks[0]["type"] == "thinking"
+            require(is_own or block["type"] != "text" or block["text"].strip(), "text is blank")
+            if block["type"] == "thinking":
+                expected = signature(body, body["messages"][:place], blocks[1:])
+                require(block["signature"] == expected, "a thinking block's prefix has changed")
         request.results = [anthropic_result(request, block) for block in results]
         unanswered = [block["id"] for block in blocks if block["type"] == "tool_use"]
         request.turn += message["role"] == "assistant"
@@ -101,9 +142,11 @@ def read_openai(body):
     request = Request(body)
     require(0 < len(body.get("tools", [None])) <= 128, "tools must hold 1 to 128 entries")
     for tool in body.get("tools", []):
-        function = tool["function"]
-        add_tool(request, function["name"], function["parameters"], 64)
-        require("properties" in function["parameters"], "object schema missing properties")
+        add_openai_tool(request, tool["function"])
+    require(
+        not (request.tools and body.get("model", "").startswith("gpt-6")),
+        "This model takes no function tools in /v1/chat/completions. Use /v1/responses.",
+    )
     unanswered = []
     for message in body["messages"]:
         role = message["role"]
@@ -138,3 +181,32 @@ def openai_calls(message):
         except ValueError:
             raise Refusal("arguments must be JSON") from None
     return [call["id"] for call in message.get("tool_calls", [])]
+
+
+def read_responses(body):
+    request = Request(body, body["instructions"], text_of(body["input"][0]["content"]))
+    require("max_tokens" not in body and "messages" not in body, "an unknown parameter")
+    require(0 < len(body.get("tools", [None])) <= 128, "tools must hold 1 to 128 entries")
+    for tool in body.get("tools", []):
+        require(tool.get("strict") is False, "a strict schema must require every property")
+        add_openai_tool(request, tool)
+    unanswered, reasoning = [], None
+    for item in body["input"][1:]:
+        if item["type"] == "reasoning":
+            require(not unanswered, "no output was found for a function call")
+            require(body.get("store", True) or item.get("encrypted_content"), "no such item")
+            request.turn, request.results, reasoning = request.turn + 1, [], item["id"]
+        elif item["type"] == "function_call":
+            require(item["id"].startswith(f"fc_{reasoning}"), "a call lacks its reasoning item")
+            unanswered.append(item["call_id"])
+        elif item["type"] == "function_call_output":
+            require(item["call_id"] in unanswered, "an output must answer a call")
+            unanswered.remove(item["call_id"])
+            request.results.append(text_of(item["output"]))
+            for part in parts(item["output"]):
+                if part["type"] == "input_image":
+                    add_image(request, *part["image_url"].removeprefix("data:").split(";base64,"))
+        else:
+            require(item["phase"], "a message must keep its phase")
+    require(not unanswered, "no output was found for a function call")
+    return request

@@ -78,7 +78,7 @@ class Run:
             if self._open:
                 turns.append(await self._finish(self._open))
                 self._open = None
-            await self.offer.refresh()
+            await self.offer.refresh(is_fixed=self.conversation.is_bound)
             count = len(self.offer.shown)
             offered = "1 tool" if count == 1 else f"{count} tools"
             self.report(f"turn {len(turns) + 1}: asking {self.settings.model.name}, {offered}")
@@ -86,6 +86,7 @@ class Run:
             self._input_tokens += reply.input_tokens
             self._output_tokens += reply.output_tokens
             metrics.TOKENS.labels("input").inc(reply.input_tokens)
+            metrics.CACHED_TOKENS.inc(reply.cached_tokens)
             metrics.TOKENS.labels("output").inc(reply.output_tokens)
             endings.check(reply, self.settings.model.max_tokens)
             if not reply.calls:
@@ -102,7 +103,11 @@ class Run:
             try:
                 return await self.model.reply(self.conversation, self.offer.shown)
             except RequestRefusedError as refusal:
-                if not (self.conversation.drop_images() or await self.offer.give_way(refusal)):
+                if not (
+                    self.offer.leave_out(str(refusal))
+                    or self.conversation.drop_images()
+                    or await self.offer.shorten(str(refusal))
+                ):
                     raise
 
     async def _finish(self, turn: _OpenTurn) -> Turn:

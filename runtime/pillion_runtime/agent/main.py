@@ -8,6 +8,7 @@ from pillion_core import log
 from pillion_runtime.agent import health
 from pillion_runtime.agent.errors import TaskError, ToolsUnavailableError
 from pillion_runtime.agent.queue import client
+from pillion_runtime.agent.queue.source import QueueError
 from pillion_runtime.agent.queue.streams import RedisSource
 from pillion_runtime.agent.queue.worker import Worker
 from pillion_runtime.agent.settings import AgentSettings, WorkerSettings
@@ -24,6 +25,9 @@ async def work(agent: AgentSettings, settings: WorkerSettings) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, worker.stop)
         async with health.serve(settings.health_host, settings.health_port, worker.why_unready):
+            # The worker asks Redis only once it has tools, which may take long.
+            with contextlib.suppress(QueueError), client.redis_errors():
+                await client.refuse_cluster(connection, settings.stream)
             await worker.run()
 
 

@@ -10,6 +10,7 @@ DURATION = Histogram(
     buckets=(0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800),
 )
 TOKENS = Counter("pillion_agent_tokens", "Tokens that the model reported", ["direction"])
+CACHED_TOKENS = Counter("pillion_agent_cached_tokens", "Input tokens that were read from a cache")
 TOOL_CALLS = Counter("pillion_agent_tool_calls", "Tool calls, by how they ended", ["outcome"])
 QUEUE_ERRORS = Counter("pillion_agent_queue_errors", "Redis commands that failed")
 

@@ -32,6 +32,9 @@ class ModelSettings:
     api_key: str | None
     auth_token: str | None
     max_tokens: int
+    # "chat", "responses", or "auto" for the first until the server asks for the second.
+    openai_api: str
+    caches_prompts: bool
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,9 @@ class _Variables:
         if value not in choices:
             self._refuse(name, f"one of {', '.join(choices)}")
         return value
+
+    def flag(self, name: str, *, default: bool) -> bool:
+        return self.choice(name, ("true", "false"), str(default)) == "true"
 
     def seconds(self, name: str, default: float, least: float) -> float:
         return self._number(name, float, "a number of seconds", default, least, DAY)
@@ -179,8 +185,16 @@ def _model(variables: _Variables) -> ModelSettings:
     auth_token = variables.key("ANTHROPIC_AUTH_TOKEN") if provider == "anthropic" else None
     if provider in PROVIDERS and not (base_url or auth_token):
         variables.required(f"{prefix}_API_KEY", f"or set {prefix}_BASE_URL to a server of your own")
-    max_tokens = variables.count("AGENT_MAX_TOKENS", 8000, 1, 10**7)
-    return ModelSettings(provider, name, base_url, api_key, auth_token, max_tokens)
+    return ModelSettings(
+        provider,
+        name,
+        base_url,
+        api_key,
+        auth_token,
+        max_tokens=variables.count("AGENT_MAX_TOKENS", 8000, 1, 10**7),
+        openai_api=variables.choice("AGENT_OPENAI_API", ("auto", "chat", "responses"), "auto"),
+        caches_prompts=variables.flag("AGENT_PROMPT_CACHING", default=True),
+    )
 
 
 def _worker(variables: _Variables) -> WorkerSettings:
@@ -194,7 +208,7 @@ def _worker(variables: _Variables) -> WorkerSettings:
         concurrency=variables.count("AGENT_MAX_CONCURRENT_TASKS", 5, 1, 1000),
         max_retries=variables.count("AGENT_MAX_RETRIES", 3, 0, 1000),
         retry_delay=variables.seconds("AGENT_RETRY_DELAY_SECONDS", 5, least=0),
-        repeat_writes=variables.choice("AGENT_REPEAT_WRITES", ("true", "false"), "false") == "true",
+        repeat_writes=variables.flag("AGENT_REPEAT_WRITES", default=False),
         lease=variables.seconds("AGENT_LEASE_SECONDS", 30, least=1),
         drain=variables.seconds("AGENT_DRAIN_SECONDS", 25, least=0),
         health_host=variables.text("AGENT_HEALTH_HOST") or (None if in_pod else "127.0.0.1"),

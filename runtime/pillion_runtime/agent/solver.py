@@ -14,7 +14,7 @@ from pillion_runtime.agent.models.base import Conversation
 from pillion_runtime.agent.settings import AgentSettings
 from pillion_runtime.agent.task import Announce, Report, Task
 from pillion_runtime.agent.tools.direct import DirectToolbox
-from pillion_runtime.agent.tools.offer import Offer
+from pillion_runtime.agent.tools.offer import Offer, Refusals
 from pillion_runtime.agent.tools.sidecar import SidecarToolbox
 from pillion_runtime.agent.tools.toolbox import Listing, Tool, Toolbox, Warn
 
@@ -30,6 +30,7 @@ class Solver:
         self._settings = settings
         self._warn = warn
         self._model = models.create(settings.model, settings.timeout)
+        self._refusals = Refusals(warn)
         self._network = network = Network()
         url = settings.sidecar_url
         self._sidecar = SidecarToolbox(network, url, warn) if url else None
@@ -64,7 +65,7 @@ class Solver:
             raise ToolsUnavailableError(str(error)) from None
         with self._tools.for_task(task) as listing:
             limits = self._model.max_tools, self._settings.max_tool_list_characters
-            offer = Offer(partial(self._list, listing), *limits, report)
+            offer = Offer(partial(self._list, listing), *limits, self._refusals, report)
             yield Run(task, conversation, self._model, offer, self._settings, report, announce)
 
     async def aclose(self) -> None:

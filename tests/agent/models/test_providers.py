@@ -13,7 +13,7 @@ from tests.agent.model import OUTPUT_TOKENS, Raw, Say, as_openai, call, fail, st
 from tests.support.processes import free_port
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()
-both = pytest.mark.parametrize("provider", ["anthropic", "openai"])
+each_api = pytest.mark.parametrize("provider", ["anthropic", "openai", "openai-responses"])
 
 
 def returning(*content, **fields):
@@ -36,7 +36,7 @@ def test_the_endpoint_refuses_bad_names_and_unanswered_calls(model):
         assert (response.status_code, reason in response.text) == (400, True)
 
 
-@both
+@each_api
 async def test_a_task_calls_a_tool_whose_schema_passed_whole(
     provider, model, new_agent, tool_server
 ):
@@ -58,11 +58,12 @@ async def test_a_task_calls_a_tool_whose_schema_passed_whole(
     assert (agent.answer.input_tokens, agent.answer.output_tokens) == (20, 6)
     for request in model.requests:
         assert request.tools == {"docs__search": server.schemas["search"]}
-        assert (request.system, request.body["max_tokens"]) == ("Be brief.", 8000)
-        assert f"key-for-{provider}" in str(request.headers)
+        limit = request.body.get("max_tokens") or request.body["max_output_tokens"]
+        assert (request.system, limit) == ("Be brief.", 8000)
+        assert f"key-for-{provider.partition('-')[0]}" in str(request.headers)
 
 
-@both
+@each_api
 async def test_parallel_calls_run_at_once_and_keep_their_order(
     provider, model, new_agent, tool_server
 ):
@@ -76,7 +77,7 @@ async def test_parallel_calls_run_at_once_and_keep_their_order(
     assert await new_agent({"s": tool_server(meet=meet)}, provider).ask() == "a | b | c"
 
 
-@both
+@each_api
 async def test_every_kind_of_result_is_accepted(provider, model, new_agent, tool_server):
     image = types.ImageContent(data=PNG, mime_type="image/png")
     pdf = types.BlobResourceContents(uri="file:///a", blob="AAAA", mime_type="application/pdf")
@@ -107,14 +108,14 @@ async def test_every_kind_of_result_is_accepted(provider, model, new_agent, tool
     ]
 
 
-@both
+@each_api
 async def test_an_image_that_the_api_refuses_is_left_out(provider, model, new_agent, tool_server):
     server = tool_server(shot=returning(types.ImageContent(data=PNG, mime_type="image/gif")))
     model.script = steps(call(("s__shot", {})))
     assert "refused the images" in await new_agent({"s": server}, provider).ask()
 
 
-@both
+@each_api
 async def test_a_models_mistakes_come_back_to_it(provider, model, new_agent, tool_server):
     server = tool_server()
     model.script = steps(call(("s__nothing", {}), ("s__search", '{"query": ')))
@@ -125,7 +126,7 @@ async def test_a_models_mistakes_come_back_to_it(provider, model, new_agent, too
     assert server.calls == []
 
 
-@both
+@each_api
 async def test_each_bound_is_a_stated_failure(provider, model, new_agent, tool_server):
     server = tool_server()
     agent = new_agent({"s": server}, provider, AGENT_MAX_TURNS="3", AGENT_MAX_TOKENS="50000")
@@ -149,9 +150,11 @@ async def test_time_is_bounded(model, new_agent):
     over.set()
 
 
-@both
+@each_api
 async def test_api_errors_name_the_cause_and_never_the_key(provider, model, new_agent):
-    agent, key = new_agent(provider=provider), f"key-for-{provider}"
+    agent = new_agent(provider=provider)
+    provider = agent.variables["AGENT_PROVIDER"]
+    key = f"key-for-{provider}"
     for reply, reason, permanent in [
         (fail(400, f"too long for {key}"), "400: too long for", True),
         (fail(401, f"bad key {key[:12]}"), f"check {provider.upper()}_API_KEY", False),
@@ -189,7 +192,7 @@ async def test_a_server_that_wants_the_newer_token_limit_gets_it(model, new_agen
     assert [r.body.get("max_completion_tokens") for r in model.requests] == [None, 8000, 8000]
 
 
-@both
+@each_api
 async def test_a_reply_that_is_empty_or_cut_short_is_no_result(provider, model, new_agent):
     agent = new_agent(provider=provider)
     for reply, reason, permanent in [

@@ -1,4 +1,4 @@
-"""The providers, each a module with a class `Provider` that is a `base.Model`."""
+"""The models' APIs. A provider's module has a class `Provider` that is a `base.Model`."""
 
 import importlib
 

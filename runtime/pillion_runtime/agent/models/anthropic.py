@@ -1,14 +1,21 @@
 """Anthropic's Messages API."""
 
+import contextlib
+import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import anthropic
 
+from pillion_runtime.agent.errors import RequestRefusedError
 from pillion_runtime.agent.models import base
 from pillion_runtime.agent.models.base import Conversation, Reply, ToolCall, ToolSpec
 from pillion_runtime.agent.models.results import ToolResult
 from pillion_runtime.agent.settings import ModelSettings
+
+_CACHED: anthropic.types.CacheControlEphemeralParam = {"type": "ephemeral"}
+_NO_CACHING = re.compile(r"cache_control|prompt caching", re.IGNORECASE)
 
 
 class Provider:
@@ -28,31 +35,57 @@ class Provider:
         )
         # The SDK imports this on first use, which would stall the leases of a busy worker.
         self._messages = self._client.messages
+        self._caches = settings.caches_prompts
+        self._takes_blank_text = True
 
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
+        """Turns go back verbatim, unless this API refuses the blank text that it has sent."""
+        messages = _messages(conversation)
+        cleaned = list(map(_without_blank_text, messages))
+        send = partial(self._send, conversation.system_prompt, tools)
+        if messages == cleaned or not self._takes_blank_text:
+            return await send(cleaned)
+        try:
+            return await send(messages)
+        except RequestRefusedError:
+            with contextlib.suppress(RequestRefusedError):
+                reply = await send(cleaned)
+                self._takes_blank_text = False
+                return reply
+            raise
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _send(self, prompt: str, tools: Mapping[str, ToolSpec], messages: list[Any]) -> Reply:
         definitions: list[Any] = [
             {"name": name, "description": tool.description, "input_schema": tool.schema}
             for name, tool in tools.items()
         ]
+        # The first mark lets tasks share the tools and the prompt. The second, which the API puts
+        # on the last message, lets a task's next turn reuse this one.
+        caches = self._caches
+        marked: list[Any] = [{"type": "text", "text": prompt, "cache_control": _CACHED}]
         try:
             message = await self._messages.create(
                 model=self._settings.name,
                 max_tokens=self._settings.max_tokens,
-                system=conversation.system_prompt,
-                messages=_messages(conversation),
+                system=marked if caches else prompt,
+                messages=messages,
                 tools=definitions or anthropic.omit,
+                cache_control=_CACHED if caches else anthropic.omit,
             )
             return _read(message)
         except anthropic.APIStatusError as error:
+            if caches and error.status_code in (400, 422) and _NO_CACHING.search(error.message):
+                self._caches = False
+                return await self._send(prompt, tools, messages)
             raise base.status_error(error.status_code, error.body, self._settings) from None
         except anthropic.APIConnectionError as error:
             raise base.connection_error(error) from None
         except (anthropic.APIError, AttributeError, TypeError, ValueError):
             # The SDK does not validate a 200, so a wrong shape shows only when it is read.
             raise base.unreadable_reply(self._settings) from None
-
-    async def close(self) -> None:
-        await self._client.close()
 
 
 def _messages(conversation: Conversation) -> list[Any]:
@@ -61,6 +94,13 @@ def _messages(conversation: Conversation) -> list[Any]:
         results = list(map(_result, turn.reply.calls, turn.results))
         messages += [turn.reply.message, {"role": "user", "content": results}]
     return messages
+
+
+def _without_blank_text(message: Any) -> Any:
+    if message["role"] == "user":
+        return message
+    blocks = [each for each in message["content"] if each["type"] != "text" or each["text"].strip()]
+    return {**message, "content": blocks}
 
 
 def _result(call: ToolCall, result: ToolResult) -> dict[str, Any]:
@@ -78,22 +118,22 @@ def _result(call: ToolCall, result: ToolResult) -> dict[str, Any]:
 
 
 def _read(message: anthropic.types.Message) -> Reply:
-    # The API may send a blank text block, and refuses to take one back.
-    blocks = [block for block in message.content if block.type != "text" or block.text.strip()]
-    usage = message.usage
-    cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
+    blocks, usage = message.content, message.usage
+    cached = usage.cache_read_input_tokens or 0
     return Reply(
-        text="".join(block.text for block in message.content if block.type == "text"),
+        text="".join(block.text for block in blocks if block.type == "text"),
         calls=[
             ToolCall(block.id, block.name, block.input if isinstance(block.input, dict) else None)
             for block in blocks
             if block.type == "tool_use"
         ],
         stop=message.stop_reason,
-        input_tokens=(usage.input_tokens or 0) + cached,
+        input_tokens=(usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + cached,
+        cached_tokens=cached,
         output_tokens=usage.output_tokens or 0,
         message={
             "role": "assistant",
             "content": [block.to_dict(warnings=False) for block in blocks],
         },
+        binds=any(block.type in ("thinking", "redacted_thinking") for block in blocks),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import httpx2
+import msgspec
 
 from pillion_core.client.http import tls
 from pillion_core.text import visible
@@ -44,9 +45,13 @@ class Reply:
     # Why the reply ended, in the provider's own word.
     stop: str | None
     input_tokens: int
+    # The part of the input that was read from the provider's cache.
+    cached_tokens: int
     output_tokens: int
     # The message in the provider's format, with any signed reasoning, to send back on later turns.
     message: Any
+    # Its reasoning is signed together with the prompt, the tools and all earlier messages.
+    binds: bool = False
 
 
 @dataclass
@@ -65,9 +70,15 @@ class Conversation:
     prompt: str
     turns: list[Turn] = field(default_factory=list)
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether a change to the tools would make the API refuse the conversation."""
+        return any(turn.reply.binds for turn in self.turns)
+
     def drop_images(self) -> bool:
         """Only the API knows whether an image is damaged or too wide, or its model reads none."""
-        turns = [turn for turn in self.turns if any(result.images for result in turn.results)]
+        free = max((place for place, turn in enumerate(self.turns) if turn.reply.binds), default=0)
+        turns = [turn for turn in self.turns[free:] if any(each.images for each in turn.results)]
         for turn in turns:
             turn.results = [result.without_images() for result in turn.results]
         return bool(turns)
@@ -82,6 +93,18 @@ class Model(Protocol):
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply: ...
 
     async def close(self) -> None: ...
+
+
+def arguments(sent: object) -> dict[str, Any] | None:
+    """A call's arguments, which OpenAI's APIs give as text."""
+    if isinstance(sent, str) and sent.strip():
+        try:
+            sent = msgspec.json.decode(sent)
+        except (ValueError, RecursionError):
+            return None
+    elif not sent or isinstance(sent, str):
+        return {}
+    return sent if isinstance(sent, dict) else None
 
 
 def tls_context() -> ssl.SSLContext:

@@ -1,19 +1,18 @@
-"""OpenAI's Chat Completions API, which compatible servers speak too."""
+"""OpenAI and the servers that are compatible with it, in either of its two APIs."""
 
-import json
-import uuid
+import re
 from collections.abc import Mapping
-from typing import Any
 
-import msgspec
 import openai
-from openai.types.chat import ChatCompletion
 
 from pillion_runtime.agent.models import base
-from pillion_runtime.agent.models.base import Conversation, Reply, ToolCall, ToolSpec, Turn
+from pillion_runtime.agent.models.base import Conversation, Reply, ToolSpec
+from pillion_runtime.agent.models.chat import Chat
+from pillion_runtime.agent.models.responses import Responses
 from pillion_runtime.agent.settings import ModelSettings
 
-_NEW_LIMIT, _OLD_LIMIT = "max_completion_tokens", "max_tokens"
+# How Chat Completions turns away a model that takes tools, or any request, only in the other API.
+_NEEDS_RESPONSES = re.compile(r"v1/responses|not a chat model")
 
 
 class Provider:
@@ -29,104 +28,27 @@ class Provider:
             timeout=openai.Timeout(timeout, connect=10),
             http_client=openai.DefaultAsyncHttpxClient(verify=base.tls_context()),
         )
-        # The SDK imports this on first use, which would stall the leases of a busy worker.
-        self._completions = self._client.chat.completions
-        # Ollama ignores the new name, so other servers get the old one until they refuse it.
-        self._limit_name = _OLD_LIMIT if settings.base_url else _NEW_LIMIT
+        self._chat = Chat(self._client, settings)
+        self._responses = Responses(self._client, settings)
+        self._uses_responses = settings.openai_api == "responses"
 
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
-        limit: dict[str, Any] = {self._limit_name: self._settings.max_tokens}
+        turns = conversation.turns
+        # A conversation stays in the API that its turns are written for.
+        is_chat = isinstance(turns[0].reply.message, dict) if turns else not self._uses_responses
         try:
-            completion = await self._completions.create(
-                model=self._settings.name,
-                messages=_messages(conversation),
-                tools=[_definition(*item) for item in tools.items()] or openai.omit,
-                **limit,
-            )
-            return _read(completion)
+            return await (self._chat if is_chat else self._responses).reply(conversation, tools)
         except openai.APIStatusError as error:
-            if error.status_code == 400 and _OLD_LIMIT in limit and _NEW_LIMIT in error.message:
-                self._limit_name = _NEW_LIMIT
+            may_switch = is_chat and not turns and self._settings.openai_api == "auto"
+            if may_switch and _NEEDS_RESPONSES.search(error.message):
+                self._uses_responses = True
                 return await self.reply(conversation, tools)
             raise base.status_error(error.status_code, error.body, self._settings) from None
         except openai.APIConnectionError as error:
             raise base.connection_error(error) from None
-        except (openai.APIError, AttributeError, IndexError, TypeError, ValueError):
+        except (openai.APIError, AttributeError, LookupError, TypeError, ValueError):
             # The SDK does not validate a 200, so a wrong shape shows only when it is read.
             raise base.unreadable_reply(self._settings) from None
 
     async def close(self) -> None:
         await self._client.close()
-
-
-def _definition(name: str, tool: ToolSpec) -> Any:
-    # MCP lets a tool with no arguments leave out `properties`, and this API does not.
-    parameters = {"properties": {}, **tool.schema}
-    function = {"name": name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-def _messages(conversation: Conversation) -> list[Any]:
-    messages: list[Any] = [
-        {"role": "system", "content": conversation.system_prompt},
-        {"role": "user", "content": conversation.prompt},
-    ]
-    for turn in conversation.turns:
-        messages.append(turn.reply.message)
-        for call, result in zip(turn.reply.calls, turn.results, strict=True):
-            text = f"Error: {result.text}" if result.is_error else result.text
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
-        # A tool message holds only text.
-        if images := _images(turn):
-            messages.append({"role": "user", "content": images})
-    return messages
-
-
-def _images(turn: Turn) -> list[dict[str, Any]]:
-    parts: list[dict[str, Any]] = []
-    for call, result in zip(turn.reply.calls, turn.results, strict=True):
-        for number, image in enumerate(result.images, 1):
-            url = f"data:{image.media_type};base64,{image.data}"
-            parts.append({"type": "text", "text": f"Image {number} of tool call {call.id}:"})
-            parts.append({"type": "image_url", "image_url": {"url": url}})
-    return parts
-
-
-def _read(completion: ChatCompletion) -> Reply:
-    choice, usage = completion.choices[0], completion.usage
-    calls, echoed = [], []
-    for sent in choice.message.tool_calls or []:
-        raw: dict[str, Any] = sent.to_dict(warnings=False)
-        function = raw.get("function") or {}
-        # Some compatible servers give a call no id.
-        id = raw.get("id") or f"call_{uuid.uuid4().hex}"
-        call = ToolCall(id, str(function.get("name")), _arguments(function.get("arguments")))
-        calls.append(call)
-        # Servers parse the history, so broken arguments must not go back as they came.
-        function = {"name": call.name, "arguments": json.dumps(call.arguments or {})}
-        echoed.append({**raw, "id": id, "type": "function", "function": function})
-    text = choice.message.content or ""
-    if not isinstance(text, str):
-        raise TypeError
-    message = {"role": "assistant", "content": text or None, "tool_calls": echoed}
-    if reasoning := getattr(choice.message, "reasoning_content", None):
-        message["reasoning_content"] = reasoning
-    return Reply(
-        text=choice.message.refusal or text,
-        calls=calls,
-        stop="refusal" if choice.message.refusal else choice.finish_reason,
-        input_tokens=(usage and usage.prompt_tokens) or 0,
-        output_tokens=(usage and usage.completion_tokens) or 0,
-        message=message,
-    )
-
-
-def _arguments(sent: object) -> dict[str, Any] | None:
-    if isinstance(sent, str) and sent.strip():
-        try:
-            sent = msgspec.json.decode(sent)
-        except (ValueError, RecursionError):
-            return None
-    elif not sent or isinstance(sent, str):
-        return {}
-    return sent if isinstance(sent, dict) else None

@@ -29,6 +29,10 @@ class Image:
     media_type: str
     data: str
 
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
 
 @dataclass(frozen=True)
 class ToolResult:
@@ -37,6 +41,11 @@ class ToolResult:
     text: str
     images: tuple[Image, ...] = ()
     is_error: bool = False
+
+    @property
+    def marked_text(self) -> str:
+        """For an API that has no other way to say that a call failed."""
+        return f"Error: {self.text}" if self.is_error else self.text
 
     def without_images(self) -> "ToolResult":
         if not self.images:

@@ -11,6 +11,7 @@ import redis.asyncio
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError, NoPermissionError
 
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
@@ -19,6 +20,7 @@ from pillion_runtime.agent.queue.source import QueueError
 # Each follows the name of the task stream.
 RESULTS, DEAD, WRITES = "-results", "-dead", "-writes"
 LONGEST_BLOCK = 1.0
+_CLUSTER_ERRORS = (ClusterCrossSlotError, ClusterDownError, AskError)
 # The two checks whose defaults changed in Python 3.13, set as `tls.align` sets them. The library
 # takes no ready-made context.
 _TLS_OPTIONS = {
@@ -63,6 +65,23 @@ def _options(url: str) -> dict[str, Any]:
         "protocol": 2,
         "decode_responses": False,
     }
+
+
+async def refuse_cluster(connection: redis.asyncio.Redis, stream: str) -> None:
+    """Raises if a script could not reach all of the queue's keys. No retry would mend that."""
+    try:
+        await connection.exists(stream, *(stream + name for name in (RESULTS, DEAD, WRITES)))
+    except NoPermissionError:
+        # A producer's account need not have a right to all of the keys.
+        return
+    except redis.ResponseError as error:
+        # A URL that names a database is refused in words alone.
+        if isinstance(error, _CLUSTER_ERRORS) or "in cluster mode" in str(error):
+            raise PillionError(
+                "TASK_QUEUE_URL is a Redis Cluster, which cannot hold the queue, since one script "
+                "writes several streams; use a Redis that is not in cluster mode"
+            ) from None
+        raise
 
 
 @contextlib.contextmanager

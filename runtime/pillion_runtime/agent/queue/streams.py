@@ -175,6 +175,7 @@ class RedisSource:
 
     async def _join(self) -> None:
         """Creates the group at the stream's start, so that earlier tasks are not skipped."""
+        await client.refuse_cluster(self._redis, self._stream)
         try:
             await self._redis.xgroup_create(self._stream, GROUP, id="0", mkstream=True)
         except redis.ResponseError as error:

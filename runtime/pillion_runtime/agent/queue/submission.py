@@ -24,6 +24,7 @@ async def submit(
     async with contextlib.aclosing(client.connect(url)) as connection:
         task.parse(fields)
         with client.redis_errors():
+            await client.refuse_cluster(connection, stream)
             # Waiting starts where the outcomes end now, so it misses none and reads no old one.
             cursors = {}
             for name in (stream + client.RESULTS, stream + client.DEAD):
