@@ -70,6 +70,28 @@ async def test_no_credential_is_written_whether_it_is_fixed_or_the_model_repeats
     assert not any(value in proxy.output for value in (KEY, f'"{PIN}"', RUN))
 
 
+async def test_odd_arguments_cost_a_call_neither_its_answer_nor_its_line(rig):
+    secret = {"headers": {"X-Key": KEY}}
+    server = await rig.server()
+    proxy = await rig.proxy(
+        [server.entry(m, auditArguments=m, **secret) for m in ("digest", "full")]
+    )
+    odd = [
+        f'{{"{KEY}": "\\u006b{KEY[1:]}", "b": "{"x" * 9000}"}}',
+        f'{{"a": "{"😀" * 9000}",\n"a": 1e999}}',
+        f'{{"a": {"[" * 190}{"]" * 190}, "\\u0000": "\x7f"}}',
+    ]
+    for mode in ("digest", "full"):
+        for arguments in odd:
+            body = f'{{"name": "{mode}__echo", "arguments": {arguments}}}'
+            async with rig.http.post(f"{proxy.url}/mcp/tools/call", data=body) as reply:
+                assert succeeded({"result": await reply.json()})
+    lines = await proxy.call_lines(2 * len(odd))
+    assert all("arguments" in line or "arguments_sha256" in line for line in lines)
+    assert KEY[1:] not in proxy.output
+    assert proxy.output.replace("\n", "").isprintable()
+
+
 @pytest.mark.parametrize("text", ['{"a": 1, "a": 2}', '{"a": 9007199254740993}', '{"a": 1e999}'])
 def test_arguments_with_no_canonical_form_are_hashed_as_they_are(text):
     assert logged_arguments.digest(text.encode()) == sha256(text)

@@ -29,6 +29,9 @@ def digest(data: bytes) -> str:
 
 def whole(data: bytes | Raw, most: int = MAX_BYTES) -> Raw | None:
     """The same value on one line, with nothing hidden in it. None if that is too long."""
+    # Megabytes are not copied to find that out.
+    if len(data) > MAX_CANONICAL_BYTES:
+        return None
     compact = msgspec.json.format(data, indent=-1)
     if len(compact) > most:
         return None
