@@ -10,14 +10,20 @@ from hypothesis import strategies as st
 
 from pillion_kube.resources import crds
 from pillion_kube.resources.base import InvalidError
-from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL, TOOL_APPROVAL
+from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL, TOOL_APPROVAL, USER_LOGIN
 from pillion_kube.resources.parts.duration import seconds
 from tests.controller.objects import agent, tool
 from tests.kube.resources.schema_cases import INVALID, VALID, header, server
 from tests.support.processes import ROOT
 
 MODELS = {kind.name: model for kind, model in crds.MODELS.items()}
-PAGES = {MCP_SERVER: "mcpserver", TOOL: "tool", AGENT: "agent-resource", TOOL_APPROVAL: "broker"}
+PAGES = {
+    MCP_SERVER: "mcpserver",
+    TOOL: "tool",
+    AGENT: "agent-resource",
+    TOOL_APPROVAL: "broker",
+    USER_LOGIN: "users",
+}
 
 
 def fields(schema, path=""):

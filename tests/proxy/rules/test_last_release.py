@@ -9,6 +9,7 @@ import sys
 import msgspec
 import pytest
 
+from pillion_core.config import Identity, ServerConfig, build
 from tests.controller.objects import agent, gated, tool
 from tests.controller.render import files
 from tests.proxy.agents import succeeded
@@ -78,3 +79,15 @@ async def test_it_withholds_every_restricted_tool_and_serves_the_rest(rig, last_
         own_route = f"{proxy.url}/servers/one/mcp/tools/call"
         async with rig.http.post(own_route, json={"name": "push"}):
             assert len(one.got("tools/call")) == (2 if "one__push" in left else 0)
+
+
+async def test_it_withholds_a_server_whose_token_it_could_not_get_or_prove(rig, last_release):
+    server = await rig.server()
+    entries = [
+        ServerConfig("bound", url=server.url, bearer="the-bound-token", dpop_key="1"),
+        ServerConfig("own", url=server.url, identity=Identity("perUser")),
+        ServerConfig("plain", url=server.url),
+    ]
+    proxy = await rig.proxy(msgspec.to_builtins(build(entries).servers), env=last_release)
+    assert await (await rig.agent(proxy)).names() == ["plain__echo"]
+    assert not [call for call in server.calls if "Authorization" in call.http.headers]

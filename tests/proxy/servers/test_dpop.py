@@ -8,7 +8,6 @@ import jwt
 import pytest
 from aiohttp import web
 
-from pillion_core import config
 from pillion_core.client.http import dpop
 from tests.proxy.agents import succeeded
 from tests.support.scripted import status, text, tool
@@ -54,12 +53,6 @@ async def test_a_server_that_refuses_every_nonce_is_not_asked_for_ever(rig):
     server.next["tools/call"] += [status(401, **asks_for(f"n{count}")) for count in range(9)]
     assert not succeeded(await agent.call("one__push"))
     assert len(nonces(server)) == 1 + dpop.MAX_REPEATS
-
-
-def test_a_sidecar_that_knows_no_dpop_withholds_the_server(monkeypatch):
-    written = config.dumps(config.build([config.ServerConfig("one", bearer="a", dpop_key="1")]))
-    monkeypatch.setattr(config, "FEATURES", config.FEATURES - {"dpop"})
-    assert "it needs dpop" in config.loads(written).servers[0].withheld
 
 
 def test_the_sidecar_loads_no_cryptography_until_a_server_needs_it():
