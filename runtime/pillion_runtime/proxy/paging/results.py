@@ -95,6 +95,9 @@ def _slices(data: memoryview) -> Iterator[str]:
 
 def _unescaped(string: Raw) -> Iterator[str]:
     """The text of a JSON string. An escape that a slice ends in is left for the next slice."""
+    if len(string) <= _SLICE_BYTES and (text := wire.decode(string, str)) is not None:
+        yield text
+        return
     rest = ""
     for piece in _slices(memoryview(string)[1:-1]):
         piece, rest = rest + piece, ""
