@@ -45,7 +45,7 @@ async def measure_recall(lists: Lists, queries: list[Query]) -> dict[str, Any]:
 async def measure_cost(many: Lists, texts: list[str]) -> dict[str, Any]:
     async with contenders.pillion(many) as proxy:
         indexing, stall = await proxy.first_search()
-        seconds = [(await proxy.search(text))[1] for text in texts * 5]
+        seconds = [(await proxy.search(text))[1] for text in texts * 3]
     return {
         "servers": len(many),
         "median_ms": 1000 * statistics.median(seconds),
@@ -59,7 +59,7 @@ async def measure_cost(many: Lists, texts: list[str]) -> dict[str, Any]:
 async def measure(lists: Lists, queries: list[Query], count: int) -> dict[str, Any]:
     texts = [each.query for each in queries]
     shapes = [dataset.multiplied(lists, count, as_servers=choice) for choice in (False, True)]
-    peer = [seconds for _, seconds in contenders.fastmcp(shapes[0], texts[:10])]
+    peer = [seconds for _, seconds in contenders.fastmcp(shapes[0], texts[:5])]
     return await measure_recall(lists, queries) | {
         "many": count,
         "costs": [await measure_cost(many, texts) for many in shapes],
