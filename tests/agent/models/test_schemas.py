@@ -4,8 +4,11 @@ import copy
 import random
 
 import jsonschema
+import pytest
 
+from pillion_runtime.agent.errors import PermanentError
 from pillion_runtime.agent.models import schemas
+from tests.agent.model import Say, fail
 from tests.agent.models.test_providers import each_api
 
 TEXT = {"type": "string"}
@@ -63,6 +66,15 @@ async def test_schemas_are_adapted_or_else_left_out_and_not_sent_again(
     del server.schemas["hopeless"]
     await agent.ask()
     assert "s__hopeless" in model.requests[-1].tools
+
+
+async def test_an_api_that_refuses_every_tool_fails_the_task(model, new_agent, tool_server):
+    refusal = fail(400, "Unknown parameter: 'tools[0].function'.")
+    model.script = lambda request: refusal if request.tools else Say("a guess")
+    agent = new_agent({"s": tool_server(one=None, two=None)})
+    for _ in range(2):
+        with pytest.raises(PermanentError, match="Unknown parameter"):
+            await agent.ask()
 
 
 def branch(rng, depth):

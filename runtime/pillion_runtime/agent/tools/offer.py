@@ -70,7 +70,9 @@ class Offer:
 
     def leave_out(self, objection: str) -> bool:
         """Whether the API's objection names a tool, which is then shown no more."""
-        if self._is_fixed or not (name := _tool_named_in(objection, list(self.shown))):
+        name = _tool_named_in(objection, list(self.shown))
+        # An API that refuses every tool must fail the task, and not have it answered with none.
+        if name is None or self._is_fixed or len(self.shown) == 1:
             return False
         self._refusals.add(name, self.shown.pop(name), objection)
         return True
@@ -91,16 +93,13 @@ class Offer:
         return call
 
     def _show(self) -> None:
-        definitions = (
-            (name, ToolSpec(tool.description, schemas.portable(tool.schema)))
+        listed = {
+            name: ToolSpec(tool.description, schemas.portable(tool.schema))
             for name, tool in self.tools.items()
             if tool.is_listed
-        )
-        self.shown = {
-            name: definition
-            for name, definition in definitions
-            if not self._refusals.has(name, definition)
         }
+        taken = {name: each for name, each in listed.items() if not self._refusals.has(name, each)}
+        self.shown = taken or listed
 
     def _excess(self) -> str | None:
         if self._max_tools and len(self.shown) > self._max_tools:
