@@ -10,6 +10,8 @@ INJECTED_LABEL = "pillion.dev/injected"
 IMPORT_ANNOTATION = "pillion.dev/import"
 SERVERS_ANNOTATION = "pillion.dev/servers"
 AGENT_ANNOTATION = "pillion.dev/agent"
+AGENTS_ANNOTATION = "pillion.dev/agents"
+MODELS_ANNOTATION = "pillion.dev/models"
 TOOL_SEARCH_ANNOTATION = "pillion.dev/tool-search"
 CONFIG_REVISION_ANNOTATION = "pillion.dev/config-revision"
 
