@@ -86,7 +86,7 @@ async def test_an_id_is_useless_to_another_run_or_route_and_when_changed(rig, jo
     assert jobs.server.got("tasks/get")[0].http.headers["Authorization"] == "ann"
 
 
-async def test_after_a_restart_a_result_meets_its_tools_policy_by_get_and_by_notice(rig, jobs):
+async def test_after_a_restart_a_result_meets_its_tools_policy_on_every_way(rig, jobs):
     entry = jobs.server.entry(headers={"X-Key": KEY}, secretHeaders=["X-Key"], maxCharacters=100)
     first, second, laxer = await asyncio.gather(
         *(
@@ -110,10 +110,17 @@ async def test_after_a_restart_a_result_meets_its_tools_policy_by_get_and_by_not
     assert failed["error"]["code"] == 7
     assert "salary" not in json.dumps(failed)
 
+    polled = asyncio.create_task((await rig.agent(second)).call("one__echo"))
+    await eventually(lambda: "job-2" in jobs.states)
+    jobs.finish(data, "job-2")
+    assert "[redacted] [redacted] x" in text_of(await polled)
+    assert RESULT_META in (await polled)["result"]["_meta"]
+    assert "shown" not in text_of(await polled)
+
     assert is_unknown(await about(await client(rig, laxer), identifier))
     await second.reconfigure([entry | {"tools": {"deny": ["echo"]}}], [NARROWED])
     assert is_unknown(await about(agent, identifier))
-    assert len(jobs.server.got("tools/call")) == 1
+    assert len(jobs.server.got("tools/call")) == 2
 
 
 async def test_a_listener_hears_each_change_of_its_own_tasks_once(rig, jobs):
