@@ -25,3 +25,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The broker could not tell anyone of a waiting call. Its log has the cause.
+      - alert: PillionUserRefreshesFailing
+        expr: >-
+          (sum(increase(pillion_broker_refreshes_total{result="failure"}[15m])) >= 5)
+          / sum(increase(pillion_broker_refreshes_total[15m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most refreshes of users' tokens fail. The broker's log has the cause.

@@ -24,6 +24,8 @@ healthy:
   pillion_broker_certificate_expiry_timestamp_seconds: 9999999x30
   pillion_broker_approvals_pending{approval_namespace="a"}: 0x29 1
   pillion_broker_notifications_total{result="failed"}: 0x30
+  pillion_broker_refreshes_total{result="failure"}: 0+1x30
+  pillion_broker_refreshes_total{result="success"}: 0+9x30
 
 firing:
   PillionWebhookDown:
@@ -91,3 +93,7 @@ firing:
   PillionNotificationsFailing:
     series:
       pillion_broker_notifications_total{result="failed"}: 0x27 1x2
+  PillionUserRefreshesFailing:
+    series:
+      pillion_broker_refreshes_total{result="failure"}: 0+2x30
+      pillion_broker_refreshes_total{result="success"}: 0+1x30
