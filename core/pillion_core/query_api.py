@@ -108,7 +108,8 @@ class Taken(_Message, frozen=True):
 class Renew(_Message, frozen=True):
     """Send it again as soon as it is answered, and anew when the sidecar takes another Query.
 
-    The broker writes only renewals that are due, and waits no longer than the leases allow.
+    The broker writes only renewals that are due. It waits at most a quarter of `lease_seconds`, so
+    one that is silent for much longer is gone, and another replica must be asked in time.
     """
 
     leases: Annotated[tuple[Lease, ...], msgspec.Meta(max_length=MAX_HELD)]

@@ -13,6 +13,7 @@ from pillion_kube.resources.base import Resource
 from pillion_kube.resources.kinds import (
     AGENT,
     MCP_SERVER,
+    QUERY,
     TOOL,
     TOOL_APPROVAL,
     USER_LOGIN,
@@ -20,6 +21,7 @@ from pillion_kube.resources.kinds import (
     Kind,
 )
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.query import Query
 from pillion_kube.resources.tool import Tool
 from pillion_kube.resources.tool_approval import ToolApproval
 from pillion_kube.resources.user_login import UserLogin
@@ -28,6 +30,7 @@ MODELS: dict[Kind, type[Resource]] = {
     MCP_SERVER: MCPServer,
     TOOL: Tool,
     AGENT: Agent,
+    QUERY: Query,
     TOOL_APPROVAL: ToolApproval,
     USER_LOGIN: UserLogin,
 }
@@ -69,6 +72,15 @@ _COLUMNS = {
         _column("Available", _condition("Available")),
         _column("Reason", _condition("Available", "reason")),
         _AGE,
+    ],
+    QUERY: [
+        _column("Type", ".spec.type"),
+        _column("Phase", ".status.phase"),
+        _column("Duration", ".status.duration"),
+        _AGE,
+        _column("Target", ".status.pillion.target.name", priority=1),
+        _column("Reason", _condition("Completed", "reason"), priority=1),
+        _column("Executor", ".status.pillion.run.pod", priority=1),
     ],
     TOOL_APPROVAL: [
         _column("Phase", ".status.phase"),

@@ -28,6 +28,8 @@ LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1")
 MCP_SERVER = Kind("MCPServer", "mcpservers", API_VERSION)
 TOOL = Kind("Tool", "tools", API_VERSION)
 AGENT = Kind("Agent", "agents", API_VERSION)
+MODEL = Kind("Model", "models", API_VERSION)
+QUERY = Kind("Query", "queries", API_VERSION)
 TOOL_APPROVAL = Kind("ToolApproval", "toolapprovals", "pillion.dev/v1alpha1")
 USER_LOGIN = Kind("UserLogin", "userlogins", "pillion.dev/v1alpha1")
 

@@ -139,14 +139,13 @@ class Run(Lenient):
     pod_uid: str
     lease: str
     started_at: float
-    renewals: int = 0
-    """Grows while the executor lives."""
+    renewed_at: float
     paused_at: float | None = None
     """Since when it waits for approval."""
     paused_seconds: float = 0
     """How long it has waited for earlier approvals."""
     settled: bool = False
-    """Whether the executor itself ended the lease."""
+    """Whether the executor itself ended the lease, so that its repeat gets the same answer."""
 
 
 class Execution(Lenient):
