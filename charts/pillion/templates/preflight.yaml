@@ -32,7 +32,7 @@ There, only the number of this very revision counts as asking.
 {{- $asked := has (toString .Values.crds.takeOver) (list $consent (toString .Release.Revision)) }}
 {{- /* Argo CD does tell which kinds the cluster serves, and only Ark has Teams. */}}
 {{- $arkIsListed := and (not $live) (.Capabilities.APIVersions.Has "ark.mckinsey.com/v1alpha1/Team") }}
-{{- range $plural := list "mcpservers" "tools" "agents" }}
+{{- range $plural := list "mcpservers" "tools" "agents" "queries" }}
 {{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (print $plural ".ark.mckinsey.com") }}
 {{- /* Pillion's labels stay on a CRD that Ark is applied over. Its schema, which names Pillion, does not. */}}
 {{- $foreign := and $crd (not (contains "Pillion" (toJson $crd.spec.versions))) }}
