@@ -91,6 +91,7 @@ async def test_the_python_sdk_finds_calls_and_reads_in_parts(proxy, runs, kind):
     assert runs == [7, 8]
 
 
+@pytest.mark.long
 def test_the_typescript_sdk_finds_calls_and_reads_in_parts(proxy, tmp_path):
     # Node looks for packages beside the script.
     (tmp_path / "node_modules").symlink_to(installed("node_modules"))

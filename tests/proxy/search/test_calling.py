@@ -5,7 +5,9 @@ import json
 
 from tests.proxy.agents import failure_of, succeeded, text_of
 from tests.proxy.search.searching import CALL, ON, SEARCH, through
+from tests.proxy.tasks.conftest import WITH_TASKS, about
 from tests.support import scripted
+from tests.support.waiting import eventually
 
 
 async def test_it_meets_the_real_tools_rules_approval_retries_limits_and_log(pod):
@@ -82,3 +84,16 @@ async def test_arguments_progress_and_input_rounds_pass_as_in_a_direct_call(rig)
     }
     assert succeeded(await agent.request("tools/call", again))
     assert server.got("tools/call")[-1].params["requestState"] == "half"
+
+
+async def test_it_may_become_a_task_that_the_client_or_the_proxy_follows(rig, jobs):
+    proxy = await rig.proxy([jobs.server.entry()], "--tool-search")
+    agent = await rig.agent(proxy, "modern", capabilities=WITH_TASKS)
+    identifier = (await through(agent, "one__echo"))["result"]["taskId"]
+    jobs.finish("first")
+    assert text_of((await about(agent, identifier))["result"]) == "first"
+
+    waiting = asyncio.create_task(through(await rig.agent(proxy), "one__echo"))
+    await eventually(lambda: "job-2" in jobs.states, "the second task")
+    jobs.finish("second", "job-2")
+    assert text_of(await waiting) == "second"
