@@ -84,4 +84,6 @@ async def test_a_refusal_is_final_and_names_its_cause(
 
 async def test_the_mcpservers_own_ca_cannot_vouch_for_the_users_issuer(company, company_server):
     notes = await server(company_server.url, **client("company"))
-    assert "certificate" in (await refusal(Exchanges(), notes, signed_in(company, ca=""))).message
+    refused = await refusal(Exchanges(), notes, signed_in(company, ca=""))
+    assert "certificate" in refused.message
+    assert refused.message.endswith("its ca in the chart's broker.userIssuers")

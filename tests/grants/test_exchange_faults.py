@@ -115,7 +115,7 @@ async def test_the_jwt_does_not_follow_a_redirect(endpoint, other, notes):
 async def test_no_server_gets_a_token_that_would_name_the_user_to_pillion(
     endpoint, notes, is_the_same
 ):
-    alike = jwt.encode({"iss": endpoint.issuer, "aud": ["notes", AUDIENCE]}, "k" * 32)
+    alike = jwt.encode({"iss": "another name", "aud": ["notes", AUDIENCE]}, "k" * 32)
     endpoint.answer = lambda form: {"access_token": form["subject_token"] if is_the_same else alike}
     refused = await refusal(Exchanges(), notes, user(endpoint.issuer))
     assert "as proof of the user" in refused.message

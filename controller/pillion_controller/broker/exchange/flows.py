@@ -148,11 +148,10 @@ async def _authenticated(
 
 def _check_is_narrower(token: str, user: User) -> None:
     """Refuses a token with which its receiver could name this user to every other server."""
-    claims = _unverified_claims(token)
-    audience = claims.get("aud")
+    audience = _unverified_claims(token).get("aud")
     audiences = audience if isinstance(audience, list) else [audience]
-    is_for_pillion = any(each in user.trust.audiences for each in audiences)
-    if user.jwt in token or (is_for_pillion and claims.get("iss") == user.issuer):
+    # The issuer is not compared, since one provider can sign under two names that are both trusted.
+    if user.jwt in token or any(each in user.trust.audiences for each in audiences):
         raise OAuthProblem(
             "the provider issued a token that Pillion itself takes as proof of the user, which no "
             "server may hold; ask for the server's own audience or scopes"

@@ -71,7 +71,14 @@ class Places:
         chosen = ServerConfig(
             subject.target.name, subject.target.source, issuer, ca=user.trust.ca or None
         )
-        return await self.of(dataclasses.replace(subject, target=chosen), issuer)
+        try:
+            return await self.of(dataclasses.replace(subject, target=chosen), issuer)
+        except DiscoveryFailed as failure:
+            # What follows a semicolon is advice about the MCPServer's own settings.
+            cause = str(failure).partition(";")[0]
+            raise DiscoveryFailed(
+                f"{cause}; check that issuer and its ca in the chart's broker.userIssuers"
+            ) from None
 
     async def of(self, subject: Subject, issuer: str) -> Place:
         """The endpoint that the issuer itself names. Metadata from elsewhere can claim its name."""
