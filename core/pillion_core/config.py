@@ -7,7 +7,7 @@ that name withholds the entry. An unknown `version` serves nothing.
 
 import hashlib
 from collections.abc import Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -38,7 +38,7 @@ FEATURES = frozenset(
 _PLAIN_AGENT_FIELDS = frozenset(
     {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
     | {"requires", "server", "tool", "url", "description", "allow", "servers", "reasons"}
-    | {"narrowed", "alwaysListed"}
+    | {"narrowed", "alwaysListed", "model"}
 )
 # Every sidecar that reads `narrowed` enforces these fields of its entries.
 _NARROWING_FIELDS = frozenset({"alias", "fixed", "secret", "filters", "gate"})
@@ -52,6 +52,7 @@ Sessions = Literal["perClient", "shared"]
 OnTimeout = Literal["reject", "proceed"]
 IdentityMode = Literal["perUser", "exchange", "workload"]
 AuditArguments = Literal["none", "digest", "full"]
+Provider = Literal["openai", "anthropic", "azure", "bedrock"]
 
 
 class ConfigError(PillionError):
@@ -212,6 +213,41 @@ class InlineServer(_Record, frozen=True):
     url: str
 
 
+class Model(_Record, frozen=True):
+    """One Model, with its address and key resolved."""
+
+    name: str
+    provider: Provider = "openai"
+    # The provider's name for it. Every request is sent for this one.
+    model: str = ""
+    url: str = ""
+    secret_url: bool = False
+    # The provider's key is among them.
+    headers: dict[str, str] = {}
+    secret_headers: tuple[str, ...] = ()
+    ca: str | None = None
+    # Azure's `api-version`.
+    api_version: str = ""
+    # Fields of a request, as JSON values. The agent is told the first, and the sidecar sets those
+    # that came from a Secret.
+    properties: dict[str, Any] = {}
+    secret_properties: dict[str, Any] = {}
+    withheld: str | None = None
+    requires: tuple[str, ...] = ()
+
+
+class ModelRef(_Record, frozen=True):
+    """An Agent's Model, and the headers that the Agent's overrides give it."""
+
+    name: str
+    headers: dict[str, str] = {}
+    secret_headers: tuple[str, ...] = ()
+    # Header name to the parameter of a Query that gives its value.
+    query_headers: dict[str, str] = {}
+    # Why this Agent may not use the Model. It keeps its tools.
+    withheld: str | None = None
+
+
 class Agent(_Record, frozen=True):
     """An Agent's prompt, and the tools and headers that its pods get."""
 
@@ -236,6 +272,7 @@ class Agent(_Record, frozen=True):
     rules: tuple[Rule, ...] = ()
     gates: tuple[Gate, ...] = ()
     always_listed: tuple[str, ...] = ()
+    model: ModelRef | None = None
     # One sentence for each tool or server of the Agent's that was left out.
     problems: tuple[str, ...] = ()
     withheld: str | None = None
@@ -243,12 +280,13 @@ class Agent(_Record, frozen=True):
 
 
 class Config(_Record, frozen=True):
-    """The whole file: one namespace's servers and Agents."""
+    """The whole file: one namespace's servers, Agents and Models."""
 
     version: int
     revision: str = ""
     servers: tuple[ServerConfig, ...] = ()
     agents: tuple[Agent, ...] = ()
+    models: tuple[Model, ...] = ()
 
 
 class _Versioned(msgspec.Struct):
@@ -263,6 +301,7 @@ class _Outline(msgspec.Struct):
     revision: str = ""
     servers: list[msgspec.Raw] = []
     agents: list[msgspec.Raw] = []
+    models: list[msgspec.Raw] = []
 
 
 class _EntryOutline(msgspec.Struct):
@@ -272,10 +311,12 @@ class _EntryOutline(msgspec.Struct):
     requires: list[str] = []
 
 
-_Entry = TypeVar("_Entry", ServerConfig, Agent)
+_Entry = TypeVar("_Entry", ServerConfig, Agent, Model)
 
 
-def build(servers: Sequence[ServerConfig], agents: Sequence[Agent] = ()) -> Config:
+def build(
+    servers: Sequence[ServerConfig], agents: Sequence[Agent] = (), models: Sequence[Model] = ()
+) -> Config:
     """Sorts the entries, fills in `requires`, and derives the revision from the content."""
     config = Config(
         VERSION,
@@ -287,6 +328,7 @@ def build(servers: Sequence[ServerConfig], agents: Sequence[Agent] = ()) -> Conf
             msgspec.structs.replace(agent, requires=_agent_features(agent))
             for agent in sorted(agents, key=lambda agent: agent.name)
         ),
+        models=tuple(sorted(models, key=lambda model: model.name)),
     )
     return msgspec.structs.replace(config, revision=hashlib.sha256(dumps(config)).hexdigest()[:16])
 
@@ -309,13 +351,14 @@ def loads(data: bytes) -> Config:
             )
         outline = msgspec.json.decode(text, type=_Outline)
         servers, agents = _entries(outline.servers, ServerConfig), _entries(outline.agents, Agent)
+        models = _entries(outline.models, Model)
     except UnicodeDecodeError:
         raise ConfigError("it is not UTF-8") from None
     except RecursionError:
         raise ConfigError("it is nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ConfigError(str(error)) from None
-    return Config(version, outline.revision, servers, agents)
+    return Config(version, outline.revision, servers, agents, models)
 
 
 def _entries(raws: list[msgspec.Raw], kind: type[_Entry]) -> tuple[_Entry, ...]:
