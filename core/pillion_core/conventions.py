@@ -37,6 +37,8 @@ WORKLOAD_TOKENS_FOLDER = "/var/run/secrets/pillion.dev/workload"
 
 SESSION_HEADER = "Pillion-Session"
 SESSION_META = "pillion.dev/session"
+# Names the run of a Query, whose overrides the sidecar holds.
+RUN_HEADER = "Pillion-Run"
 OVERRIDES_HEADER = "Pillion-Overrides"
 OVERRIDES_META = "pillion.dev/overrides"
 USER_HEADER = "Pillion-User"
