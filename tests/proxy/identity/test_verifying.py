@@ -35,7 +35,7 @@ async def test_a_jwt_is_verified_once_on_every_route_and_reaches_no_server(rig, 
     assert len(broker.got["verify"]) == 1
     assert not any(jwt in f"{call.raw} {call.http.headers}" for call in server.calls)
     lines = await proxy.call_lines(7)
-    assert all("ann" in str(line["user"]) for line in lines)
+    assert {line["user"] for line in lines} == {"ann"}
     assert jwt not in proxy.output
 
     brief = broker.jwt("ann", seconds=0)
@@ -105,6 +105,7 @@ async def test_identical_calls_of_two_users_need_an_approval_each(rig, broker, s
     for meta in (by_meta(ann), by_meta(bob), None):
         agent.tasks.append(asyncio.create_task(agent.call("one__echo", meta=meta)))
     await eventually(lambda: len(broker.got["approvals"]) == 3, "three requests")
+    assert {request.get("user") for request in broker.got["approvals"]} == {ann, bob, None}
 
 
 async def test_commands_name_a_user_by_a_file_or_a_variable(

@@ -20,6 +20,7 @@ from pillion_runtime.proxy.approval.record import Approval
 from pillion_runtime.proxy.calls.errors import Denied, Refused, Undecided, UnknownTool
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 from pillion_runtime.proxy.policy.gates import Hold
+from pillion_runtime.proxy.user import User
 
 NOTICE_SECONDS = 5.0
 # How often a waiting call checks that its client and its tool are still there.
@@ -43,11 +44,13 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
 async def _obtain(call: RoutedCall, hold: Hold) -> None:
     """Returns only if the call may be sent, with nothing in its parameters that was not shown."""
     assert call.tool
-    request, arguments = _request(call.server.name, call.tool.name, hold), call.params["arguments"]
+    user, arguments = call.original.user, call.params["arguments"]
+    request = _request(call.server.name, call.tool.name, hold, user)
     assert isinstance(arguments, Raw)
     server = f"{call.server.name} {call.server.grant.server.source}"
-    user = call.original.conversation.user
-    which = identity.of(server, call.tool.name, arguments, call.account.overrides, user)
+    which = identity.of(
+        server, call.tool.name, arguments, call.account.overrides, user.key if user else None
+    )
     # A call comes here again if its terms change before it is sent.
     earlier = call.approval
     if earlier and earlier.identity == which and earlier.result == "approved":
@@ -62,7 +65,7 @@ async def _obtain(call: RoutedCall, hold: Hold) -> None:
     call.params["arguments"] = call.approval.arguments
 
 
-def _request(server: str, tool: str, hold: Hold) -> Request:
+def _request(server: str, tool: str, hold: Hold, user: User | None) -> Request:
     most = broker_api.MAX_ARGUMENT_BYTES
     text = str(hold.arguments, "utf-8") if len(hold.arguments) <= most else None
     if text is None or len(shown_arguments.escaped(text).encode()) > most:
@@ -71,7 +74,7 @@ def _request(server: str, tool: str, hold: Hold) -> Request:
             "shown; split it into smaller calls"
         )
     seconds = min(hold.timeout, broker_api.MAX_TIMEOUT_SECONDS)
-    return Request(server, tool, text, seconds, hold.proceeds)
+    return Request(server, tool, text, seconds, hold.proceeds, user=user.jwt if user else "")
 
 
 def _resume(call: RoutedCall, hold: Hold, which: bytes) -> bool:
