@@ -31,7 +31,8 @@ class UserBroker:
         self._token_length, self._numbers = token_length, itertools.count(1)
         self._verdicts, self._logins = {}, {}
         self.url = f"https://127.0.0.1:{self._port}"
-        self.flag = f"--broker-token={self._folder.name}/token"
+        self.token_file = Path(self._folder.name, "token")
+        self.flag = f"--broker-token={self.token_file}"
         self.env = {conventions.BROKER_URL_VARIABLE: self.url}
         self.token_seconds = 3600
         # By the last part of the path: the bodies received, and an async step that may answer.
@@ -42,7 +43,7 @@ class UserBroker:
     async def running(self):
         with self._folder as folder:
             self._authority, tls = Authority(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            Path(folder, "token").write_text("the-pods-token")
+            self.token_file.write_text("the-pods-token")
             Path(folder, "pair").write_text("".join(self._authority.issue("CN=b", ["127.0.0.1"])))
             tls.load_cert_chain(Path(folder, "pair"))
             runner = web.ServerRunner(web.Server(self._handle), shutdown_timeout=0.01)

@@ -19,7 +19,6 @@ from pillion_core.broker_api import Refusal
 from pillion_core.client.http import tls
 from pillion_core.client.http.client import HttpClient
 from pillion_core.client.http.network import Network
-from pillion_core.client.http.response import Response
 from pillion_core.config import ServerConfig
 from pillion_core.errors import ExpectedError
 from pillion_core.server_errors import OutcomeUnknown, ServerError
@@ -95,7 +94,7 @@ class Broker:
         try:
             async with asyncio.timeout(seconds):
                 with await self._connection().send(method, url, headers, data, None) as response:
-                    return response.status, await _whole(response)
+                    return response.status, await response.up_to(_MAX_ANSWER_BYTES)
         except TimeoutError:
             raise BrokerFailed(f"the broker did not answer within {seconds:g} s") from None
         except OutcomeUnknown as error:
@@ -121,13 +120,6 @@ def _read(file: Path, what: str) -> str:
         if text := file.read_text("ascii").strip():
             return text
     raise BrokerFailed(f"{what} is not in {file}")
-
-
-async def _whole(response: Response) -> bytes:
-    body = b""
-    while len(body) <= _MAX_ANSWER_BYTES and (chunk := await response.next_chunk()):
-        body += chunk
-    return body
 
 
 def _decode(status: int, body: bytes, kind: type[_T]) -> _T:

@@ -147,7 +147,9 @@ def _taken(server: Server, own: str) -> str:
 
 
 def _newest(server: Server, kind: Kind) -> Catalog | None:
-    lists = filter(None, (session.lists.kept.get(kind) for session in server.shared))
+    # What a server lists in one user's session is not for others to see.
+    sessions = (each for each in server.shared if not (each.owner and each.owner.user))
+    lists = filter(None, (session.lists.kept.get(kind) for session in sessions))
     newest = max(lists, key=lambda kept: kept.fetched, default=None)
     return newest.catalog if newest else None
 

@@ -105,6 +105,10 @@ class Account:
             for known in filter(None, (s.last_connection for s in self.shared_sessions))
         )
 
+    def awaits_news(self, now: float) -> bool:
+        """Whether it is worth keeping although nobody uses it."""
+        return False
+
     def used_by(self, user: User | None) -> None:
         """A request has chosen the account."""
         self.used_at = time.monotonic()

@@ -16,6 +16,10 @@ from pillion_runtime.proxy.policy.terms import PLAIN, Terms
 _in_use: WeakValueDictionary[object, "Catalog"] = WeakValueDictionary()
 
 
+def bytes_in_use() -> int:
+    return sum(catalog.size for catalog in _in_use.values())
+
+
 class Catalog:
     """Owns one list's items. Sessions and accounts that were given the same list share it."""
 
@@ -26,6 +30,7 @@ class Catalog:
         self, kind: Kind, items: dict[str, Fields], server: str, limit: int, from_modern: bool
     ) -> None:
         self.items = items
+        self.size = sum(len(value) for fields in items.values() for value in fields.values())
         self.tools: dict[str, Tool] = {}
         # Why each prompt or resource that is left out of `items` cannot be offered.
         self.defects: dict[str, str] = {}

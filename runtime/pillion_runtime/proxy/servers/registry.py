@@ -19,7 +19,7 @@ from pillion_runtime.proxy.policy.selection import Grant, Plan
 from pillion_runtime.proxy.servers import sources
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.limits import Limiter
-from pillion_runtime.proxy.servers.server import MAX_IDLE_ACCOUNTS, MAX_IDLE_USER_ACCOUNTS, Server
+from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.settings import Sidecar
 
 CONFIG_WAIT_SECONDS = 2.0
@@ -156,9 +156,7 @@ class ServerRegistry:
             server.close()
         per_user = [server for server in self.servers.values() if server.is_per_user]
         for server in per_user:
-            server.max_idle_accounts = max(
-                MAX_IDLE_USER_ACCOUNTS // len(per_user), MAX_IDLE_ACCOUNTS
-            )
+            server.share = 1 / len(per_user)
         changed.update(before)
         for caller in self.listeners:
             if changed and (caller.route is None or caller.route in changed):

@@ -12,7 +12,7 @@ from pillion_runtime.proxy.http.running import Slots
 from pillion_runtime.proxy.policy import overrides
 from pillion_runtime.proxy.policy.overrides import Headers, RunOverrides
 from pillion_runtime.proxy.policy.selection import Grant
-from pillion_runtime.proxy.servers import sources
+from pillion_runtime.proxy.servers import catalog, sources
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.credentials import RunCredentials, SharedCredentials
 from pillion_runtime.proxy.servers.limits import Limiter
@@ -29,6 +29,10 @@ MAX_OWN_SESSIONS = 512
 MAX_IDLE_ACCOUNTS = 64
 # The same for users' accounts, of all the pod's servers together.
 MAX_IDLE_USER_ACCOUNTS = 2048
+# Of the users' lists that differ from one another, again for all servers together.
+MAX_USER_LIST_BYTES = 16 << 20
+# A list is kept at least this long, for the request that it was fetched for.
+_NEW_LIST_SECONDS = 5.0
 IDLE_SECONDS = 600.0
 IDLE_SECONDS_WITH_STATE = 12 * 3600.0
 
@@ -44,7 +48,8 @@ class Server:
         self.name = grant.server.name
         self.grant = grant
         self.is_per_user = sources.is_per_user(grant.server)
-        self.max_idle_accounts = MAX_IDLE_ACCOUNTS
+        # Its part of the room for users, which the pod's servers share.
+        self.share = 1.0
         self.sidecar = sidecar
         self.limiter = limiter
         self.limiter.configure(grant.server.limits)
@@ -65,6 +70,11 @@ class Server:
     @property
     def accounts(self) -> list[Account]:
         return [self.shared, *self._runs.values()]
+
+    @property
+    def max_idle_accounts(self) -> int:
+        for_users = int(MAX_IDLE_USER_ACCOUNTS * self.share) if self.is_per_user else 0
+        return max(MAX_IDLE_ACCOUNTS, for_users)
 
     @property
     def serves_only_runs(self) -> bool:
@@ -147,6 +157,8 @@ class Server:
                 if _has_expired(session, owner, now):
                     account.own.pop(owner).close()
         self._forget_runs(keep=self.max_idle_accounts)
+        if self.is_per_user and catalog.bytes_in_use() > MAX_USER_LIST_BYTES:
+            self._forget_lists(keep=MAX_USER_LIST_BYTES * self.share)
 
     def close(self) -> None:
         self.metrics.remove()
@@ -173,12 +185,27 @@ class Server:
                 return (account, error) if error else None
         return None
 
+    def _forget_lists(self, *, keep: float) -> None:
+        """Keeps the lists of the latest users, up to that many bytes. Others are fetched again."""
+        counted: set[catalog.Catalog] = set()
+        for lists in (s.lists for account in reversed(self._runs.values()) for s in account):
+            for kind, kept in [*lists.kept.items()]:
+                if kept.catalog in counted:
+                    continue
+                if kept.catalog.size <= keep or kept.age < _NEW_LIST_SECONDS:
+                    counted.add(kept.catalog)
+                    keep -= kept.catalog.size
+                else:
+                    del lists.kept[kind]
+
     def _forget_runs(self, *, keep: int) -> None:
         excess, now = len(self._runs) - keep, time.monotonic()
         for place, (key, account) in enumerate([*self._runs.items()]):
             if place >= excess and now - account.used_at < IDLE_SECONDS:
                 return
             if account.calls or not all(session.is_idle for session in account):
+                continue
+            if place >= excess and account.awaits_news(now):
                 continue
             if not any(session.holds_state for session in account):
                 self._runs.pop(key).close()

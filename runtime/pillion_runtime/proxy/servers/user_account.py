@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from pillion_core.background import spawn
 from pillion_core.client.listing import Kind
 from pillion_core.mcp import protocol
 from pillion_runtime.proxy.identity.user_tokens import UserTokens
@@ -12,7 +11,10 @@ from pillion_runtime.proxy.servers.catalog import Catalog
 from pillion_runtime.proxy.servers.credentials import CredentialSource, RunCredentials
 from pillion_runtime.proxy.servers.fetched import FetchedCredentials
 from pillion_runtime.proxy.servers.session import Listed
-from pillion_runtime.proxy.user import LoginNeeded, NoToken, User
+from pillion_runtime.proxy.user import LoginNeeded, User
+
+# How long the broker's links last.
+LINK_SECONDS = 1800.0
 
 
 class UserAccount(Account):
@@ -21,12 +23,15 @@ class UserAccount(Account):
     def __init__(
         self, server: Keeper, shared: CredentialSource, user: User, overrides: Headers
     ) -> None:
-        # None until the broker has said.
+        # None while the broker has yet to say.
         self.is_logged_in: bool | None = None
         self._tokens = UserTokens(server.sidecar.token_desk, user, self._outdated)
         self._own = FetchedCredentials(shared, self._tokens, self._token_changed)
         credentials = RunCredentials(self._own, overrides) if overrides else self._own
         super().__init__(server, credentials, overrides, user.key)
+
+    def awaits_news(self, now: float) -> bool:
+        return self.is_logged_in is False and now - self.used_at < LINK_SECONDS
 
     def used_by(self, user: User | None) -> None:
         super().used_by(user)
@@ -50,22 +55,13 @@ class UserAccount(Account):
         self.take_token()
 
     def _outdated(self) -> None:
-        """The user has logged in or out somewhere."""
+        """The user has logged in or out somewhere. Their next request finds out which."""
+        self.is_logged_in = None
         self._own.expire()
-        spawn(self._catch_up())
-
-    async def _catch_up(self) -> None:
-        try:
-            await self._own.obtain()
-        except LoginNeeded:
-            pass
-        except NoToken:
-            self._start_afresh()
+        self._start_afresh()
 
     def _start_afresh(self) -> None:
         """Nothing of a login outlasts it, and listeners are told that their lists have changed."""
-        # The connections that end here keep the old origin, whose token may close their sessions.
-        self._origin = None
         self.health.forgive()
         for session in self:
             session.drop(session.connection)

@@ -34,9 +34,6 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         raise Refused(str(UserNeeded()))
     action = _take_action(call) if "inputResponses" in call.params else None
     try:
-        # Before any check, so that nobody is asked to approve a call that has no token.
-        if account.credentials.is_due:
-            await account.credentials.obtain()
         return await _go_on(rest, call, has_just_logged_in=action is not None)
     except LoginNeeded as needed:
         if not call.is_sent and not call.approval and await _logs_in(call, account, needed, action):
@@ -47,6 +44,9 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
 
 
 async def _go_on(rest: Handler, call: RoutedCall, *, has_just_logged_in: bool) -> Fields:
+    # Before any check, so that nobody is asked to approve a call that has no token.
+    if call.account.credentials.is_due:
+        await call.account.credentials.obtain()
     if _names_login_tool(call) and (has_just_logged_in or not await _has_own_login_tool(call)):
         return _result(call, "the user is logged in; list the tools again to see its own", {})
     return await rest(call)
@@ -63,9 +63,6 @@ def _names_login_tool(call: RoutedCall) -> bool:
 
 async def _has_own_login_tool(call: RoutedCall) -> bool:
     catalog = await call.account.lister(call.original, listing.TOOLS).lists.fresh(listing.TOOLS)
-    if catalog.is_stand_in:
-        await call.account.credentials.obtain()
-        return False
     return conventions.LOGIN_TOOL in catalog.tools
 
 
@@ -124,7 +121,7 @@ def _takes_links(call: RoutedCall) -> bool:
         return original.caller.is_legacy
     # A client that is answering the server's own question cannot be given another.
     is_answering = not original.params.keys().isdisjoint(("inputResponses", "requestState"))
-    return original.method in protocol.NAMED_BY and not is_answering
+    return original.method in protocol.INTERRUPTIBLE and not is_answering
 
 
 async def _accepts(call: RoutedCall, question: Fields) -> bool:
@@ -140,7 +137,7 @@ async def _wait(call: RoutedCall, account: UserAccount) -> bool:
         await account.credentials.obtain()
     http, running = call.original.http, call.server.sidecar.running
     deadline = time.monotonic() + LOGIN_SECONDS
-    while not (account.is_logged_in or account.is_closed or running.is_draining):
+    while account.is_logged_in is False and not (account.is_closed or running.is_draining):
         if time.monotonic() >= deadline:
             break
         await asyncio.sleep(_CHECK_SECONDS)
@@ -148,7 +145,7 @@ async def _wait(call: RoutedCall, account: UserAccount) -> bool:
     if http.give_way:
         http.give_way()
         await asyncio.sleep(0)
-    return bool(account.is_logged_in)
+    return account.is_logged_in is not False
 
 
 def _fields(values: dict[str, str]) -> Fields:
