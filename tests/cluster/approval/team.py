@@ -122,8 +122,8 @@ def deletion(table, route="default", **options):
     return {"route": route, "tool": "delete_rows", "arguments": {"table": table}, **options}
 
 
-def enable_broker(release, *flags):
-    release.upgrade({"broker": {"enabled": True}}, *flags)
+def enable_broker(release, *flags, **values):
+    release.upgrade({"broker": {"enabled": True, **values}}, *flags)
     # A webhook pod from before would inject a sidecar that knows no broker.
     replicas(release.kubectl, "webhook")
 
