@@ -11,6 +11,7 @@ import pytest
 import yaml
 from cryptography import x509
 
+from tests.apiserver.conftest import BROKER
 from tests.support.kube.cert_manager import WEBHOOKS, CertManager
 from tests.support.kube.control_plane import ControlPlane
 from tests.support.kube.helm import CHART, RELEASE, SYSTEM, Release
@@ -185,6 +186,19 @@ def test_the_broker_comes_and_goes_with_its_value_under_the_same_ca(release):
     install(release)
     wait_until(lambda: not release.kubectl.get("crd", "toolapprovals.pillion.dev"), "the CRD to go")
     assert not release.kubectl.get("clusterrole", "pillion-approver")
+
+
+@pytest.mark.long
+def test_an_upgrade_keeps_the_key_that_the_broker_made_and_logins_go_with_their_value(release):
+    install(release, {"broker": BROKER})
+    secret = release.kubectl.get("secret", "pillion-broker-key") | {"data": {"key": "bWFkZQ=="}}
+    release.kubectl("replace", "-f", "-", input=json.dumps(secret))
+    for flags in ([], ["--server-side=false"]):
+        install(release, {"broker": BROKER | {"replicas": len(flags) + 1}}, *flags)
+        assert release.kubectl.secret("pillion-broker-key") == {"key": "made"}
+
+    install(release, {"broker": BROKER | {"loginURL": ""}})
+    wait_until(lambda: not release.kubectl.get("crd", "userlogins.pillion.dev"), "the CRD to go")
 
 
 def test_an_upgrade_updates_the_crds(release, tmp_path):

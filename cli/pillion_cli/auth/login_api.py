@@ -54,8 +54,8 @@ class LoginApi:
         return bool(self._server["spec"].get("authorization"))
 
     def start(self, force: bool, scopes: Sequence[str], redirect_uri: str) -> Json:
-        self._require_shared_login()
         if not self.has_authorization:
+            self._require_shared_login()
             raise PillionError(
                 f"{self.label}: set spec.authorization.tokenSecretRef.name to the Secret that is "
                 "to hold the tokens"
@@ -64,8 +64,8 @@ class LoginApi:
         return self._act("login", "start", body)
 
     def logout(self, keep_client: bool, delete_secret: bool) -> Json:
-        self._require_shared_login()
         if not self.has_authorization:
+            self._require_shared_login()
             return {"noop": True}
         body = {"keep_client": keep_client, "delete_secret": delete_secret}
         return self._act("logout", "logout", body)

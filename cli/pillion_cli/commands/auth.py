@@ -115,7 +115,9 @@ def _log_user_out(name: str, user: str, issuer: str | None, cluster: dict[str, s
             f"{logins.label} has no login of that user; `pillion auth users {name}` lists them"
         )
     problem = logins.log_out(login)
-    revoked = "" if problem or not login.status.login_id else " The provider revoked the tokens."
+    revoked = (
+        "" if problem or login.status.phase == "Pending" else " The provider revoked the tokens."
+    )
     click.echo(visible(f"{login.spec.user.display} is logged out of {logins.label}.{revoked}"))
     if problem:
         _warn_of_unrevoked(problem)

@@ -26,7 +26,9 @@ def _retention(ctx: click.Context, _: click.Parameter, value: str) -> float:
     return seconds
 
 
-def _issuers(ctx: click.Context, _: click.Parameter, value: str) -> object:
+def _issuers(ctx: click.Context, _: click.Parameter, value: str | None) -> object:
+    if value is None:
+        return ()
     from pillion_controller.broker.issuers import trusted
 
     try:
@@ -95,7 +97,6 @@ def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> ob
 @click.option(
     "--user-issuers",
     metavar="JSON",
-    default="[]",
     callback=_issuers,
     help="Whose JWTs name users: the chart's broker.userIssuers, with a clientSecretFile in each.",
 )

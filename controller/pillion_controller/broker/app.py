@@ -4,7 +4,7 @@ import asyncio
 import signal
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cryptography import x509
 from fastapi import FastAPI, Response
@@ -19,15 +19,17 @@ from pillion_controller.broker.approvals.upkeep import Upkeep
 from pillion_controller.broker.identity import Identities
 from pillion_controller.broker.serving import Api
 from pillion_controller.broker.user import Trust
-from pillion_controller.broker.users.service import Users
+from pillion_controller.broker.users.absent import NoUsers
 from pillion_controller.machinery import listening
 from pillion_controller.machinery.events import Events
-from pillion_controller.probing.hooks import Context
 from pillion_core import __version__, log
 from pillion_core.serving_certificate import ServingCertificate
 from pillion_kube.client.api import Kube
 from pillion_kube.client.kubeconfig import load
 from pillion_kube.resources.kinds import Key
+
+if TYPE_CHECKING:
+    from pillion_controller.broker.users.service import Users
 
 # Longer than a sidecar keeps an idle connection, so that no request meets one that is closing.
 _KEEP_ALIVE_SECONDS = 120
@@ -80,16 +82,13 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
     certificate = _certificate(settings)
     events = Events(kube, "pillion-broker")
     store = Store(kube, events, settings.namespaces)
-    users = Users(
-        _context(kube, settings), settings.user_issuers, settings.login_url, settings.key_secret
-    )
-    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run, *users.work]
+    users = _users(kube, settings)
+    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run]
     if settings.notify_url_file:
         work.append(Notifier(store, settings.notify_url_file, settings.notify_arguments).run)
-    api = Api(
-        Identities(kube, settings.namespaces), lambda: store.is_ready() and users.is_ready(), stop
-    )
-    routes.add(api, Desk(kube, store, users.issuers, settings.max_open))
+    identities = Identities(kube, settings.namespaces)
+    api = Api(identities, lambda: store.is_ready() and users.is_ready(), stop)
+    routes.add(api, Desk(kube, store, users.verify, settings.max_open))
     users.add_routes(api)
 
     secured = listening.Server(
@@ -98,8 +97,8 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
         **_FOR_STRANGERS,
     )
     servers = {secured: listening.listen(settings.port)}
-    if users.logins:
-        pages = listening.Server(users.logins.pages.application, **_FOR_STRANGERS)
+    if users.pages:
+        pages = listening.Server(users.pages, **_FOR_STRANGERS)
         servers[pages] = listening.listen(settings.login_port, "--login-port")
     if settings.metrics_port:
         plain = listening.Server(_metrics_application())
@@ -107,7 +106,7 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
     log.info("starting", version=__version__, port=servers[secured].getsockname()[1])
     async with asyncio.TaskGroup() as tasks:
         serving = [tasks.create_task(server.serve([each])) for server, each in servers.items()]
-        working = [tasks.create_task(start()) for start in work]
+        working = [tasks.create_task(start()) for start in (*work, *users.work)]
         working.append(tasks.create_task(_keep_fresh(certificate)))
         await stop.wait()
         # Requests keep coming until every node has seen this replica leave the Service.
@@ -121,12 +120,19 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
             task.cancel()
 
 
-def _context(kube: Kube, settings: Settings) -> Context:
-    """For the OAuth steps. The broker writes no Event and no status for an MCPServer."""
+def _users(kube: Kube, settings: Settings) -> "Users | NoUsers":
+    if not settings.user_issuers:
+        return NoUsers()
+    from pillion_controller.broker.users.service import Users
 
-    def nothing(*arguments: object, **named: object) -> None: ...
-
-    return Context(kube, nothing, nothing, settings.allow_loopback, namespaces=settings.namespaces)
+    return Users(
+        kube,
+        settings.namespaces,
+        settings.allow_loopback,
+        settings.user_issuers,
+        settings.login_url,
+        settings.key_secret,
+    )
 
 
 def _certificate(settings: Settings) -> ServingCertificate:

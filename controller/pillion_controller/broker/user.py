@@ -44,6 +44,4 @@ class User:
         """The user as a record shows them."""
         given = (self.claims.get(claim) for claim in _DISPLAY_CLAIMS)
         display = next((each for each in given if each and isinstance(each, str)), self.subject)
-        return UserName(
-            issuer=self.issuer, subject=self.subject, display=visible(display, limit=200)
-        )
+        return UserName(issuer=self.issuer, subject=self.subject, display=visible(display)[:256])

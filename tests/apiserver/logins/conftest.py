@@ -7,8 +7,8 @@ import pytest
 from tests.apiserver.broker.parts import AUTHORITY
 from tests.apiserver.controller import Controller
 from tests.apiserver.logins.parts import Ingress, Site, user_broker
+from tests.grants import providers
 from tests.oidc.browser import Browser
-from tests.oidc.provider import Oidc
 from tests.oidc.server import Protected
 from tests.support.kube.helm import RELEASE, SYSTEM
 
@@ -21,7 +21,8 @@ def ingress(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def oidc(ingress):
-    with Oidc(login_url=ingress.url) as running:
+    exchanging = providers.granting("at-company", "company-secret")
+    with providers.real(exchanging, login_url=ingress.url) as running:
         yield running
 
 
@@ -59,6 +60,9 @@ def brokers(cluster, controller_kubeconfig, ingress, oidc, tmp_path_factory):
         Controller(controller_kubeconfig, *flags),
     ]
     with contextlib.ExitStack() as stack:
+        # They start side by side, and all must stop even if the first does not come up.
+        for process in processes:
+            stack.callback(process.stop)
         for process in processes:
             stack.enter_context(process)
         yield processes[:2]

@@ -99,7 +99,10 @@ class Site(Team):
         self.sidecars = [self.sidecar.at(broker) for broker in brokers]
         self.wait_until_served()
 
-    def serve(self, address, **oauth):
+    def serve(self, address, secret=None, **oauth):
+        if secret:
+            self.kubectl.apply(manifests.secret("client", {"secret": f"{secret}\n"}))
+            oauth["clientSecretRef"] = {"name": "client", "key": "secret"}
         tls = {"ca": {"configMapKeyRef": {"name": "ca", "key": "ca.crt"}}}
         own = {"oauth": {"mode": "perUser", **oauth}, "tls": tls}
         self.kubectl.apply(manifests.mcp_server("notes", url=address, pillion=own))

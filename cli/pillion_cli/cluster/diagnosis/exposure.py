@@ -131,7 +131,8 @@ def _sent_in_clear(space: Namespace) -> list[str]:
     return [
         server.name
         for server in (space.rendered.servers if space.rendered else ())
-        if server.url.lower().startswith("http:") and (server.headers or server.bearer)
+        if server.url.lower().startswith("http:")
+        and (server.headers or server.bearer or server.identity)
     ]
 
 

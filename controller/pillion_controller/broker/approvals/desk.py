@@ -6,13 +6,14 @@ import functools
 import re
 import time
 import weakref
+from collections.abc import Awaitable, Callable
 
 from pillion_controller.broker import pods
 from pillion_controller.broker.approvals import drafts, phases
 from pillion_controller.broker.approvals.store import Store
 from pillion_controller.broker.identity import Pod
-from pillion_controller.broker.issuers.trusted import Issuers
 from pillion_controller.broker.refusal import Refused
+from pillion_controller.broker.user import User
 from pillion_core.broker_api import Request
 from pillion_kube.client.api import Conflict, Kube
 from pillion_kube.resources.base import NAMESPACE_PATTERN
@@ -21,12 +22,15 @@ from pillion_kube.resources.tool_approval import HeldCall, ToolApproval, seconds
 NEW_PER_MINUTE = 30
 _MAX_NAMES_TRIED = 10
 
+# From a JWT to its user.
+Verify = Callable[[str], Awaitable[User]]
+
 
 class Desk:
     """Holds each pod to its own requests and to its limits."""
 
-    def __init__(self, kube: Kube, store: Store, issuers: Issuers, max_open: int) -> None:
-        self._kube, self._store, self._issuers, self._max_open = kube, store, issuers, max_open
+    def __init__(self, kube: Kube, store: Store, verify: Verify, max_open: int) -> None:
+        self._kube, self._store, self._verify, self._max_open = kube, store, verify, max_open
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def open(self, pod: Pod, request: Request) -> ToolApproval:
@@ -35,7 +39,7 @@ class Desk:
         flags = await pods.sidecar_flags(self._kube, pod)
         if not (await pods.published(self._kube, pod.namespace)).has(request.server, flags):
             raise pods.not_selected(pod, request.server)
-        user = (await self._issuers.verify(request.user)).name if request.user else None
+        user = (await self._verify(request.user)).name if request.user else None
         # One at a time for each pod, so that only another replica can take it past a limit.
         async with self._turns.setdefault(pod.uid, asyncio.Lock()):
             call = drafts.held_call(pod, flags.get("--agent"), request, time.time(), user)

@@ -164,11 +164,12 @@ class Pages:
                 log.warning("the API server failed a user's login", error=str(error))
                 return _failed(503, "the broker cannot store the login now; try again")
             except PillionError as error:
-                status = error.status if isinstance(error, ApiError) else 502
-                # Anyone can cause the first kind, and must not be able to fill the log.
-                (log.debug if status < 500 else log.warning)("a login failed", error=str(error))
+                # Anyone can cause this kind, and must not be able to fill the log.
+                own = error.status if isinstance(error, ApiError) and error.status < 500 else None
+                (log.debug if own else log.warning)("a login failed", error=str(error))
                 said = error.description if isinstance(error, errors.Refused) else ""
-                return _failed(status, str(error), said and f"The provider says: {said}")
+                # Many a gateway puts its own page in the place of a 502.
+                return _failed(own or 400, str(error), said and f"The provider says: {said}")
             except Exception as error:
                 log.bug("a login failed", error)
                 return _failed(500, "internal error; see the broker's log")

@@ -16,7 +16,7 @@ from pillion_kube.resources.kinds import MCP_SERVER, Json
 from pillion_kube.resources.mcpserver import MCPServer
 from pillion_kube.resources.parts.authorization import TokenSecretRef
 from pillion_kube.resources.tool_approval import UserName
-from pillion_kube.resources.user_login import SERVER_LABEL, Phase, UserLogin
+from pillion_kube.resources.user_login import SERVER_LABEL, Phase
 
 KEYS = TokenSecretRef(name="login")
 UNREADABLE = "its tokens were sealed with another key of the broker's"
@@ -52,9 +52,10 @@ def draft(server: MCPServer, user: UserName) -> Json:
 
 def stamp(body: Json) -> str:
     """Names the record and its present login, so it changes with each login and each logout."""
-    login = UserLogin.parse(body)
-    is_active = login.status.phase == "Active" and not login.spec.logout
-    return login.metadata.name[-_DIGEST_LENGTH:] + (login.status.login_id if is_active else "")
+    status = body.get("status") or {}
+    is_active = status.get("phase") == "Active" and not body["spec"].get("logout")
+    login_id = status.get("loginID", "") if is_active else ""
+    return f"{body['metadata']['name'][-_DIGEST_LENGTH:]}{login_id}"
 
 
 def absent(stamp: str) -> str:
@@ -103,28 +104,22 @@ def with_standing(body: Json, now: Standing) -> Json:
 def standing(server: Subject, secret: TokenSecret) -> Standing:
     if secret.grant is None:
         return Standing("Pending")
-    if secret.grant.address != fingerprint(server.address):
-        return Standing("Ended", "the MCPServer's address has changed")
-    if why := provider_change(server, secret) or secret.ended:
+    if why := change(server, secret) or secret.ended:
         return Standing("Ended", why)
     if not secret.refresh and secret.expires_in <= 0:
         return Standing("Ended", "its token has expired, and the provider gave no refresh token")
     return Standing("Active")
 
 
-def provider_change(server: Subject, secret: TokenSecret) -> str | None:
-    """Why the MCPServer's client secret must not go to the provider that issued these tokens."""
-    issuer, endpoints = server.options.issuer, secret.grant and secret.grant.endpoints
-    if issuer and not (endpoints and urls.same_issuer(issuer, endpoints.issuer)):
+def change(server: Subject, secret: TokenSecret) -> str | None:
+    """What is no longer as it was when the login was made."""
+    grant, client, options = secret.grant, secret.client, server.options
+    if not (grant and grant.endpoints and grant.address == fingerprint(server.address)):
+        return "the MCPServer's address has changed"
+    if options.issuer and not urls.same_issuer(options.issuer, grant.endpoints.issuer):
         return "the MCPServer's issuer has changed"
-    return None if has_servers_client(server, secret) else "the MCPServer's client has changed"
-
-
-def has_servers_client(server: Subject, secret: TokenSecret) -> bool:
-    """Whether the login was made with the client that the MCPServer names, or with none named."""
-    client = secret.client
     named = client.id if client and client.kind == "pre_registered" else None
-    return client is not None and named == server.options.client_id
+    return None if named == options.client_id else "the MCPServer's client has changed"
 
 
 def _purpose(body: Json) -> str:

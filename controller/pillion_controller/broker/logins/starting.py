@@ -21,23 +21,18 @@ async def start(records: Records, server: Server, user: UserName, redirect_uri: 
 
 
 def _prepared(server: Server, own: TokenSecret, latest: TokenSecret | None) -> TokenSecret | None:
-    """An empty record but for the client.
+    """An empty record but for the latest login's client, unless the user's own still fits.
 
     Sharing it spares the provider a registration for each user, and keeps a client's secret bound
     to the token endpoint that it was first sent to.
     """
-    if record.standing(server, own).phase == "Active":
+    if not record.change(server, own):
         return None
-    empty = TokenSecret(own.keys, "", own.body | {"data": {}})
-    for source in (latest, own):
-        if source and record.has_servers_client(server, source):
-            keys = own.keys
-            client = {
-                keys.client_id_key: source.client_id,
-                keys.client_secret_key: source.client_secret,
-            }
-            return empty.edit(client, client=source.client)
-    return empty
+    empty, keys = TokenSecret(own.keys, "", own.body | {"data": {}}), own.keys
+    if latest is None or record.change(server, latest):
+        return empty
+    client = {keys.client_id_key: latest.client_id, keys.client_secret_key: latest.client_secret}
+    return empty.edit(client, client=latest.client)
 
 
 def _doubts_client(secret: TokenSecret) -> bool:

@@ -34,7 +34,7 @@ class Records:
         self._reads = asyncio.Semaphore(_CONCURRENT_READS)
         # Each record's stamp, by the stamp that it has with no login.
         self._stamps: dict[str, str] = {}
-        # By the server's UID, when each of its records' users last logged in.
+        # By the server's UID, its records, with when those that have tokens were logged in.
         self.by_server: dict[str, dict[Key, str]] = {}
 
     async def run(self) -> None:
@@ -71,7 +71,9 @@ class Records:
         if new:
             stamp = record.stamp(new)
             self._stamps[record.absent(stamp)] = stamp
-            logged_in_at = (new.get("status") or {}).get("loggedInAt", "")
+            status = new.get("status") or {}
+            has_tokens = status.get("phase") in ("Active", "Ended")
+            logged_in_at = status.get("loggedInAt", "") if has_tokens else ""
             self.by_server.setdefault(server_uid(new), {})[key] = logged_in_at
 
 

@@ -10,11 +10,11 @@ from pillion_controller.broker.logins.links import Link, Links
 from pillion_controller.broker.logins.store import Account, Records
 from pillion_controller.broker.refusal import Refused
 from pillion_controller.broker.servers import Server
-from pillion_controller.oauth import refresh
-from pillion_controller.oauth.errors import OAuthProblem, ProviderError
+from pillion_controller.oauth import errors, refresh
 from pillion_controller.oauth.keeper import LATE_OWNER_SECONDS
 from pillion_controller.tokens.secret import TokenSecret
 from pillion_core import log
+from pillion_core.errors import PillionError
 from pillion_core.user_api import Token, digest
 from pillion_kube.resources import lookup
 from pillion_kube.resources.tool_approval import UserName
@@ -26,6 +26,8 @@ LINK_USE = 60.0
 REJECTION_SECONDS = 60.0
 # After a refresh has failed, the next one waits this long, or for as long as the provider asks.
 RETRY_SECONDS = 3.0
+# A call waits no longer for a refresh, if the token that is to be replaced still works.
+PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.2
 # Beside the tokens: the digest of an access token that replaced a rejected one.
 _REPLACEMENT_KEY = "replacement"
@@ -37,13 +39,13 @@ class Tokens:
     def __init__(self, records: Records, links: Links) -> None:
         self._records, self._links = records, links
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._redemptions: set[asyncio.Task[bool]] = set()
+        self._running: set[asyncio.Task[bool]] = set()
         # By record, why its refresh is not tried again yet.
-        self._pauses: dict[str, str] = {}
+        self._pauses: dict[str, PillionError] = {}
 
     async def close(self) -> None:
         """Waits for the refreshes under way, whose tokens would otherwise be lost."""
-        await asyncio.gather(*self._redemptions, return_exceptions=True)
+        await asyncio.gather(*self._running, return_exceptions=True)
 
     async def token(self, server: Server, user: UserName, rejected: str) -> Token:
         name, account = record.name(server.server, user), self._records.account(server, user)
@@ -60,42 +62,54 @@ class Tokens:
             secret = await account.store.read()
             if not (_is_active(account, secret) and _needs_refresh(secret, rejected)):
                 return secret
-            problem = self._pauses.get(name)
+            problem, is_usable = self._pauses.get(name), _is_usable(secret, rejected)
             is_claimed = refresh.claim_ends_in(secret) > 0
-            if (problem or is_claimed) and _is_usable(secret, rejected):
+            if ((problem or is_claimed) and is_usable) or _needs_login(problem):
                 return secret
             if problem:
                 raise Refused("unavailable", f"cannot refresh the user's token: {problem}")
             if is_claimed:
                 await asyncio.sleep(_POLL_SECONDS)
-            elif secret.is_spent:
+                continue
+            task = asyncio.create_task(self._refresh(account, name, secret, rejected))
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+            await asyncio.wait([task], timeout=PATIENCE_SECONDS if is_usable else None)
+            if not task.done():
+                return secret
+            if task.result():
+                return await account.store.read()
+
+    async def _refresh(self, account: Account, name: str, seen: TokenSecret, rejected: str) -> bool:
+        """Whether it got new tokens. It goes on if the request that began it ends."""
+        try:
+            if seen.is_spent:
                 # Its owner may be waiting for the API server, with new tokens in hand.
                 await asyncio.sleep(LATE_OWNER_SECONDS)
-                await refresh.settle_abandoned(account.store, secret)
-            elif await self._refresh(account, name, secret):
-                return await _after_refresh(account, digest(secret.access) == rejected)
-
-    async def _refresh(self, account: Account, name: str, secret: TokenSecret) -> bool:
-        try:
-            if is_done := await refresh.refresh(account, secret, self._redemptions):
+                await refresh.settle_abandoned(account.store, seen)
+            elif await refresh.refresh(account, seen, self._running):
                 metrics.REFRESHES.labels("success").inc()
-            return is_done
-        except OAuthProblem as problem:
+                if digest(seen.access) == rejected:
+                    await account.store.update(_as_replacement)
+                return True
+        except PillionError as problem:
             metrics.REFRESHES.labels("failure").inc()
             where = {"server": account.target.source, "login": name}
             log.warning("cannot refresh a user's token", **where, error=str(problem))
-            asked = problem.retry_after if isinstance(problem, ProviderError) else None
-            self._pauses[name] = str(problem)
+            asked = problem.retry_after if isinstance(problem, errors.ProviderError) else None
             pause = min(max(RETRY_SECONDS, asked or 0), LONGEST_USE)
-            asyncio.get_running_loop().call_later(pause, self._pauses.pop, name)
-            return False
+            self._pauses[name] = problem
+            asyncio.get_running_loop().call_later(pause, self._pauses.pop, name, None)
+        return False
 
 
-async def _after_refresh(account: Account, was_rejected: bool) -> TokenSecret:
-    def marked(current: TokenSecret) -> TokenSecret | None:
-        return current.edit({_REPLACEMENT_KEY: digest(current.access)}) if current.access else None
+def _as_replacement(secret: TokenSecret) -> TokenSecret | None:
+    return secret.edit({_REPLACEMENT_KEY: digest(secret.access)}) if secret.access else None
 
-    return (was_rejected and await account.store.update(marked)) or await account.store.read()
+
+def _needs_login(problem: PillionError | None) -> bool:
+    """Providers have many ways to say that the user must come back. None of them mends a client."""
+    return isinstance(problem, errors.Refused) and problem.code != "invalid_client"
 
 
 def _is_active(server: Server, secret: TokenSecret) -> bool:

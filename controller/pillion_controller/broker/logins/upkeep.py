@@ -117,7 +117,8 @@ class Upkeep:
             return record.UNREADABLE if record.is_unreadable(secret) else ""
         if server is None:
             return "the MCPServer does not resolve, or no longer takes users' tokens"
-        if server.options.client_secret_ref and (why := record.provider_change(server, secret)):
+        # The client's secret may be another provider's by now.
+        if server.options.client_secret_ref and (why := record.change(server, secret)):
             return why
         try:
             async with asyncio.timeout(REVOCATION_SECONDS):

@@ -65,7 +65,7 @@ def _in_time(handler: serving.Handler) -> serving.Handler:
         except TimeoutError:
             raise Refused(
                 "unavailable",
-                f"the issuer or the provider gave no answer in {user_api.ANSWER_SECONDS:g} s",
+                f"an issuer, a provider or a replica took over {user_api.ANSWER_SECONDS:g} s",
             ) from None
 
     return bounded
