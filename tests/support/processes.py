@@ -1,5 +1,7 @@
 """Child processes, their ports and the programs that they need."""
 
+import contextlib
+import functools
 import itertools
 import os
 import shutil
@@ -16,13 +18,22 @@ from tests.support.waiting import wait_until
 ROOT = Path(__file__).parents[2]
 PILLION = (sys.executable, "-m", "pillion_cli")
 
-# Below the kernel's range for outgoing connections, and apart for each test process.
-_ports = itertools.count(os.getpid() % 40 * 500)
+# It holds the first port of this process's block, which keeps other test processes out.
+_claim = socket.socket()
+
+
+@functools.cache
+def _own_ports():
+    """A block of this process's own, below the kernel's range for outgoing connections."""
+    for first in range(11000, 31000, 500):
+        with contextlib.suppress(OSError):
+            _claim.bind(("127.0.0.1", first))
+            return itertools.cycle(range(first + 1, first + 500))
+    raise AssertionError("too many test processes")
 
 
 def free_port():
-    for offset in _ports:
-        port = 11000 + offset % 20000
+    for port in _own_ports():
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
