@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from pillion_core.query_api import MAX_PLAN_BYTES
 from pillion_kube.resources.agent import LabelSelector, Override
@@ -70,7 +70,7 @@ class QuerySpec(Model):
 
     input: Annotated[str, Field(max_length=MAX_PLAN_BYTES)]
     """The question, or a Tool's arguments as a JSON object. With parameters, it is a template."""
-    type: Literal["user"] = "user"
+    type: Annotated[Literal["user"], WithJsonSchema({"type": "string", "enum": ["user"]})] = "user"
     """The form of the input."""
     parameters: Annotated[tuple[QueryParameter, ...], Field(max_length=256)] = ()
     """Values for templates."""

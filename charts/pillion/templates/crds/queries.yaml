@@ -78,8 +78,9 @@ spec:
                 maxLength: 262144
                 type: string
               type:
-                const: user
                 description: The form of the input.
+                enum:
+                - user
                 type: string
                 default: user
               parameters:
