@@ -6,6 +6,7 @@ import httpx2
 
 from pillion_core.broker_api import APPROVALS_PATH
 from tests.apiserver.broker.parts import TRUST, Caller, Team
+from tests.apiserver.logins.parts import Sidecar
 from tests.support.waiting import wait_until
 
 
@@ -73,3 +74,9 @@ def test_a_pod_that_asks_too_often_is_slowed_and_no_other_is(team, pod, broker):
     assert other.open()["phase"] == "Pending"
     assert broker.metric("requests_total", result="rate-limited") >= 1
     wait_until(lambda: pod.open().get("phase") == "Pending", "the pod's next turn")
+
+
+def test_a_broker_with_no_issuers_says_so_of_any_user(pod):
+    verified = Sidecar(pod.broker, pod.token, "").verify("a.b.c")
+    for refusal in (verified, pod.open(user="a.b.c")):
+        assert refusal["code"] == "bad-user" and "broker.userIssuers" in refusal["message"]
