@@ -20,8 +20,10 @@ MAX_BYTES = 8 << 20
 FEATURES = frozenset(
     {
         "agent.deny",
+        "agent.template",
         "approval",
         "audit",
+        "declared-tools",
         "dpop",
         "identity",
         "limits",
@@ -38,7 +40,7 @@ FEATURES = frozenset(
 _PLAIN_AGENT_FIELDS = frozenset(
     {"name", "prompt", "tools", "headers", "secretHeaders", "mcpServers", "problems", "withheld"}
     | {"requires", "server", "tool", "url", "description", "allow", "servers", "reasons"}
-    | {"narrowed", "alwaysListed", "model"}
+    | {"narrowed", "alwaysListed", "model", "outputSchema", "forQuery"}
 )
 # Every sidecar that reads `narrowed` enforces these fields of its entries.
 _NARROWING_FIELDS = frozenset({"alias", "fixed", "secret", "filters", "gate"})
@@ -146,6 +148,22 @@ class Limits(_Record, frozen=True):
     calls_per_minute: Count | None = None
 
 
+class DeclaredTool(_Record, frozen=True):
+    """A Tool of type http or builtin, which the sidecar carries out with no MCP server."""
+
+    name: str
+    # The rest of its entry in a list of tools.
+    definition: dict[str, Any] = {}
+    builtin: Literal["noop", "terminate"] | None = None
+    method: str = "GET"
+    # What follows the server's address, and the body. Both are templates.
+    path: str = ""
+    body: str | None = None
+    # The body's own parameters, and the names of those that came from a Secret.
+    parameters: dict[str, str] = {}
+    secret: tuple[str, ...] = ()
+
+
 class ServerConfig(_Record, frozen=True):
     """One server, with its address and credentials resolved."""
 
@@ -182,11 +200,19 @@ class ServerConfig(_Record, frozen=True):
     audit_arguments: AuditArguments = "none"
     # A result with more text than this is cut, and read on in parts.
     max_characters: Count | None = None
-    # Another namespace's server that only a Tool refers to: no pod gets it but through an Agent.
+    # Set if the entry stands for this one Tool, and not for an MCP server.
+    tool: DeclaredTool | None = None
+    # No pod gets it but through an Agent: a declared tool, or another namespace's server that only
+    # a Tool refers to.
     agent_only: bool = False
     # Why the server must not be used. Such an entry needs no other field.
     withheld: str | None = None
     requires: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """What a model is told that a failure or a note is about."""
+        return f"Tool {self.tool.name}" if self.tool else f"MCP server {self.name}"
 
 
 class ToolRef(_Record, frozen=True):
@@ -204,6 +230,10 @@ class ToolRef(_Record, frozen=True):
     # jq, applied to each result in turn.
     filters: tuple[str, ...] = ()
     gate: Gate | None = None
+    # Only in `ForQuery`. More fixed arguments: by the name of a Query's parameter, and by a
+    # template on `.Query`.
+    query_parameters: dict[str, str] = {}
+    query_templates: dict[str, str] = {}
 
 
 class InlineServer(_Record, frozen=True):
@@ -248,11 +278,35 @@ class ModelRef(_Record, frozen=True):
     withheld: str | None = None
 
 
+class PromptTemplate(_Record, frozen=True):
+    """A prompt that needs a Query's parameters."""
+
+    text: str
+    values: dict[str, str] = {}
+    # A name in the template to the parameter of the Query that gives its value.
+    query_parameters: dict[str, str] = {}
+
+
+class ForQuery(_Record, frozen=True):
+    """What an Agent gets only while it runs a Query, whose parameters complete it."""
+
+    tools: tuple[ToolRef, ...] = ()
+    servers: tuple[str, ...] = ()
+    # Server name to header name to the parameter that gives its value.
+    headers: dict[str, dict[str, str]] = {}
+    # The patterns of the Agent's `deny` that keep a glob from giving these tools until then.
+    lifted: tuple[str, ...] = ()
+
+
 class Agent(_Record, frozen=True):
     """An Agent's prompt, and the tools and headers that its pods get."""
 
     name: str
     prompt: str = ""
+    # In place of `prompt`. Such an Agent is served only for a Query.
+    template: PromptTemplate | None = None
+    output_schema: dict[str, Any] | None = None
+    for_query: ForQuery | None = None
     tools: tuple[ToolRef, ...] = ()
     # Every entry for a tool that one of them restricts. They are kept out of `tools`, so that an
     # older sidecar leaves out these tools and serves the rest.
@@ -388,6 +442,7 @@ def _features(server: ServerConfig) -> tuple[str, ...]:
         "approval": bool(policy.gates),
         # A sidecar that ignored this would let calls through with less on record than was asked.
         "audit": server.audit_arguments != "none",
+        "declared-tools": server.tool is not None,
         "dpop": server.dpop_key is not None,
         "identity": server.identity is not None,
         "limits": server.limits != Limits(),

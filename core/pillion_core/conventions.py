@@ -60,6 +60,8 @@ APPROVAL_META = "pillion.dev/approval"
 RESULT_META = "pillion.dev/result"
 # In a result's `_meta` or an error's data, as {"server": NAME, "url": LINK}: the user must log in.
 LOGIN_META = "pillion.dev/login"
+# In the `_meta` of the built-in tool terminate's result, as {"response": TEXT}: the run is over.
+TERMINATE_META = "pillion.dev/terminate"
 
 LOGIN_TOOL = "login"
 SEARCH_TOOL = "pillion__search_tools"
