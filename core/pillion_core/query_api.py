@@ -21,7 +21,6 @@ from pillion_core.broker_api import MAX_WAIT_SECONDS
 PATH = "/v1/queries"
 # In `--agents` and its annotation: every Agent, Model and Tool of the namespace.
 EVERY = "*"
-LEASE_SECONDS = 30.0
 MAX_HELD = 256
 MAX_PLAN_BYTES = 256 << 10
 # As the API server stores the text. See `stored_size`.

@@ -89,6 +89,13 @@ def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> ob
     help="How long a ToolApproval is kept after it has ended.",
 )
 @click.option(
+    "--query-lease-seconds",
+    type=click.IntRange(2, 600),
+    default=30,
+    show_default=True,
+    help="How long an executor may be silent before its Queries are taken from it.",
+)
+@click.option(
     "--notify-url-file",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Post each request to the URL in this file, as a Slack incoming webhook takes it.",
@@ -129,7 +136,7 @@ def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> ob
 )
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:
-    """Record the calls that wait for a person's approval, verify users, and hold their tokens.
+    """Record calls that wait for approval, verify users, hold their tokens, and hand out Queries.
 
     It uses its pod's ServiceAccount or, outside a cluster, KUBECONFIG.
     """

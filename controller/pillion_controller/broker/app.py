@@ -17,6 +17,7 @@ from pillion_controller.broker.approvals.notifier import Notifier
 from pillion_controller.broker.approvals.store import Store
 from pillion_controller.broker.approvals.upkeep import Upkeep
 from pillion_controller.broker.identity import Identities
+from pillion_controller.broker.queries.service import Queries
 from pillion_controller.broker.serving import Api
 from pillion_controller.broker.user import Trust
 from pillion_controller.broker.users.absent import NoUsers
@@ -58,6 +59,7 @@ class Settings:
     max_open: int
     # In seconds.
     retention: float
+    query_lease_seconds: float
     notify_url_file: Path | None
     notify_arguments: bool
     user_issuers: tuple[Trust, ...]
@@ -83,13 +85,15 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
     events = Events(kube, "pillion-broker")
     store = Store(kube, events, settings.namespaces)
     users = _users(kube, settings)
-    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run]
+    queries = Queries(kube, settings.namespaces, settings.query_lease_seconds)
+    work = [events.run, store.run, Upkeep(kube, store, settings.retention).run, *queries.work]
     if settings.notify_url_file:
         work.append(Notifier(store, settings.notify_url_file, settings.notify_arguments).run)
     identities = Identities(kube, settings.namespaces)
     api = Api(identities, lambda: store.is_ready() and users.is_ready(), stop)
     routes.add(api, Desk(kube, store, users.verify, settings.max_open))
     users.add_routes(api)
+    queries.add_routes(api)
 
     secured = listening.Server(
         api.application,
@@ -112,6 +116,7 @@ async def _serve(kube: Kube, settings: Settings, stop: asyncio.Event) -> None:
         # Requests keep coming until every node has seen this replica leave the Service.
         await asyncio.sleep(settings.drain_seconds)
         store.release_waiters()
+        queries.board.release_waiters()
         for server in servers:
             server.should_exit = True
         await asyncio.wait(serving)

@@ -22,6 +22,17 @@ PENDING = Gauge(
     ["approval_namespace"],
     registry=REGISTRY,
 )
+QUERIES_QUEUED = Gauge(
+    f"{_PREFIX}_queries_queued",
+    "Queries that wait for an executor. Every replica reports all of them.",
+    ["query_namespace"],
+    registry=REGISTRY,
+)
+LEASES_EXPIRED = Counter(
+    f"{_PREFIX}_query_leases_expired",
+    "Runs that this replica gave up, because their executor stopped responding.",
+    registry=REGISTRY,
+)
 NOTIFICATIONS = Counter(
     f"{_PREFIX}_notifications", "Messages to the webhook.", ["result"], registry=REGISTRY
 )

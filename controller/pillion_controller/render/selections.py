@@ -1,11 +1,12 @@
 """Which servers a namespace's pods can select: the names in its config, and nothing else of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
 from pillion_controller.render.broker_servers import MODES
 from pillion_core import config, server_list
+from pillion_core.query_api import EVERY
 from pillion_kube.resources.kinds import Key
 
 # The ConfigMap that holds them, and its key.
@@ -27,8 +28,13 @@ class Selections(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
         """Whether a sidecar that was started with these flags gets the server."""
         if server in _inline_names(flags.get("--inline", "[]")):
             return True
-        if "--servers" in flags and server not in map(str.strip, flags["--servers"].split(",")):
+        if "--servers" in flags and server not in _listed(flags, "--servers"):
             return False
+        if any(server in self.agents.get(name, ()) for name in self._run_for(flags)):
+            return True
+        # Any Tool can be the target of a Query that such a pod runs.
+        if EVERY in _listed(flags, "--agents") and server in self.servers:
+            return True
         if "--agent" in flags:
             return server in self.agents.get(flags["--agent"], ())
         # Inline servers replace the default of all.
@@ -36,9 +42,19 @@ class Selections(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
 
     def taking_users(self, server: str, flags: Mapping[str, str]) -> Key | None:
         """The MCPServer whose users' tokens such a sidecar may have under that name."""
-        shadowed = self.shadowed.get(flags.get("--agent", ""), ())
+        agents = (flags.get("--agent", ""), *self._run_for(flags))
+        shadowed = (name for agent in agents for name in self.shadowed.get(agent, ()))
         is_inline = server in (*shadowed, *_inline_names(flags.get("--inline", "[]")))
         return self.for_users.get(server) if self.has(server, flags) and not is_inline else None
+
+    def _run_for(self, flags: Mapping[str, str]) -> Iterable[str]:
+        """The Agents whose Queries such a sidecar runs."""
+        listed = _listed(flags, "--agents")
+        return self.agents if EVERY in listed else listed
+
+
+def _listed(flags: Mapping[str, str], flag: str) -> list[str]:
+    return [name.strip() for name in flags.get(flag, "").split(",")]
 
 
 def dumps(rendered: config.Config) -> str:
@@ -50,7 +66,7 @@ def dumps(rendered: config.Config) -> str:
     inline = {a.name: for_users.keys() & (s.name for s in a.mcp_servers) for a in rendered.agents}
     selections = Selections(
         tuple(server.name for server in rendered.servers if not server.agent_only),
-        {agent.name: _servers_of(agent) for agent in rendered.agents},
+        {agent.name: servers_of(agent) for agent in rendered.agents},
         for_users,
         {agent: tuple(sorted(names)) for agent, names in inline.items() if names},
     )
@@ -70,7 +86,7 @@ def _key(source: str) -> Key:
     return namespace, name
 
 
-def _servers_of(agent: config.Agent) -> tuple[str, ...]:
+def servers_of(agent: config.Agent) -> tuple[str, ...]:
     names = {tool.server for tool in (*agent.tools, *agent.narrowed)}
     return tuple(sorted(names.union(agent.servers, (inline.name for inline in agent.mcp_servers))))
 

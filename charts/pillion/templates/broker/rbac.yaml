@@ -21,6 +21,9 @@ rules:
   # A decision is in the spec, which the broker cannot change, so it cannot approve a call itself.
   - {apiGroups: [pillion.dev], resources: [toolapprovals], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [pillion.dev], resources: [toolapprovals/status], verbs: [patch]}
+  # What the controller resolved is sealed for the sidecars, so handing it out takes no Secret.
+  - {apiGroups: [ark.mckinsey.com], resources: [queries], verbs: [get, list, watch]}
+  - {apiGroups: [ark.mckinsey.com], resources: [queries/status], verbs: [patch]}
   # Whether a calling pod still runs, and which servers it selects.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [pillion-selections], verbs: [get]}

@@ -1,0 +1,1 @@
+"""Hands Queries to executors, under leases that are kept in the Queries themselves."""

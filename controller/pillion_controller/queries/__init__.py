@@ -1,0 +1,1 @@
+"""What the controller and the broker both know of Queries."""
