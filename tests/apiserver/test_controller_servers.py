@@ -148,7 +148,7 @@ def test_tools_follow_the_list_survive_outages_and_go_with_their_server(namespac
 
 def test_a_users_tool_is_never_overwritten_and_a_name_never_changes_hands(namespace, docs):
     mine = tool("docs-search", "elsewhere", "mine")
-    namespace.apply(mine, resource("Tool", "web", {"type": "http"}))
+    namespace.apply(mine, resource("Tool", "web", {"type": "team"}))
     namespace.wait_for("tool", "docs-search", lambda it: "status" in it)
     namespace.apply(polled(docs))
     wait_for_reason(namespace, "mcpserver", "docs", "ToolsDiscovered")

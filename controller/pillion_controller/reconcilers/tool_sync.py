@@ -5,13 +5,20 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from pillion_controller.machinery.live import Cluster, is_deleted
 from pillion_controller.machinery.loop import Loop
-from pillion_controller.render import gates, scope, tools
+from pillion_controller.render import declared, gates, scope, tools
 from pillion_core.text import visible
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources.base import InvalidError, Metadata
 from pillion_kube.resources.kinds import MCP_SERVER, TOOL, Json, Key
-from pillion_kube.resources.lookup import Lookup
+from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.tool import Tool, ToolStatus
+
+_UNSUPPORTED = ToolStatus(
+    state="Unsupported", message="Pillion serves only Tools of type mcp, http and builtin"
+)
+_BODY_UNSENT = ToolStatus(
+    state="Ready", message="spec.http.body is not sent, since the method is not POST, PUT or PATCH"
+)
 
 
 class ToolSync:
@@ -104,8 +111,14 @@ class ToolSync:
 def _status(body: Json, lookup: Lookup) -> ToolStatus:
     try:
         tool = Tool.parse(body)
+        if tools.is_declared(body):
+            declared.server(body, lookup)
+            http = tool.spec.http if tool.spec.type == "http" else None
+            return (
+                _BODY_UNSENT if http and http.body and not declared.has_body(http) else tools.READY
+            )
         if tool.spec.type != "mcp" or tool.spec.mcp is None:
-            return ToolStatus(state="Unsupported", message="Pillion serves only Tools of type mcp")
+            return _UNSUPPORTED
         user, reference = tool.metadata.namespace, tool.spec.mcp.mcp_server_ref
         key = reference.namespace or user, reference.name
         if key[0] == user and not lookup.get(MCP_SERVER, *key):
@@ -119,4 +132,6 @@ def _status(body: Json, lookup: Lookup) -> ToolStatus:
         return ToolStatus(state="InvalidSpec", message=visible(str(error)))
     except scope.NotShared as error:
         return ToolStatus(state="ServerNotShared", message=str(error))
+    except Unresolved as error:
+        return ToolStatus(state="Unresolved", message=str(error))
     return gates.status(body)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pillion_controller.render import narrowing, overrides, resolve, rules, tools
+from pillion_controller.render import declared, narrowing, overrides, prompts, resolve, rules, tools
 from pillion_controller.render.scope import NotShared, Scope
 from pillion_core import config, server_list
 from pillion_core.mcp import names, patterns
@@ -20,16 +20,13 @@ from pillion_kube.resources.lookup import Lookup, Unresolved
 from pillion_kube.resources.tool import Tool
 
 TOOL_NOT_FOUND = "ToolNotFound"
+TOOL_UNRESOLVED = "ToolUnresolved"
 TOOL_WITHHELD = "ToolWithheld"
 PROMPT_WITHHELD = "PromptWithheld"
 OVERRIDE_UNMATCHED = "OverrideUnmatched"
 GLOB_UNMATCHED = "PatternMatchesNoServer"
 GLOBS_WITHHELD = "PatternsWithheld"
 
-_TEMPLATE = (
-    "its prompt is a template, and Pillion cannot fill in parameters; "
-    "write their values into spec.prompt and remove spec.parameters"
-)
 _UNLISTED = (
     "its server may list tools only to its callers, so select them by spec.pillion.tools.allow, "
     "write the Tool yourself, or give the MCPServer an oauth.listingTokenRef"
@@ -58,36 +55,51 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
         spec = Agent.parse(body).spec
     except InvalidError as error:
         return _withheld(name, Failure("InvalidSpec", str(error)))
-    # Ark, too, takes the prompt of an Agent with no parameters as plain text.
-    if spec.parameters and "{{" in spec.prompt:
-        return _withheld(name, Failure(PROMPT_WITHHELD, _TEMPLATE))
+    try:
+        prompt = prompts.of(spec, scope.namespace, lookup)
+    except Unresolved as error:
+        return _withheld(name, Failure(PROMPT_WITHHELD, str(error)))
 
     resolution = _Resolution(spec, scope, lookup)
-    served = resolution.tools()
+    listed = resolution.tools()
     allow, by_glob = resolution.globs()
-    given = resolution.headers([*(tool.server for tool in served), *by_glob])
-    served = [tool for tool in served if tool.server in given]
+    given = resolution.headers([*(t.server for t in listed if not declared.is_meant(t)), *by_glob])
+    listed = [tool for tool in listed if tool.server in given or declared.is_meant(tool)]
+    by_glob = [server for server in by_glob if server in given]
+    asked = {server: named for server, named in resolution.asked.items() if server in given}
+    later = [tool for tool in listed if narrowing.needs_query(tool) or tool.server in asked]
+    served = [tool for tool in listed if not (narrowing.needs_query(tool) or tool.server in asked)]
     policy = rules.of(spec.pillion.tools)
     resolution.failures += (Failure(rules.INVALID_RULE, problem) for problem in policy.problems)
     # A glob must not give whole a tool whose restricted entry had to be left out.
     lost = {pattern: "its entry in spec.tools is left out" for pattern in resolution.lost if allow}
-    reasons = policy.withheld | lost
+    reasons, deny = policy.withheld | lost, rules.trimmed(spec.pillion.tools.deny)
+    # Nor may it give one whose only entries wait for a Query.
+    waiting = set(map(_key, later)) - set(map(_key, served)) if allow else set()
+    lifted = sorted(set(map(_pattern, waiting)) - {*deny, *reasons})
+    reasons |= dict.fromkeys(lifted, "its entry in spec.tools needs a Query's parameter")
+    for_query = config.ForQuery(
+        tuple(later), tuple(server for server in by_glob if server in asked), asked, tuple(lifted)
+    )
     inline = tuple(_inline_servers(spec, set(given), resolution.failures))
     failures, unserved = resolution.failures, resolution.unserved
     entry = config.Agent(
         name,
-        prompt=spec.prompt,
+        prompt=prompt if isinstance(prompt, str) else "",
+        template=None if isinstance(prompt, str) else prompt,
+        output_schema=spec.output_schema or None,
+        for_query=for_query if later or asked else None,
         tools=tuple(tool for tool in served if _key(tool) not in resolution.restricted),
         narrowed=tuple(tool for tool in served if _key(tool) in resolution.restricted),
         allow=allow,
-        servers=tuple(server for server in by_glob if server in given),
+        servers=tuple(server for server in by_glob if server not in asked),
         headers={server: values for server, values in given.items() if values},
         secret_headers=resolve.secret_names(
             (header for override in spec.overrides for header in override.headers),
             {header for values in given.values() for header in values},
         ),
         mcp_servers=inline,
-        deny=(*rules.trimmed(spec.pillion.tools.deny), *reasons),
+        deny=(*deny, *reasons),
         reasons=reasons,
         rules=tuple(policy.rules),
         gates=tuple(policy.gates),
@@ -108,8 +120,10 @@ class _Resolution:
     def __init__(self, spec: AgentSpec, scope: Scope, lookup: Lookup) -> None:
         self._spec, self._scope, self._lookup = spec, scope, lookup
         self.failures: list[Failure] = []
-        # By field, a sentence for each entry of a type that is not mcp.
+        # By field, a sentence for each entry of a type that is not served.
         self.unserved: dict[str, str] = {}
+        # By server, the headers that wait for a Query's parameters.
+        self.asked: dict[str, dict[str, str]] = {}
         # The servers that the Agent's entries refer to, whether or not their tools are served.
         self._used: set[str] = set()
         # The tools that an entry restricts, and patterns for those whose entry is left out.
@@ -127,14 +141,14 @@ class _Resolution:
                 if tool := self._serve(wanted, served):
                     served.append(tool)
                 else:
-                    sentence = f"{label} is left out, since Pillion serves only type mcp"
+                    sentence = f"{label} is left out, since Pillion runs no agent or team as a tool"
                     self.unserved[f"tools[{index}]"] = sentence
             except _LeftOut as error:
                 self.failures.append(Failure(error.failure.reason, label + error.failure.message))
                 if narrowing.restricts(wanted):
                     blocked.update(self._meant(wanted, label))
         # A second entry for the same tool does not stand in for a restriction that is left out.
-        self.lost = sorted(glob.escape(names.SEPARATOR.join(key)) for key in blocked)
+        self.lost = sorted(map(_pattern, blocked))
         kept = (tool for tool in served if _key(tool) not in blocked)
         return list({msgspec.json.encode(tool): tool for tool in kept}.values())
 
@@ -168,9 +182,10 @@ class _Resolution:
         entries, given = self._scope.entries, {}
         for server in dict.fromkeys(servers):
             try:
-                given[server] = overrides.header_values(
+                given[server], asked = overrides.with_query(
                     self._spec, entries[server], self._scope.namespace, self._lookup
                 )
+                self.asked |= {server: asked} if asked else {}
             except Unresolved as error:
                 message = f'the tools of server "{server}" are withheld: {error}'
                 self.failures.append(Failure("OverrideUnresolved", message))
@@ -186,19 +201,18 @@ class _Resolution:
         return given
 
     def _serve(self, wanted: AgentTool, earlier: list[config.ToolRef]) -> config.ToolRef | None:
-        """None if the entry is not for an MCP tool."""
-        if wanted.type not in ("mcp", "custom"):
+        """None if the entry is for an Agent or a Team."""
+        if wanted.type in ("agent", "team"):
             return None
-        if (tool := self._bind(_names(wanted)[0], wanted.type)) is None:
-            return None
+        if (tool := self._bind(_names(wanted)[0])) is None:
+            if wanted.type == "custom":
+                return None
+            raise _LeftOut("ToolTypeMismatch", f" is an agent or a team, and not {wanted.type}")
         try:
             tool = narrowing.entry(tool, wanted, self._scope.namespace, self._lookup)
-            if tool.alias and any(tool.alias == other.alias and tool != other for other in earlier):
-                raise Unresolved(f'another entry is named "{visible(tool.alias)}"; rename one')
+            _check_name(tool, earlier)
         except Unresolved as error:
-            is_valid = isinstance(error, narrowing.NeedsQuery)
-            reason = TOOL_WITHHELD if is_valid else rules.INVALID_RULE
-            raise _LeftOut(reason, f" is withheld: {error}") from None
+            raise _LeftOut(rules.INVALID_RULE, f" is withheld: {error}") from None
         if narrowing.restricts(wanted):
             self.restricted.add(_key(tool))
         return tool
@@ -208,13 +222,14 @@ class _Resolution:
         meant = []
         for name in _names(wanted):
             with contextlib.suppress(_LeftOut):
-                if tool := self._bind(name, "custom"):
+                if tool := self._bind(name):
                     meant.append(_key(tool))
         if not meant:
             self._unbound = label
         return meant
 
-    def _bind(self, name: str, type: str) -> config.ToolRef | None:
+    def _bind(self, name: str) -> config.ToolRef | None:
+        """As in Ark, the Tool's own type decides. None if Pillion does not serve that type."""
         scope = self._scope
         body = self._lookup.get(TOOL, scope.namespace, name)
         if body is None:
@@ -225,11 +240,12 @@ class _Resolution:
             fix = _UNLISTED if has_own_mode else "create it, or see `kubectl get tools`"
             raise _LeftOut(TOOL_NOT_FOUND, f" is not in namespace {scope.namespace}; {fix}")
         try:
+            if tools.is_declared(body):
+                declared.server(body, self._lookup)
+                return declared.reference(name)
             spec = Tool.parse(body).spec
             if spec.type != "mcp" or spec.mcp is None:
-                if type == "custom":
-                    return None
-                raise _LeftOut("ToolTypeMismatch", f" has type {spec.type}, not mcp")
+                return None
             reference = spec.mcp.mcp_server_ref
             entry = scope.find((reference.namespace or scope.namespace, reference.name))
         except InvalidError as error:
@@ -237,9 +253,27 @@ class _Resolution:
         except NotShared as error:
             raise _LeftOut("ServerNotShared", f": {error}") from None
         except Unresolved as error:
-            raise _LeftOut("ServerNotFound", f": {error}") from None
+            reason = TOOL_UNRESOLVED if tools.is_declared(body) else "ServerNotFound"
+            raise _LeftOut(reason, f": {error}") from None
         self._used.add(entry.server.name)
         return config.ToolRef(entry.server.name, tools.bound_name(body))
+
+
+def _check_name(tool: config.ToolRef, earlier: list[config.ToolRef]) -> None:
+    """Refuses a second tool under one name. Entries that only list the same Tool add up."""
+    if name := _own_name(tool):
+        for other in earlier:
+            if name == _own_name(other) and (tool.alias or other.alias) and tool != other:
+                raise Unresolved(f'another entry is named "{visible(name)}"; rename one')
+
+
+def _own_name(tool: config.ToolRef) -> str | None:
+    """The name that the model sees, if it has no server's prefix."""
+    return tool.alias or (tool.tool if declared.is_meant(tool) else None)
+
+
+def _pattern(key: tuple[str, str]) -> str:
+    return glob.escape(names.SEPARATOR.join(key))
 
 
 def _key(tool: config.ToolRef) -> tuple[str, str]:
@@ -278,9 +312,7 @@ def _inline_servers(
 def _ignored_fields(spec: AgentSpec) -> Iterator[str]:
     unused = {
         "modelRef": spec.model_ref,
-        "parameters": spec.parameters,
         "executionEngine": spec.execution_engine,
-        "outputSchema": spec.output_schema,
     }
     for index, override in enumerate(spec.overrides):
         if override.resource_type != "mcpserver":

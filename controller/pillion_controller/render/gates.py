@@ -49,7 +49,9 @@ def in_namespace(lookup: Lookup, namespace: str) -> dict[Key, rules.Enforced]:
     Only the block is validated, so that a gate holds even on a Tool that this release cannot read.
     """
     found: dict[Key, rules.Enforced] = defaultdict(rules.Enforced)
-    gated = filter(tools.is_gated, lookup.all(TOOL, namespace))
+    gated = (
+        t for t in lookup.all(TOOL, namespace) if tools.is_gated(t) and not tools.is_declared(t)
+    )
     for body in sorted(gated, key=lambda body: body["metadata"]["name"]):
         reference = (body["spec"].get("mcp") or {}).get("mcpServerRef") or {}
         server = found[reference.get("namespace") or namespace, reference.get("name", "")]

@@ -1,10 +1,13 @@
 """Turns one of an Agent's entries into what a sidecar enforces of it."""
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from pillion_controller.render import gates, values
-from pillion_core import config
+from pillion_core import config, templates
 from pillion_core.expressions import checks
+from pillion_core.parameters import QUERY
+from pillion_core.templates import Template, TemplateError
 from pillion_core.text import visible
 from pillion_kube.resources.agent import AgentTool
 from pillion_kube.resources.base import explain
@@ -13,8 +16,8 @@ from pillion_kube.resources.narrowing import MAX_VALUE_LENGTH, Narrowing, Parame
 from pillion_kube.resources.parts.approval import is_gate
 
 
-class NeedsQuery(Unresolved):
-    """The entry is valid in Ark, and takes a value from a Query."""
+def needs_query(tool: config.ToolRef) -> bool:
+    return bool(tool.query_parameters or tool.query_templates)
 
 
 def restricts(wanted: AgentTool) -> bool:
@@ -36,36 +39,47 @@ def entry(
     for index, expression in enumerate(filters):
         if problem := checks.jq_filter(expression):
             raise Unresolved(f"functions[{index}].value does not compile: {problem}")
-    fixed: dict[str, str] = {}
-    secret = []
-    for parameter in written.partial.parameters if written.partial else ():
-        name = parameter.name.strip()
-        try:
-            if name.casefold() in map(str.casefold, fixed):
-                raise Unresolved("it is set twice")
-            fixed[name] = _value(parameter, namespace, lookup)
-        except Unresolved as error:
-            raise type(error)(f'partial parameter "{visible(name)}": {error}') from None
-        if parameter.value_from and parameter.value_from.secret_key_ref:
-            secret.append(name)
-    return config.ToolRef(
+    narrowed = config.ToolRef(
         tool.server,
         tool.tool,
         description=wanted.description or None,
         alias=wanted.name.strip() if written.partial else None,
-        fixed=fixed,
-        secret=tuple(secret),
         filters=filters,
         gate=gates.of(wanted.approval.to_json() if wanted.approval else None),
     )
+    taken = set()
+    for parameter in written.partial.parameters if written.partial else ():
+        name = parameter.name.strip()
+        try:
+            if name.casefold() in taken:
+                raise Unresolved("it is set twice")
+            narrowed = _with(narrowed, name, parameter, namespace, lookup)
+        except (Unresolved, TemplateError) as error:
+            raise Unresolved(f'partial parameter "{visible(name)}": {error}') from None
+        taken.add(name.casefold())
+    return narrowed
 
 
-def _value(parameter: Parameter, namespace: str, lookup: Lookup) -> str:
+def _with(
+    tool: config.ToolRef, name: str, parameter: Parameter, namespace: str, lookup: Lookup
+) -> config.ToolRef:
+    """The entry with one more fixed argument."""
     source, value = parameter.value_from, parameter.value or ""
-    if "{{" in value or (source and source.query_parameter_ref is not None):
-        raise NeedsQuery("Pillion has no Query to fill it from; write the value itself")
+    if source and source.query_parameter_ref is not None:
+        asked = {name: values.query_parameter(source)}
+        return replace(tool, query_parameters=tool.query_parameters | asked)
     if source:
         value = values.read(source, namespace, lookup, may_be_optional=False) or ""
     if len(value) > MAX_VALUE_LENGTH:
         raise Unresolved(f"its value is longer than {MAX_VALUE_LENGTH} characters")
-    return value
+    if not source and "{{" in value:
+        _check_template(Template(value))
+        return replace(tool, query_templates=tool.query_templates | {name: value})
+    secret = (name,) if source and source.secret_key_ref else ()
+    return replace(tool, fixed=tool.fixed | {name: value}, secret=tool.secret + secret)
+
+
+def _check_template(template: Template) -> None:
+    for path in sorted(template.printed | template.tested):
+        if len(path) != 2 or path[0] != QUERY:
+            raise Unresolved(f"{templates.written(path)} must be written as {{{{.Query.NAME}}}}")

@@ -8,10 +8,17 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from pillion_controller.render import identity, resolve
+from pillion_controller.render import identity, resolve, values
 from pillion_controller.render.scope import Entry
 from pillion_core import config, headers
-from pillion_kube.resources.agent import AgentSpec, LabelSelector, Override
+from pillion_kube.resources.agent import (
+    AgentSpec,
+    LabelSelector,
+    Override,
+    OverrideHeader,
+    OverrideSource,
+    OverrideValue,
+)
 from pillion_kube.resources.lookup import Lookup, Unresolved
 
 
@@ -41,6 +48,27 @@ def header_values(spec: AgentSpec, entry: Entry, namespace: str, lookup: Lookup)
     return headers.merge(*layers)
 
 
+def with_query(
+    spec: AgentSpec, entry: Entry, namespace: str, lookup: Lookup
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The server's headers, and by header the Query's parameter that is yet to give its value."""
+    # A header that a Query fills is empty until then, and meets the same checks as any other.
+    blanked = AgentSpec(overrides=tuple(map(_blanked, spec.overrides)))
+    given = header_values(blanked, entry, namespace, lookup)
+    asked: dict[str, str] = {}
+    for field, override in _for_servers(spec):
+        for header in override.headers if _selects(override, entry) else ():
+            source = _from_query(header)
+            try:
+                name = values.query_parameter(source) if source else ""
+            except Unresolved as error:
+                raise Unresolved(f"{field}: header {header.name}: {error}") from None
+            # A later header replaces a parameter only if it has a value, which an optional may not.
+            if name or resolve.header_values([header], namespace, lookup):
+                asked = headers.merge(asked, {header.name: name})
+    return given, {header: name for header, name in asked.items() if name}
+
+
 def unmatched(spec: AgentSpec, used: Sequence[Entry]) -> Iterator[tuple[str, Override]]:
     """The overrides, each with its field, that select none of the servers that the Agent uses."""
     for field, override in _for_servers(spec):
@@ -58,6 +86,17 @@ def may_be_meant(override: Override, server: config.ServerConfig, given: dict[st
     in_address = server.secret_url or url.query or "@" in url.netloc
     missing = {header.name.lower() for header in override.headers} - set(map(str.lower, given))
     return bool(missing and (server.headers or server.bearer or in_address))
+
+
+def _from_query(header: OverrideHeader) -> OverrideSource | None:
+    source = header.value.value_from
+    return source if source and source.query_parameter_ref is not None else None
+
+
+def _blanked(override: Override) -> Override:
+    empty = {"value": OverrideValue(value="")}
+    written = (h.model_copy(update=empty) if _from_query(h) else h for h in override.headers)
+    return override.model_copy(update={"headers": tuple(written)})
 
 
 def _for_servers(spec: AgentSpec) -> Iterator[tuple[str, Override]]:

@@ -43,7 +43,7 @@ def server(resource: MCPServer, lookup: Lookup) -> config.ServerConfig:
         bearer=bearer,
         dpop_key=dpop_key,
         login=None if takes_no_login else tokens.login_command(resource),
-        ca=_authority(extensions.tls.ca, namespace, lookup),
+        ca=authority(extensions.tls.ca, namespace, lookup),
         timeout=seconds(spec.timeout),
         tool_call_timeout=seconds(spec.tool_call_timeout) if spec.tool_call_timeout else None,
         retry_policy=extensions.retry.policy,
@@ -178,7 +178,7 @@ def _pins(resource: MCPServer, lookup: Lookup) -> dict[str, str]:
         raise Unresolved(str(error)) from None
 
 
-def _authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str | None:
+def authority(source: KeySource | None, namespace: str, lookup: Lookup) -> str | None:
     if source is None:
         return None
     try:

@@ -16,6 +16,7 @@ SERVER_LABEL = "mcp/server"
 # The tool that a Tool was made for, so that an edit of its spec can be undone.
 TOOL_ANNOTATION = "pillion.dev/tool"
 MAX_TOOLS = 2000
+MAX_SCHEMA_BYTES = 256 << 10
 READY = ToolStatus(state="Ready")
 _NOT_LISTED = ToolStatus(
     state="NotListed",
@@ -26,7 +27,7 @@ _NOT_LISTED = ToolStatus(
 _MAX_NAME = 253
 _MAX_LABEL = 63
 _MAX_DESCRIPTION = 32 << 10
-_MAX_SCHEMA_BYTES = 256 << 10
+_DECLARED = ("http", "builtin")
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
@@ -50,7 +51,7 @@ class Plan:
 
 
 def outline(tool: Json) -> Json:
-    """A Tool with a digest in place of its text and schema, to keep the mirror of Tools small."""
+    """A Tool without what rendering does not read, to keep the mirror of Tools small."""
     metadata, spec = tool["metadata"], tool.get("spec") or {}
     kept = {name: metadata.get(name) for name in ("name", "namespace", "resourceVersion")}
     if metadata.get("deletionTimestamp"):
@@ -62,9 +63,10 @@ def outline(tool: Json) -> Json:
             # Tools that Ark generated have no such annotation.
             written = spec.get("mcp", {}).get("toolName")
             kept["tool"] = (metadata.get("annotations") or {}).get(TOOL_ANNOTATION, written)
+    read = spec if spec.get("type") in _DECLARED else ("type", "mcp", "approval")
     return {
         "metadata": kept,
-        "spec": {name: spec[name] for name in ("type", "mcp", "approval") if name in spec},
+        "spec": {name: spec[name] for name in read if name in spec},
         "status": tool.get("status") or {},
     }
 
@@ -76,6 +78,16 @@ def generator(outlined: Json | None) -> str | None:
 
 def is_gated(tool: Json) -> bool:
     return is_gate(tool["spec"].get("approval"))
+
+
+def is_declared(tool: Json) -> bool:
+    """Whether the Tool itself says what the tool is and does, with no MCP server."""
+    return tool["spec"].get("type") in _DECLARED
+
+
+def is_rendered(tool: Json) -> bool:
+    """Whether the Tool is part of a config even if no Agent lists it."""
+    return is_gated(tool) or is_declared(tool)
 
 
 def bound_name(tool: Json) -> str:
@@ -164,7 +176,7 @@ def _manifest(server: Metadata, name: str, tool: Json, status: ToolStatus) -> Js
     description, schema, hints = map(tool.get, ("description", "inputSchema", "annotations"))
     if isinstance(description, str) and description:
         spec["description"] = description[:_MAX_DESCRIPTION]
-    if isinstance(schema, dict) and len(json.dumps(schema)) <= _MAX_SCHEMA_BYTES:
+    if isinstance(schema, dict) and len(json.dumps(schema)) <= MAX_SCHEMA_BYTES:
         spec["inputSchema"] = schema
     hints = hints if isinstance(hints, dict) else {}
     annotations: Json = {hint: hints[hint] for hint in _HINTS if isinstance(hints.get(hint), bool)}

@@ -18,7 +18,7 @@ def read(
     source: KeySource, namespace: str, lookup: Lookup, may_be_optional: bool = True
 ) -> str | None:
     if isinstance(source, OverrideSource) and source.query_parameter_ref is not None:
-        raise Unresolved("Pillion has no Query to take a parameter from; use a per-run override")
+        raise Unresolved("only an Agent can take a value from a Query's parameter")
     if reference := source.secret_key_ref:
         kind, found = "Secret", secret(lookup, namespace, reference.name)
     else:
@@ -34,6 +34,14 @@ def read(
     raise Unresolved(
         f'{kind} "{reference.name}" has no key "{reference.key}" (it has: {listing(sorted(keys))})'
     )
+
+
+def query_parameter(source: OverrideSource) -> str:
+    """The name of the Query's parameter that the source refers to."""
+    match source.query_parameter_ref:
+        case {"name": str(name), **others} if name.strip() and not others:
+            return name.strip()
+    raise Unresolved("queryParameterRef must have a name, and no other field")
 
 
 def listing(names: list[str]) -> str:

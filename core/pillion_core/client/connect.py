@@ -47,6 +47,10 @@ async def connect(
     like: Connection | None = None,
 ) -> Connection:
     """`like` is an earlier connection, whose transport and legacy version are tried first."""
+    if origin.server.tool:
+        from pillion_core.client.declared import DeclaredConnection
+
+        return DeclaredConnection(origin, partial(connect, origin))
     ways = [_Way.STREAMABLE, _Way.MODERN] if prefer_legacy else [_Way.MODERN, _Way.STREAMABLE]
     transport = like.transport.name if like else origin.server.transport
     ways.insert(0 if transport == "sse" else 2, _Way.EVENT_SOURCE)

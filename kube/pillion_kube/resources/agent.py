@@ -16,11 +16,11 @@ class AgentTool(Model):
     """One Tool that the Agent may use."""
 
     type: Literal["mcp", "custom", "http", "agent", "team", "builtin", "built-in"]
-    """The Tool's type, or custom for whichever it has. Pillion serves only mcp."""
+    """The Tool's type, or custom for whichever it has. Pillion does not serve agent and team."""
     name: Word
     """The name of a Tool in the same namespace. With partial, the name that the model sees."""
     description: str | None = None
-    """Shown to the model in place of the server's description."""
+    """Shown to the model in place of the tool's own description."""
     functions: Annotated[tuple[dict[str, Any], ...], Field(max_length=64)] = ()
     """Filters for each result, applied in turn. Each has name: jq, and the program as its value."""
     partial: dict[str, Any] | None = None
@@ -71,7 +71,7 @@ class OverrideSource(KeySource):
     one_of = (*KeySource.one_of, "query_parameter_ref")
 
     query_parameter_ref: dict[str, Any] | None = None
-    """Pillion has no Query, so this withholds the server's tools. Use a per-run override."""
+    """The name of a Query's parameter. What needs it is served only while a Query runs."""
 
 
 class OverrideValue(HeaderValue):
@@ -129,7 +129,7 @@ class AgentSpec(Model):
     """What a user writes for an Agent."""
 
     prompt: str = ""
-    """The system prompt, which the sidecar serves at /agent."""
+    """The system prompt, which the sidecar serves at /agent. With parameters, a Go template."""
     description: str = ""
     """What the agent is for, for people."""
     tools: Annotated[tuple[AgentTool, ...], Field(max_length=2000)] = ()
@@ -141,11 +141,12 @@ class AgentSpec(Model):
     model_ref: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
     parameters: tuple[dict[str, Any], ...] = ()
-    """Pillion cannot fill these into a prompt, so it withholds an Agent whose prompt uses them."""
+    """Values for the prompt, which reads one as {{.NAME}}. Each has a name, and a value or a
+    valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef."""
     execution_engine: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""
     output_schema: dict[str, Any] | None = None
-    """Accepted for Ark's manifests, and not used."""
+    """The JSON Schema of the agent's answer, which the sidecar serves at /agent."""
     pillion: AgentExtensions = AgentExtensions()
     """Pillion's own settings, all optional."""
 

@@ -1,7 +1,7 @@
-"""Ark's `partial` and `functions` of an Agent's entry.
+"""An Agent's `parameters`, and Ark's `partial` and `functions` of its entries.
 
-The CRD stores both unchecked, so that the API server drops no misspelt field, and a mistake in one
-withholds that entry alone.
+The CRD stores these unchecked, so that the API server drops no misspelt field, and a mistake in an
+entry withholds that entry alone.
 """
 
 from typing import Annotated, Any, Literal
@@ -21,13 +21,19 @@ def _as_text(value: Any) -> Any:
 
 
 class Parameter(Model):
-    """One fixed argument."""
+    """One fixed argument, or one value for a prompt."""
 
     one_of = ("value", "value_from")
 
     name: Word
     value: Annotated[str | None, BeforeValidator(_as_text)] = None
     value_from: OverrideSource | None = None
+
+
+class Parameters(Model):
+    """The values for an Agent's prompt."""
+
+    parameters: Annotated[tuple[Parameter, ...], Field(max_length=256)] = ()
 
 
 class Partial(Model):

@@ -51,7 +51,7 @@ def test_an_agent_gets_the_tools_that_exist_and_is_told_of_the_rest():
     resolved = resolve(
         agent("a", {"type": "custom", "name": "wiki-search"}, "absent", "lost", "web", prompt="Hi"),
         tool("lost", "absent"),
-        resource("Tool", "web", {"type": "http"}),
+        resource("Tool", "web", {"type": "team"}),
     )
     assert (resolved.entry.prompt, resolved.entry.tools) == ("Hi", (WIKI,))
     assert reasons(resolved) == ["ToolNotFound", "ServerNotFound", "ToolTypeMismatch"]
@@ -59,21 +59,13 @@ def test_an_agent_gets_the_tools_that_exist_and_is_told_of_the_rest():
 
 
 def test_what_pillion_does_not_act_on_is_reported_and_is_no_failure():
-    tools = [{"type": "http", "name": "web"}, {"type": "mcp", "name": "docs-search"}]
+    tools = [{"type": "agent", "name": "web"}, {"type": "mcp", "name": "docs-search"}]
     tools[0]["functions"] = [{"name": "jq"}]
     model = {"resourceType": "model", "headers": override({"X-Model": "a"})["headers"]}
     resolved = resolve(agent("a", *tools, modelRef={"name": "m"}, overrides=[model]))
     assert (resolved.entry.tools, resolved.entry.headers, resolved.failures) == ((DOCS,), {}, ())
     ignored = {"modelRef", "overrides[0]", "tools[0]"}
     assert set(resolved.ignored_fields) == ignored
-
-
-def test_an_agent_whose_prompt_needs_parameters_is_withheld():
-    parameters = [{"name": "tone", "value": "dry"}]
-    resolved = resolve(agent("a", "docs-search", prompt="Be {{ .tone }}.", parameters=parameters))
-    assert (resolved.entry.prompt, resolved.entry.tools) == ("", ())
-    assert "parameters" in resolved.entry.withheld
-    assert reasons(resolved) == ["PromptWithheld"]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +113,7 @@ def test_selector_expressions(operator, values, matched):
 
 
 @pytest.mark.parametrize(
-    "value", [from_secret("absent", "key"), {"queryParameterRef": {"name": "token"}}, "a\nb"]
+    "value", [from_secret("absent", "key"), {"queryParameterRef": {"key": "token"}}, "a\nb"]
 )
 def test_an_override_that_does_not_resolve_never_falls_back_to_the_shared_credential(value):
     resolved = overriding(override({"Authorization": value}, matchLabels={"tier": "gold"}))

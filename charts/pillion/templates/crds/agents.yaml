@@ -49,7 +49,8 @@ spec:
             type: object
             properties:
               prompt:
-                description: The system prompt, which the sidecar serves at /agent.
+                description: The system prompt, which the sidecar serves at /agent. With parameters,
+                  a Go template.
                 type: string
               description:
                 description: What the agent is for, for people.
@@ -64,8 +65,8 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: The Tool's type, or custom for whichever it has. Pillion serves
-                        only mcp.
+                      description: The Tool's type, or custom for whichever it has. Pillion does not
+                        serve agent and team.
                       enum:
                       - mcp
                       - custom
@@ -83,7 +84,7 @@ spec:
                       type: string
                     description:
                       type: string
-                      description: Shown to the model in place of the server's description.
+                      description: Shown to the model in place of the tool's own description.
                     functions:
                       description: 'Filters for each result, applied in turn. Each has name: jq, and
                         the program as its value.'
@@ -234,8 +235,8 @@ spec:
                                           out and is no error.
                                   queryParameterRef:
                                     type: object
-                                    description: Pillion has no Query, so this withholds the server's
-                                      tools. Use a per-run override.
+                                    description: The name of a Query's parameter. What needs it is
+                                      served only while a Query runs.
                                     x-kubernetes-preserve-unknown-fields: true
                       maxItems: 64
                       type: array
@@ -309,8 +310,8 @@ spec:
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
               parameters:
-                description: Pillion cannot fill these into a prompt, so it withholds an Agent whose
-                  prompt uses them.
+                description: Values for the prompt, which reads one as {{.NAME}}. Each has a name,
+                  and a value or a valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -321,7 +322,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               outputSchema:
                 type: object
-                description: Accepted for Ark's manifests, and not used.
+                description: The JSON Schema of the agent's answer, which the sidecar serves at /agent.
                 x-kubernetes-preserve-unknown-fields: true
               pillion:
                 description: Pillion's own settings, all optional.

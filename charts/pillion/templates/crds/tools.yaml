@@ -39,7 +39,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: One tool of an MCPServer, under a name that Agents can refer to.
+        description: 'A tool that Agents can list: an MCPServer''s, an HTTP request or a built-in
+          one.'
         required:
         - spec
         type: object
@@ -56,12 +57,15 @@ spec:
             - type
             type: object
             x-kubernetes-validations:
+            - fieldPath: .pillion
+              message: is for http and builtin Tools; for this one, set it on the MCPServer
+              rule: self.type != 'mcp' || !has(self.pillion)
             - message: a Tool of type mcp needs the field mcp
               rule: self.type != 'mcp' || has(self.mcp)
             properties:
               type:
-                description: Pillion serves only mcp. It accepts Ark's other types and reports them
-                  as Unsupported.
+                description: Pillion serves mcp, http and builtin. It reports Ark's other types as
+                  Unsupported.
                 enum:
                 - mcp
                 - http
@@ -70,14 +74,16 @@ spec:
                 - builtin
                 type: string
               description:
-                description: What the tool does. Agents get the server's own description.
+                description: What the tool does. For type mcp, Agents get the server's own description.
                 type: string
               inputSchema:
                 type: object
-                description: The JSON Schema of its arguments. Agents get the server's own schema.
+                description: The JSON Schema of its arguments. For type mcp, Agents get the server's
+                  own schema.
                 x-kubernetes-preserve-unknown-fields: true
               annotations:
-                description: The server's hints about the tool.
+                description: Hints about the tool. For type http, they replace those that the method
+                  gives.
                 type: object
                 properties:
                   title:
@@ -165,9 +171,193 @@ spec:
                     maxItems: 64
                     type: array
               http:
+                description: The request that a Tool of type http makes.
+                required:
+                - url
                 type: object
-                description: Accepted for Ark's manifests, and not used.
-                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  url:
+                    description: A full URL. {name} is an argument, in a path segment or in a query
+                      parameter's value.
+                    maxLength: 4096
+                    minLength: 1
+                    type: string
+                  method:
+                    enum:
+                    - GET
+                    - POST
+                    - PUT
+                    - PATCH
+                    - DELETE
+                    type: string
+                    description: 'Default: GET. It gives the tool''s hints, which decide whether a
+                      failed call is repeated.'
+                  headers:
+                    description: Sent with each request. A Secret's value is taken out of the answer.
+                    items:
+                      description: One HTTP header.
+                      required:
+                      - name
+                      - value
+                      type: object
+                      properties:
+                        name:
+                          description: The header's name.
+                          maxLength: 256
+                          pattern: ^[!#$%&'*+.^_`|~0-9A-Za-z-]+$
+                          type: string
+                        value:
+                          description: The header's value.
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set exactly one of: value, valueFrom'
+                            rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1'
+                          properties:
+                            value:
+                              maxLength: 16384
+                              type: string
+                              description: The value itself.
+                            valueFrom:
+                              description: Where to find the whole value, including any "Bearer "
+                                in front.
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
+                                rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef)
+                                  ? 1 : 0) == 1'
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret.
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name. It is in the same namespace.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    key:
+                                      description: The key that holds the value. Space around the
+                                        value is trimmed.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                      description: If true, a missing object or key leaves the value
+                                        out and is no error.
+                                configMapKeyRef:
+                                  description: A key of a ConfigMap.
+                                  required:
+                                  - name
+                                  - key
+                                  type: object
+                                  properties:
+                                    name:
+                                      description: The object's name. It is in the same namespace.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                    key:
+                                      description: The key that holds the value. Space around the
+                                        value is trimmed.
+                                      maxLength: 253
+                                      pattern: ^[-._a-zA-Z0-9]+$
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                      description: If true, a missing object or key leaves the value
+                                        out and is no error.
+                    maxItems: 64
+                    type: array
+                  body:
+                    maxLength: 65536
+                    type: string
+                    description: For POST, PUT and PATCH. A Go template, in which {{.input.NAME}}
+                      is an argument.
+                  bodyParameters:
+                    description: More values for the body.
+                    items:
+                      description: A value that the body reads as {{.NAME}}, and that the model neither
+                        sees nor sets.
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'set exactly one of: value, valueFrom'
+                        rule: '(has(self.value) ? 1 : 0) + (has(self.valueFrom) ? 1 : 0) == 1'
+                      properties:
+                        name:
+                          description: Its name in the body.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        value:
+                          maxLength: 65536
+                          type: string
+                          description: The value itself.
+                        valueFrom:
+                          description: Where to find the value, in the Tool's namespace.
+                          type: object
+                          x-kubernetes-validations:
+                          - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
+                            rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ?
+                              1 : 0) == 1'
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret.
+                              required:
+                              - name
+                              - key
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name. It is in the same namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                key:
+                                  description: The key that holds the value. Space around the value
+                                    is trimmed.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                optional:
+                                  type: boolean
+                                  description: If true, a missing object or key leaves the value out
+                                    and is no error.
+                            configMapKeyRef:
+                              description: A key of a ConfigMap.
+                              required:
+                              - name
+                              - key
+                              type: object
+                              properties:
+                                name:
+                                  description: The object's name. It is in the same namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                key:
+                                  description: The key that holds the value. Space around the value
+                                    is trimmed.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                optional:
+                                  type: boolean
+                                  description: If true, a missing object or key leaves the value out
+                                    and is no error.
+                    maxItems: 64
+                    type: array
+                  timeout:
+                    maxLength: 20
+                    pattern: ^([0-9]+|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                    description: 'How long a call may take, with its retries. Default: 30s. A bare
+                      number is seconds.'
               agent:
                 type: object
                 description: Accepted for Ark's manifests, and not used.
@@ -177,9 +367,127 @@ spec:
                 description: Accepted for Ark's manifests, and not used.
                 x-kubernetes-preserve-unknown-fields: true
               builtin:
+                description: Which built-in tool this is.
+                required:
+                - name
                 type: object
-                description: Accepted for Ark's manifests, and not used.
-                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  name:
+                    description: noop, which echoes its arguments, or terminate, which ends the run
+                      with a response.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+              pillion:
+                description: Pillion's own settings, all optional.
+                type: object
+                properties:
+                  retry:
+                    description: Which failed calls are repeated.
+                    type: object
+                    properties:
+                      policy:
+                        description: auto does not retry 500, 502 or 504 for a tool that declares
+                          itself an unsafe write. always retries those too. conservative retries only
+                          failed connections, 429 and 503.
+                        enum:
+                        - auto
+                        - always
+                        - conservative
+                        type: string
+                        default: auto
+                  limits:
+                    description: How much each pod may use the tool.
+                    type: object
+                    properties:
+                      maxConcurrentCalls:
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        description: How many calls a pod may have in flight. Others wait.
+                      callsPerMinute:
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        description: How many calls a pod may make in a minute. Others are refused.
+                  results:
+                    description: How a long result is cut.
+                    type: object
+                    properties:
+                      maxCharacters:
+                        maximum: 100000000
+                        minimum: 1
+                        type: integer
+                        description: A result with more text than this is cut, and the model reads
+                          on in parts.
+                  audit:
+                    description: What the call log keeps.
+                    type: object
+                    properties:
+                      arguments:
+                        enum:
+                        - none
+                        - digest
+                        - full
+                        type: string
+                        description: none, the default, logs no arguments. digest logs their SHA-256,
+                          and full logs them whole.
+                  tls:
+                    description: How the API's certificate is checked.
+                    type: object
+                    properties:
+                      ca:
+                        description: The PEM certificates of a private CA.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'set exactly one of: secretKeyRef, configMapKeyRef'
+                          rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1
+                            : 0) == 1'
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret.
+                            required:
+                            - name
+                            - key
+                            type: object
+                            properties:
+                              name:
+                                description: The object's name. It is in the same namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                description: The key that holds the value. Space around the value
+                                  is trimmed.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                              optional:
+                                type: boolean
+                                description: If true, a missing object or key leaves the value out
+                                  and is no error.
+                          configMapKeyRef:
+                            description: A key of a ConfigMap.
+                            required:
+                            - name
+                            - key
+                            type: object
+                            properties:
+                              name:
+                                description: The object's name. It is in the same namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                              key:
+                                description: The key that holds the value. Space around the value
+                                  is trimmed.
+                                maxLength: 253
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                type: string
+                              optional:
+                                type: boolean
+                                description: If true, a missing object or key leaves the value out
+                                  and is no error.
           status:
             description: Whether it can be used.
             type: object

@@ -47,7 +47,7 @@ def of_failure(call: RoutedCall, error: ServerError) -> Fields:
 
 def _sentences(call: RoutedCall) -> list[str]:
     return [
-        f"Note on MCP server {call.server.name}: {note}." for note in call.notes.values() if note
+        f"Note on {call.server.grant.server.label}: {note}." for note in call.notes.values() if note
     ]
 
 

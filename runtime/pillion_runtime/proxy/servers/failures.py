@@ -19,6 +19,8 @@ def reason(account: Account, error: ServerError) -> str:
             return f"{error} to {whose} token (oauth.mode {identity.mode}), even to a new one"
         if _is_about_run(account, error):
             return f"{error} to this run's own credential; the user must sign in again"
+        if account.target.server.tool:
+            return f"{error}; check the credentials in its spec.http.headers"
         if login:
             return f"{error} and needs a login; an operator must run: {login}"
         return f"{error}; check the credentials in its MCPServer or in the Agent's overrides"
@@ -31,7 +33,7 @@ def reason(account: Account, error: ServerError) -> str:
 
 
 def sentence(account: Account, error: ServerError) -> str:
-    return f"MCP server {account.target.server.name}: {reason(account, error)}"
+    return f"{account.target.server.label}: {reason(account, error)}"
 
 
 def marks(account: Account, error: ServerError) -> dict[str, object]:

@@ -20,7 +20,10 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
     if call.tool_name is None:
         seconds, name = max(server.timeout, MIN_REQUEST_SECONDS), "its timeout"
     elif server.tool_call_timeout:
-        seconds, name = server.tool_call_timeout, "its toolCallTimeout"
+        seconds, name = (
+            server.tool_call_timeout,
+            f"its {'timeout' if server.tool else 'toolCallTimeout'}",
+        )
     else:
         seconds, name = LONGEST_CALL_SECONDS, "the default toolCallTimeout"
     call.deadline = time.monotonic() + seconds

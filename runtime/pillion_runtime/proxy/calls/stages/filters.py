@@ -26,7 +26,7 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         cause = str(error) if isinstance(error, OverLimit) else "it does not fit this result"
         outcome = "failed" if wire.read(result, "isError", bool) else "ran"
         text = (
-            f"MCP server {call.server.name}: the call {outcome}, but its result is withheld, "
+            f"{call.server.grant.server.label}: the call {outcome}, but its result is withheld, "
             f"because the tool's filter failed: {cause}"
         )
         return {"content": wire.raw([{"type": "text", "text": text}]), "isError": wire.raw(True)}

@@ -1,0 +1,1 @@
+"""Carries out http and builtin Tools. A pod that has none does not import this."""
