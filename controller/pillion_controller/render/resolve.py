@@ -18,7 +18,7 @@ from pillion_kube.resources.lookup import Lookup, Unresolved, secret
 from pillion_kube.resources.mcpserver import MCPServer
 from pillion_kube.resources.parts.duration import seconds
 from pillion_kube.resources.parts.run import Run
-from pillion_kube.resources.parts.values import Header, KeySource, ServiceRef
+from pillion_kube.resources.parts.values import Address, Header, KeySource, ServiceRef
 
 MAX_URL_LENGTH = 8192
 
@@ -112,18 +112,22 @@ def address(resource: MCPServer, lookup: Lookup) -> str:
         assert resource.spec.pillion.run
         return run.address(resource, resource.spec.pillion.run)
     try:
-        if (source := written.value_from) is None:
-            url = (written.value or "").strip()
-        elif source.service_ref:
-            url = _service_url(source.service_ref, namespace, lookup)
-        else:
-            url = values.read(source, namespace, lookup, may_be_optional=False) or ""
-        if len(url) > MAX_URL_LENGTH:
-            raise Unresolved(f"the URL is longer than {MAX_URL_LENGTH} characters")
-        if not is_http_url(url):
-            raise Unresolved("it must be a full URL such as https://mcp.example.com/mcp")
+        return url_of(written, namespace, lookup, "https://mcp.example.com/mcp")
     except Unresolved as error:
         raise Unresolved(f"address: {error}") from None
+
+
+def url_of(written: Address, namespace: str, lookup: Lookup, example: str) -> str:
+    if (source := written.value_from) is None:
+        url = (written.value or "").strip()
+    elif source.service_ref:
+        url = _service_url(source.service_ref, namespace, lookup)
+    else:
+        url = values.read(source, namespace, lookup, may_be_optional=False) or ""
+    if len(url) > MAX_URL_LENGTH:
+        raise Unresolved(f"the URL is longer than {MAX_URL_LENGTH} characters")
+    if not is_http_url(url):
+        raise Unresolved(f"it must be a full URL such as {example}")
     return url
 
 
