@@ -94,6 +94,8 @@ class ControlPlane(contextlib.ExitStack):
                 kubelet_client_key=self._admin[1],
                 kubelet_preferred_address_types="InternalIP",
                 service_account_issuer="https://kubernetes.default.svc",
+                # Managed clusters have audiences that no list of usual ones could foresee.
+                api_audiences="https://kubernetes.default.svc,this-cluster",
                 service_account_key_file=self._serving[0],
                 service_account_signing_key_file=self._serving[1],
             )
