@@ -15,6 +15,7 @@ from pillion_controller.reconcilers.agent_status import AgentStatuses
 from pillion_controller.reconcilers.broker_support import BrokerSupport
 from pillion_controller.reconcilers.configs import Configs
 from pillion_controller.reconcilers.nudge import Nudges
+from pillion_controller.reconcilers.queries import Queries
 from pillion_controller.reconcilers.runs import Runs
 from pillion_controller.reconcilers.servers import Servers
 from pillion_core import log
@@ -75,6 +76,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     broker = context.broker_ca and BrokerSupport(cluster, configs, context.broker_ca)
     agents = AgentStatuses(cluster, configs, events)
     runs = Runs(cluster, context.runner)
+    queries = Queries(cluster, context.platform)
     servers = Servers(cluster, configs, runs, events, context, authorizer, reviewer, login_api)
 
     async def find_leftovers(key: Key) -> None:
@@ -97,7 +99,8 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
                 await watch.synced.wait()
             for loop in (*loops, runs.loop, servers.tools.loop):
                 tasks.create_task(loop.run())
-            tasks.create_task(servers.probes.run())
+            for start in (servers.probes.run, *queries.work):
+                tasks.create_task(start())
             if broker:
                 tasks.create_task(broker.run())
             log.info("watching", namespaces=context.namespaces or "all")

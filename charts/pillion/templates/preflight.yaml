@@ -32,7 +32,7 @@ There, only the number of this very revision counts as asking.
 {{- $asked := has (toString .Values.crds.takeOver) (list $consent (toString .Release.Revision)) }}
 {{- /* Argo CD does tell which kinds the cluster serves, and only Ark has Teams. */}}
 {{- $arkIsListed := and (not $live) (.Capabilities.APIVersions.Has "ark.mckinsey.com/v1alpha1/Team") }}
-{{- range $plural := list "mcpservers" "tools" "agents" "queries" }}
+{{- range $plural := list "mcpservers" "tools" "agents" "models" "queries" }}
 {{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (print $plural ".ark.mckinsey.com") }}
 {{- /* Pillion's labels stay on a CRD that Ark is applied over. Its schema, which names Pillion, does not. */}}
 {{- $foreign := and $crd (not (contains "Pillion" (toJson $crd.spec.versions))) }}
@@ -40,7 +40,7 @@ There, only the number of this very revision counts as asking.
 {{- fail (printf `
 
 %s, so Ark is or was installed here.
-Pillion replaces Ark's controller for MCPServers, Tools and Agents, and cannot share a cluster with it. Do one of these:
+Pillion replaces Ark's controller for MCPServers, Tools, Agents, Models and Queries, and cannot share a cluster with it. Do one of these:
   - install Pillion in another cluster;
   - back up your resources, stop Ark's controller and remove its admission webhooks, then hand the CRDs over:
     --set crds.takeOver=%s --take-ownership (with Helm 4, also --force-conflicts)`

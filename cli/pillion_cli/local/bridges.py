@@ -54,7 +54,7 @@ def start(plan: Plan, agent: str | None, log_level: str) -> Iterator[config.Conf
             _through(server, ready.get(server.name)) if server.name in plan.stdio else server
             for server in plan.config.servers
         ]
-        yield config.build(servers, plan.config.agents)
+        yield config.build(servers, plan.config.agents, plan.config.models)
     finally:
         children.stop([bridge.process for bridge in bridges.values()], STOP_SECONDS)
         for bridge in bridges.values():

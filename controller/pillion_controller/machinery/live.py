@@ -1,7 +1,7 @@
 """Runs pure code against the cluster, and says when something that it read has changed.
 
-MCPServers, Agents, Tools, Namespaces and injected pods are mirrored. Secrets, ConfigMaps and
-Services are not: only their metadata is watched, and one is fetched, and kept, only while some
+MCPServers, Agents, Tools, Models, Namespaces and injected pods are mirrored. Secrets, ConfigMaps
+and Services are not: only their metadata is watched, and one is fetched, and kept, only while some
 object refers to it.
 """
 
@@ -16,10 +16,12 @@ from pillion_controller.machinery.watching import Watch
 from pillion_controller.render import resolve, tools
 from pillion_core import config
 from pillion_core.conventions import (
+    AGENTS_ANNOTATION,
     CONFIG_REVISION_ANNOTATION,
     IMPORT_ANNOTATION,
     INJECT_LABEL,
     INJECTED_LABEL,
+    MODELS_ANNOTATION,
 )
 from pillion_core.errors import PillionError
 from pillion_core.runner import RUN_LABEL
@@ -28,6 +30,7 @@ from pillion_kube.resources.kinds import (
     AGENT,
     CONFIG_MAP,
     MCP_SERVER,
+    MODEL,
     NAMESPACE,
     POD,
     SECRET,
@@ -63,6 +66,7 @@ class Cluster:
             NAMESPACE: Mirror(_trim_namespace),
             MCP_SERVER: Mirror(without_bulk),
             AGENT: Mirror(without_bulk),
+            MODEL: Mirror(without_bulk),
             TOOL: Mirror(tools.outline),
             POD: Mirror(_trim_pod),
         }
@@ -237,8 +241,12 @@ def _intent(body: Json | None) -> Json | None:
 
 def _trim_pod(body: Json) -> Json:
     metadata = body["metadata"]
-    nudged = (metadata.get("annotations") or {}).get(CONFIG_REVISION_ANNOTATION)
-    return {"metadata": {"name": metadata["name"]}, "nudged": nudged}
+    annotations = metadata.get("annotations") or {}
+    nudged = annotations.get(CONFIG_REVISION_ANNOTATION)
+    trimmed = {"metadata": {"name": metadata["name"]}, "nudged": nudged}
+    if agents := annotations.get(AGENTS_ANNOTATION):
+        trimmed["runs"] = [agents, annotations.get(MODELS_ANNOTATION, "")]
+    return trimmed
 
 
 def _trim_namespace(body: Json) -> Json:

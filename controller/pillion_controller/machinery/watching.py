@@ -9,11 +9,13 @@ from typing import Protocol
 from pillion_controller.machinery import metrics
 from pillion_core import log
 from pillion_kube.client.api import Kube, KubeError
-from pillion_kube.resources.kinds import NAMESPACE, Json, Key, Kind, key_of
+from pillion_kube.resources.kinds import MODEL, NAMESPACE, QUERY, Json, Key, Kind, key_of
 
 _SHORTEST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0
 _NAMESPACE_POLL_SECONDS = 2.0
+# An upgrade may start this process before it installs these kinds, or the right to read them.
+_LATE_KINDS = (MODEL, QUERY)
 
 
 class Sink(Protocol):
@@ -43,6 +45,7 @@ class Watch:
     synced: asyncio.Event = field(default_factory=asyncio.Event)
     _version: str = ""
     _pause: float = _SHORTEST_PAUSE
+    _is_absent: bool = False
 
     async def run(self) -> None:
         polls = self.kind is NAMESPACE and self.namespace
@@ -55,13 +58,23 @@ class Watch:
                 if error.status in (410, 504):
                     log.info("the watch expired, so listing again", kind=self.kind.name)
                     self._version = ""
+                elif error.status in (403, 404) and self.kind in _LATE_KINDS:
+                    self._go_without(error)
                 else:
                     log.warning("cannot watch", kind=self.kind.name, error=f"{error}{_fix(error)}")
                 self._pause = min(self._pause * 2, _LONGEST_PAUSE)
             await asyncio.sleep(self._pause * random.uniform(0.5, 1))
 
+    def _go_without(self, error: KubeError) -> None:
+        """Lets the other kinds be served meanwhile. What was read before stays until a list."""
+        if not self._is_absent:
+            log.warning("going on without", kind=self.kind.name, error=f"{error}{_fix(error)}")
+        self._version, self._is_absent = "", True
+        self.synced.set()
+
     async def _follow(self) -> None:
         self._version = self._version or await self._list()
+        self._is_absent = False
         self.synced.set()
         query = {**self.query, "resourceVersion": self._version}
         events = self.kube.watch(self.kind, self.namespace, query, self.metadata_only)

@@ -8,7 +8,7 @@ from typing import Annotated, Protocol, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pillion_controller.render import agents, namespaces
+from pillion_controller.render import agents, models, namespaces
 from pillion_core import config
 from pillion_core.conventions import IMPORT_ANNOTATION, INJECT_LABEL
 from pillion_core.errors import PillionError
@@ -19,6 +19,7 @@ from pillion_kube.resources.kinds import (
     AGENT,
     CONFIG_MAP,
     MCP_SERVER,
+    MODEL,
     NAMESPACE,
     SECRET,
     SERVICE,
@@ -28,6 +29,7 @@ from pillion_kube.resources.kinds import (
 )
 from pillion_kube.resources.lookup import Lookup
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.model import ModelResource
 from pillion_kube.resources.tool import Tool
 
 _MAX_REPORTED = 20
@@ -38,6 +40,8 @@ _WARNINGS = (
     agents.OVERRIDE_UNMATCHED,
     agents.GLOB_UNMATCHED,
     agents.GLOBS_WITHHELD,
+    models.NOT_FOUND,
+    models.WITHHELD,
 )
 
 
@@ -59,6 +63,8 @@ class Rendered:
     config: config.Config
     warnings: list[str]
     lookup: Lookup
+    namespace: str
+    rendering: namespaces.Rendering
 
 
 def _check_base64(value: str) -> str:
@@ -124,12 +130,13 @@ _MODELS: dict[Kind, type[Resource]] = {
     MCP_SERVER: MCPServer,
     TOOL: Tool,
     AGENT: Agent,
+    MODEL: ModelResource,
     SECRET: _Secret,
     CONFIG_MAP: _ConfigMap,
     SERVICE: _Service,
     NAMESPACE: _Core,
 }
-_OWN_KINDS = (MCP_SERVER, TOOL, AGENT)
+_OWN_KINDS = (MCP_SERVER, TOOL, AGENT, MODEL)
 
 
 def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None) -> Rendered:
@@ -155,6 +162,12 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
         for entry in rendering.servers
         if entry.obstacle
     ]
+    # Files that hold a Model which cannot be used still give their tools.
+    warnings += (
+        f"{files.label(MODEL, chosen, model.entry.name)}: withheld: {model.entry.withheld}"
+        for model in rendering.models
+        if model.entry.withheld
+    )
     for agent in rendering.agents:
         label = files.label(AGENT, chosen, agent.entry.name)
         for reason, message in agent.failures:
@@ -169,11 +182,11 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
     rendered = rendering.config()
     if others := sorted(named - {chosen, ""}):
         warnings.append(f"this is the config of {chosen}; use -n for {visible(', '.join(others))}")
-    elif not rendered.servers and not rendered.agents:
+    elif not (rendered.servers or rendered.agents or rendered.models):
         warnings.append("the files hold no MCPServer or Agent")
     if len(config.dumps(rendered)) > namespaces.MAX_BYTES:
         warnings.append("the config is over 1 MiB, so a cluster would withhold its largest entries")
-    return Rendered(rendered, warnings, files)
+    return Rendered(rendered, warnings, files, chosen, rendering)
 
 
 def _kind(manifest: Manifest) -> Kind | None:

@@ -13,6 +13,7 @@ from pillion_kube.resources.base import Resource
 from pillion_kube.resources.kinds import (
     AGENT,
     MCP_SERVER,
+    MODEL,
     QUERY,
     TOOL,
     TOOL_APPROVAL,
@@ -21,6 +22,7 @@ from pillion_kube.resources.kinds import (
     Kind,
 )
 from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.model import MODEL_AVAILABLE, ModelResource
 from pillion_kube.resources.query import Query
 from pillion_kube.resources.tool import Tool
 from pillion_kube.resources.tool_approval import ToolApproval
@@ -30,6 +32,7 @@ MODELS: dict[Kind, type[Resource]] = {
     MCP_SERVER: MCPServer,
     TOOL: Tool,
     AGENT: Agent,
+    MODEL: ModelResource,
     QUERY: Query,
     TOOL_APPROVAL: ToolApproval,
     USER_LOGIN: UserLogin,
@@ -72,6 +75,15 @@ _COLUMNS = {
         _column("Available", _condition("Available")),
         _column("Reason", _condition("Available", "reason")),
         _AGE,
+    ],
+    MODEL: [
+        _column("Type", ".spec.type"),
+        _column("Provider", ".spec.provider"),
+        _column("Model", ".spec.model.value"),
+        _column("Available", _condition(MODEL_AVAILABLE)),
+        _AGE,
+        _column("Reason", _condition(MODEL_AVAILABLE, "reason"), priority=1),
+        _column("Address", ".status.resolvedAddress", priority=1),
     ],
     QUERY: [
         _column("Type", ".spec.type"),

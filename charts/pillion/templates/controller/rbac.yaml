@@ -33,11 +33,11 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # Writes the login annotations.
   - {apiGroups: [ark.mckinsey.com], resources: [mcpservers], verbs: [get, list, watch, patch]}
-  - {apiGroups: [ark.mckinsey.com], resources: [agents], verbs: [list, watch]}
+  - {apiGroups: [ark.mckinsey.com], resources: [agents, models], verbs: [list, watch]}
   - {apiGroups: [ark.mckinsey.com], resources: [tools], verbs: [list, watch, create, patch, delete]}
   # Deletes a Query when its ttl is over.
   - {apiGroups: [ark.mckinsey.com], resources: [queries], verbs: [get, list, watch, delete]}
-  - {apiGroups: [ark.mckinsey.com], resources: [mcpservers/status, agents/status, queries/status], verbs: [patch]}
+  - {apiGroups: [ark.mckinsey.com], resources: [mcpservers/status, agents/status, models/status, queries/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
