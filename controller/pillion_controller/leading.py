@@ -14,6 +14,7 @@ from pillion_controller.probing.reviewer import Reviewer
 from pillion_controller.reconcilers.agent_status import AgentStatuses
 from pillion_controller.reconcilers.broker_support import BrokerSupport
 from pillion_controller.reconcilers.configs import Configs
+from pillion_controller.reconcilers.models import Models
 from pillion_controller.reconcilers.nudge import Nudges
 from pillion_controller.reconcilers.queries import Queries
 from pillion_controller.reconcilers.runs import Runs
@@ -75,6 +76,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     configs = Configs(cluster, events, nudges, context.platform)
     broker = context.broker_ca and BrokerSupport(cluster, configs, context.broker_ca)
     agents = AgentStatuses(cluster, configs, events)
+    models = Models(cluster, configs, events, context.guard)
     runs = Runs(cluster, context.runner)
     queries = Queries(cluster, context.platform)
     servers = Servers(cluster, configs, runs, events, context, authorizer, reviewer, login_api)
@@ -97,7 +99,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
             # A render from half-filled mirrors would take tools away from running pods.
             for watch in watches:
                 await watch.synced.wait()
-            for loop in (*loops, runs.loop, servers.tools.loop):
+            for loop in (*loops, *models.loops, runs.loop, servers.tools.loop):
                 tasks.create_task(loop.run())
             for start in (servers.probes.run, *queries.work):
                 tasks.create_task(start())

@@ -31,6 +31,7 @@ from pillion_kube.resources.conditions import RENDERED, Claim, Claims
 from pillion_kube.resources.kinds import (
     AGENT,
     MCP_SERVER,
+    MODEL,
     NAMESPACE,
     POD,
     SECRET,
@@ -101,7 +102,7 @@ class Configs:
         self.followers: list[Callable[[Key], None]] = []
         self._attachments: dict[str, bytes] = {}
         cluster.mirrors[NAMESPACE].listeners.append(self._namespace_changed)
-        for kind in (MCP_SERVER, AGENT, POD):
+        for kind in (MCP_SERVER, AGENT, MODEL, POD):
             cluster.mirrors[kind].listeners.append(functools.partial(self._member_changed, kind))
 
     def claims(self, kind: Kind, key: Key) -> Claims:
@@ -145,7 +146,7 @@ class Configs:
         namespace = key[1]
         found = await self._cluster.read(self.loop, key, functools.partial(self._read, namespace))
         claim = retry = None
-        too_large: list[config.ServerConfig | config.Agent] = []
+        too_large: list[namespaces.Record] = []
         if found.is_wanted:
             room = (
                 namespaces.MAX_BYTES - _TASK_KEY_BYTES - sum(map(len, self._attachments.values()))
@@ -162,7 +163,7 @@ class Configs:
             await self._kube.delete(SECRET, namespace, CONFIG_SECRET, version)
             log.info("removed the config", namespace=namespace)
 
-        kinds = {config.ServerConfig: MCP_SERVER, config.Agent: AGENT}
+        kinds = {config.ServerConfig: MCP_SERVER, config.Agent: AGENT, config.Model: MODEL}
         agents = found.rendering.agents
         report = _Report(
             claim,
@@ -173,7 +174,7 @@ class Configs:
         self._announce(namespace, report)
         for follower in self.followers:
             follower(key)
-        if not (found.is_wanted or found.rendering.servers or agents):
+        if not (found.is_wanted or found.rendering.servers or found.rendering.models or agents):
             self._cluster.forget(self.loop, key)
             del self._reports[namespace]
         return retry
@@ -221,8 +222,9 @@ class Configs:
         is_news = not before or (before.claim, before.too_large) != (report.claim, report.too_large)
         before = before or _Report()
         if is_news:
-            for name in self._cluster.mirrors[MCP_SERVER].names(namespace):
-                self.listeners[MCP_SERVER]((namespace, name))
+            for kind in (MCP_SERVER, MODEL):
+                for name in self._cluster.mirrors[kind].names(namespace):
+                    self.listeners[kind]((namespace, name))
         for name, agent in report.agents.items():
             if is_news or agent != before.agents.get(name):
                 self.listeners[AGENT]((namespace, name))
