@@ -19,7 +19,6 @@ HeaderList = Sequence[tuple[bytes, bytes]]
 
 _PART_BYTES = 256 << 10
 _STREAM_HEADERS = (
-    (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),
 )
@@ -108,8 +107,10 @@ class Http:
         else:
             await self._send({"type": "http.response.body", "body": body})
 
-    async def start_stream(self, headers: HeaderList = ()) -> None:
-        await self._start(200, [*_STREAM_HEADERS, *headers])
+    async def start_stream(
+        self, headers: HeaderList = (), content_type: bytes = b"text/event-stream"
+    ) -> None:
+        await self._start(200, [(b"content-type", content_type), *_STREAM_HEADERS, *headers])
 
     async def write(self, data: bytes) -> None:
         """In parts, so that a slow reader's data waits here, where it is accounted for."""

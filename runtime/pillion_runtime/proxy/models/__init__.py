@@ -1,0 +1,1 @@
+"""The relay of `/models/NAME/...`. It is imported for the first such request."""
