@@ -129,11 +129,11 @@ def test_sharing_takes_both_sides_and_ends_when_either_stops(new_namespace):
 
 def test_an_agent_names_what_it_lacks_and_gets_it_when_it_appears(namespace):
     overrides = [override({"X-Key": from_secret("own", "key")})]
-    reader = agent("reader", "find", overrides=overrides, modelRef={"name": "default"})
+    reader = agent("reader", "find", overrides=overrides, executionEngine={"name": "e"})
     namespace.apply(secret("keys", {"key": "shared"}), keyed(), reader)
     found = wait_for_reason(namespace, "agent", "reader", "ToolNotFound")
     assert 'Tool "find"' in condition(found, "Available")["message"]
-    assert found["status"]["ignoredFields"] == ["modelRef"]
+    assert found["status"]["ignoredFields"] == ["executionEngine"]
 
     namespace.apply(tool("find", "docs"))
     wait_for_reason(namespace, "agent", "reader", "OverrideUnresolved")

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pillion_controller.render import declared, narrowing, overrides, prompts, resolve, rules, tools
+from pillion_controller.render import (
+    declared,
+    models,
+    narrowing,
+    overrides,
+    prompts,
+    resolve,
+    rules,
+    tools,
+)
 from pillion_controller.render.scope import NotShared, Scope
 from pillion_core import config, server_list
 from pillion_core.mcp import names, patterns
@@ -83,6 +92,7 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
     )
     inline = tuple(_inline_servers(spec, set(given), resolution.failures))
     failures, unserved = resolution.failures, resolution.unserved
+    model, model_failures = models.of_agent(spec, scope.namespace, lookup)
     entry = config.Agent(
         name,
         prompt=prompt if isinstance(prompt, str) else "",
@@ -104,9 +114,11 @@ def agent(body: Json, scope: Scope, lookup: Lookup) -> ResolvedAgent:
         rules=tuple(policy.rules),
         gates=tuple(policy.gates),
         always_listed=rules.trimmed(spec.pillion.tools.always_listed),
+        model=model,
         problems=(*(failure.message for failure in failures), *unserved.values()),
     )
-    return ResolvedAgent(entry, tuple(failures), (*_ignored_fields(spec), *unserved))
+    ignored = ("executionEngine",) if spec.execution_engine else ()
+    return ResolvedAgent(entry, (*failures, *model_failures), (*ignored, *unserved))
 
 
 def _withheld(name: str, failure: Failure) -> ResolvedAgent:
@@ -307,14 +319,3 @@ def _inline_servers(
         else:
             taken.add(server.name)
             yield server
-
-
-def _ignored_fields(spec: AgentSpec) -> Iterator[str]:
-    unused = {
-        "modelRef": spec.model_ref,
-        "executionEngine": spec.execution_engine,
-    }
-    for index, override in enumerate(spec.overrides):
-        if override.resource_type != "mcpserver":
-            yield f"overrides[{index}]"
-    yield from (field for field, value in unused.items() if value)

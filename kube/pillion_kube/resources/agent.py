@@ -92,7 +92,7 @@ class Override(Model):
     """Headers for the servers that a selector matches."""
 
     resource_type: Literal["model", "mcpserver"]
-    """What the headers are for. Pillion acts only on mcpserver."""
+    """What the headers are for."""
     headers: Annotated[tuple[OverrideHeader, ...], Field(max_length=64)] = ()
     """They replace the server's own headers and OAuth token."""
     label_selector: LabelSelector = LabelSelector()
@@ -139,7 +139,8 @@ class AgentSpec(Model):
     mcp_servers: Annotated[tuple[InlineServer, ...], Field(max_length=256)] = ()
     """More servers, by URL. The Agent gets all of their tools, and they get no headers."""
     model_ref: dict[str, Any] | None = None
-    """Accepted for Ark's manifests, and not used."""
+    """The Model that the Agent's pods may call: its name, in the same namespace. Default: the Model
+    named default, if there is one."""
     parameters: tuple[dict[str, Any], ...] = ()
     """Values for the prompt, which reads one as {{.NAME}}. Each has a name, and a value or a
     valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef."""

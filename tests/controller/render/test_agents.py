@@ -61,10 +61,9 @@ def test_an_agent_gets_the_tools_that_exist_and_is_told_of_the_rest():
 def test_what_pillion_does_not_act_on_is_reported_and_is_no_failure():
     tools = [{"type": "agent", "name": "web"}, {"type": "mcp", "name": "docs-search"}]
     tools[0]["functions"] = [{"name": "jq"}]
-    model = {"resourceType": "model", "headers": override({"X-Model": "a"})["headers"]}
-    resolved = resolve(agent("a", *tools, modelRef={"name": "m"}, overrides=[model]))
+    resolved = resolve(agent("a", *tools, executionEngine={"name": "e"}))
     assert (resolved.entry.tools, resolved.entry.headers, resolved.failures) == ((DOCS,), {}, ())
-    ignored = {"modelRef", "overrides[0]", "tools[0]"}
+    ignored = {"executionEngine", "tools[0]"}
     assert set(resolved.ignored_fields) == ignored
 
 

@@ -150,7 +150,7 @@ spec:
                   type: object
                   properties:
                     resourceType:
-                      description: What the headers are for. Pillion acts only on mcpserver.
+                      description: What the headers are for.
                       enum:
                       - model
                       - mcpserver
@@ -307,7 +307,8 @@ spec:
                 type: array
               modelRef:
                 type: object
-                description: Accepted for Ark's manifests, and not used.
+                description: 'The Model that the Agent''s pods may call: its name, in the same namespace.
+                  Default: the Model named default, if there is one.'
                 x-kubernetes-preserve-unknown-fields: true
               parameters:
                 description: Values for the prompt, which reads one as {{.NAME}}. Each has a name,
