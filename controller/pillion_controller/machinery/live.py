@@ -72,8 +72,8 @@ class Cluster:
         }
         for kind, mirror in self.mirrors.items():
             mirror.listeners.append(functools.partial(self._mirror_changed, kind))
-        # Rendering reads every gated Tool, and must not decode thousands of others to find them.
-        self.gated_tools = Mirror(without_bulk)
+        # Rendering reads a few of the Tools, and must not decode thousands of others to find them.
+        self.rendered_tools = Mirror(without_bulk)
         self.sources: dict[_Place, asyncio.Task[Json | None]] = {}
         self._fetches = asyncio.Semaphore(_CONCURRENT_FETCHES)
         self._reads: dict[_Reader, set[_Place]] = {}
@@ -155,10 +155,10 @@ class Cluster:
             return
         self.changed((kind, *key))
         if kind is TOOL:
-            if new and tools.is_gated(new):
-                self.gated_tools.put(new)
-            elif old and tools.is_gated(old):
-                self.gated_tools.remove(key)
+            if new and tools.is_rendered(new):
+                self.rendered_tools.put(new)
+            elif old and tools.is_rendered(old):
+                self.rendered_tools.remove(key)
             else:
                 return
         self.changed((kind, key[0], ""))
@@ -191,7 +191,7 @@ class _View:
 
     def all(self, kind: Kind, namespace: str) -> Sequence[Json]:
         self.places.add((kind, namespace, ""))
-        mirror = self._cluster.gated_tools if kind is TOOL else self._cluster.mirrors[kind]
+        mirror = self._cluster.rendered_tools if kind is TOOL else self._cluster.mirrors[kind]
         return [body for body in mirror.all(namespace) if not is_deleted(body)]
 
 

@@ -84,7 +84,7 @@ def of_agent(
     found = model(body, lookup)
     try:
         reference = overridden(spec.overrides, found, namespace, lookup)
-        _check_unmatched(spec.overrides, found, reference)
+        check_unmatched(spec.overrides, found, reference)
     except Unresolved as error:
         return _withheld(name, WITHHELD, f"{label} is withheld from this Agent: {error}")
     problem = found.failure and Failure(WITHHELD, f"{label} is withheld: {found.failure.message}")
@@ -133,7 +133,7 @@ def _parameter(header: OverrideHeader) -> str:
     return str((source.query_parameter_ref or {}).get("name") or "") if source else ""
 
 
-def _check_unmatched(
+def check_unmatched(
     overrides: Sequence[Override], model: ResolvedModel, reference: config.ModelRef
 ) -> None:
     """An override that was to replace the Model's key must not leave that key in use."""

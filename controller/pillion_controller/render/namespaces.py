@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pillion_controller.render import agents, models
+from pillion_controller.render import agents, declared, models
 from pillion_controller.render.identity import NO_CLUSTER, Platform
 from pillion_controller.render.scope import Entry, Scope
 from pillion_core import config
@@ -26,11 +26,13 @@ class Rendering:
     servers: list[Entry]
     agents: list[agents.ResolvedAgent]
     models: list[models.ResolvedModel]
+    # The entries of its http and builtin Tools.
+    tools: list[config.ServerConfig]
     import_problems: list[str]
 
     def config(self) -> config.Config:
         return config.build(
-            [entry.server for entry in self.servers],
+            [*(entry.server for entry in self.servers), *self.tools],
             [agent.entry for agent in self.agents],
             [model.entry for model in self.models],
         )
@@ -44,7 +46,8 @@ def render(name: str, lookup: Lookup, platform: Platform = NO_CLUSTER) -> Render
     resolved = [agents.agent(body, scope, lookup) for body in bodies]
     own = [models.model(body, lookup) for body in lookup.all(MODEL, name)]
     own.sort(key=lambda model: model.entry.name)
-    return Rendering(list(scope.entries.values()), resolved, own, scope.import_problems)
+    tools = declared.in_namespace(lookup, name)
+    return Rendering(list(scope.entries.values()), resolved, own, tools, scope.import_problems)
 
 
 def fit(whole: config.Config, limit: int = MAX_BYTES) -> tuple[config.Config, list[Record]]:

@@ -8,7 +8,7 @@ from typing import Annotated, Protocol, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pillion_controller.render import agents, models, namespaces
+from pillion_controller.render import agents, declared, models, namespaces
 from pillion_core import config
 from pillion_core.conventions import IMPORT_ANNOTATION, INJECT_LABEL
 from pillion_core.errors import PillionError
@@ -35,8 +35,6 @@ from pillion_kube.resources.tool import Tool
 _MAX_REPORTED = 20
 # An Agent with one of these is valid, and is served as far as that is safe.
 _WARNINGS = (
-    agents.TOOL_WITHHELD,
-    agents.PROMPT_WITHHELD,
     agents.OVERRIDE_UNMATCHED,
     agents.GLOB_UNMATCHED,
     agents.GLOBS_WITHHELD,
@@ -162,6 +160,11 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
         for entry in rendering.servers
         if entry.obstacle
     ]
+    warnings += (
+        f"{files.label(TOOL, chosen, declared.tool_name(tool))}: {tool.withheld}"
+        for tool in rendering.tools
+        if tool.withheld
+    )
     # Files that hold a Model which cannot be used still give their tools.
     warnings += (
         f"{files.label(MODEL, chosen, model.entry.name)}: withheld: {model.entry.withheld}"
