@@ -8,6 +8,8 @@ import re
 from collections.abc import Collection
 from typing import Protocol
 
+from msgspec import Raw
+
 from pillion_core.mcp import sse, wire
 from pillion_core.mcp.redaction import MARK, Redactor
 from pillion_runtime.proxy.models import frames
@@ -81,7 +83,8 @@ class Events:
             return b""
         whole, self.pending = bytes(self.pending) + chunk[:end], bytearray(chunk[end:])
         if b'"usage"' in whole:
-            whole = b"".join(filter(self._is_passed, whole.splitlines(keepends=True)))
+            lines = whole.splitlines(keepends=True)
+            whole = b"".join(line for line in lines if self._is_passed(line))
         return self._clean(whole)
 
     def failure(self, message: str) -> bytes:
@@ -112,26 +115,27 @@ class Frames:
 
     def _passed(self, frame: Frame) -> bytes:
         headers = {name: self._clean(value)[:0x7FFF] for name, value in frame.headers.items()}
-        payload, inner = self._clean(frame.payload), None
-        fields = wire.read_object({"": wire.Raw(payload)}, "") or {}
+        payload = content = self._clean(frame.payload)
         if headers.get(b":event-type") == b"chunk":
-            inner = self._clean(_unwrapped(fields))
-            payload = wire.encode({**fields, "bytes": inner})
-        self._usage.note(inner or payload)
-        if not self._as_events:
-            return Frame(headers, payload).encode()
-        if headers.get(b":message-type") != b"event":
-            kind = headers.get(b":exception-type") or headers.get(b":error-code", b"error")
-            said = wire.read(fields, "message", str) or "Bedrock ended the stream"
-            return sse.frame(error_body(f"{kind.decode(errors='replace')}: {said}"), b"error")
-        event = wire.read_object({"": wire.Raw(inner or b"")}, "") or {}
-        name = wire.read(event, "type", str) or ""
-        return sse.frame(wire.one_line(inner), name.encode()) if inner and name.isidentifier() else b""
+            # InvokeModel wraps each of the model's own events in base64.
+            try:
+                content = self._clean(base64.b64decode(_text(payload, "bytes")))
+            except ValueError:
+                raise frames.Damaged from None
+            payload = wire.encode({"bytes": content})
+        self._usage.note(content)
+        return _as_event(headers, content) if self._as_events else Frame(headers, payload).encode()
 
 
-def _unwrapped(fields: wire.Fields) -> bytes:
-    """InvokeModel wraps each of the model's own events in base64."""
-    try:
-        return base64.b64decode(wire.read(fields, "bytes", str) or "")
-    except ValueError:
-        raise frames.Damaged from None
+def _as_event(headers: dict[bytes, bytes], content: bytes) -> bytes:
+    if headers.get(b":message-type") != b"event":
+        kind = headers.get(b":exception-type") or headers.get(b":error-code", b"error")
+        said = _text(content, "message") or "Bedrock ended the stream"
+        return sse.frame(error_body(f"{kind.decode(errors='replace')}: {said}"), b"error")
+    name = _text(content, "type")
+    return sse.frame(wire.one_line(content), name.encode()) if name.isidentifier() else b""
+
+
+def _text(data: bytes, key: str) -> str:
+    """One string of a JSON object, or an empty one."""
+    return wire.read(wire.decode(Raw(data), wire.Fields) or {}, key, str) or ""
