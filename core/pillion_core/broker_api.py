@@ -78,6 +78,9 @@ class Request(_Message, frozen=True):
     scope: Annotated[str, msgspec.Meta(max_length=128)] = ""
     # The JWT of the user whom the call is for, if any. The broker verifies it and shows the user.
     user: Annotated[str, msgspec.Meta(max_length=MAX_JWT_LENGTH)] = ""
+    # In a pod that serves several Agents, the one that the call is for, and its Query if any.
+    agent: Annotated[str, msgspec.Meta(max_length=253)] = ""
+    query: Annotated[str, msgspec.Meta(max_length=253)] = ""
 
     def __repr__(self) -> str:
         # Arguments can hold anything, and a repr ends up in tracebacks.

@@ -1,6 +1,7 @@
 """`pillion agent`: the ready-made agent, and `submit` to give it work."""
 
 import asyncio
+import dataclasses
 import json
 import os
 import signal
@@ -23,42 +24,58 @@ if TYPE_CHECKING:
 
 @click.group(invoke_without_command=True)
 @click.option("--prompt", metavar="TEXT", help="Run this one task, with no queue. - reads stdin.")
+@click.option("--queries", is_flag=True, help="Run the Queries that the pod's sidecar takes.")
+# `pillion query -f` hands its run over with these two.
+@click.option("--run-file", type=click.File("rb"), hidden=True)
+@click.option("--run-timeout", type=float, default=0, hidden=True)
 @user_file.option
 @options.output
 @click.pass_context
-def command(context: click.Context, prompt: str | None, user_jwt: str | None, output: str) -> None:
-    """Run the ready-made agent: a queue worker, or one task.
+def command(
+    context: click.Context,
+    prompt: str | None,
+    queries: bool,
+    run_file: BinaryIO | None,
+    run_timeout: float,
+    user_jwt: str | None,
+    output: str,
+) -> None:
+    """Run the ready-made agent: a queue worker, an executor of Queries, or one task.
 
     \b
-    AGENT_MODEL          the model's name
+    AGENT_MODEL          the model's name, unless the Agent has a Model
     AGENT_PROVIDER       anthropic (default) or openai
     ANTHROPIC_API_KEY    or OPENAI_API_KEY
     ANTHROPIC_BASE_URL   or OPENAI_BASE_URL, for a compatible server
     AGENT_SYSTEM_PROMPT  the instructions, unless the pod is bound to an Agent
-    TASK_QUEUE_URL       a Redis URL or host:port; not needed with --prompt
+    TASK_QUEUE_URL       a Redis URL or host:port; not with --prompt or --queries
 
     Tools come from the sidecar at AGENT_MCP_URL or, without one, from AGENT_MCP_SERVERS.
     """
     if context.invoked_subcommand:
         has_file = context.get_parameter_source("user_jwt") is ParameterSource.COMMANDLINE
-        if prompt is not None or has_file or output != "text":
+        if prompt is not None or queries or has_file or output != "text":
             raise click.UsageError("options for submit go after it")
         return
+    if queries and prompt is not None:
+        raise click.UsageError("give --queries or --prompt, not both")
     if user_jwt and prompt is None:
         raise click.UsageError(
             f"--user-file and ${conventions.USER_VARIABLE} need --prompt; "
             "a worker takes each task's user from the queue"
         )
     # A container's first process ignores a signal that it has no handler for.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0 if prompt is None else 143))
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(143 if prompt is not None or run_file else 0))
     from pillion_runtime.agent import settings, task
 
-    if prompt is None:
-        agent, worker = settings.for_worker(os.environ)
+    if run_file:
+        _answer_query(run_file.read(), run_timeout)
+    elif prompt is None:
+        agent, worker = (settings.for_queries if queries else settings.for_worker)(os.environ)
         log.configure(agent.log_level)
-        from pillion_runtime.agent.main import work
+        from pillion_runtime.agent.main import run_queries, work
 
-        asyncio.run(work(agent, worker))
+        asyncio.run((run_queries if queries else work)(agent, worker))
     else:
         agent = settings.for_one_task(os.environ)
         one = task.parse(_fields(prompt, None, user_jwt))
@@ -120,6 +137,20 @@ def submit(
         raise PillionError(
             f'no result after {timeout:g} s; the task stays queued. Is a worker on "{name}"?'
         ) from None
+
+
+def _answer_query(data: bytes, seconds: float) -> None:
+    import msgspec
+
+    from pillion_core.executor_api import Run
+    from pillion_runtime.agent import settings
+    from pillion_runtime.agent.main import answer_once
+    from pillion_runtime.agent.task import Task
+
+    run, agent = msgspec.json.decode(data, type=Run), settings.for_one_task(os.environ)
+    agent = dataclasses.replace(agent, timeout=seconds, timeout_setting="the Query's timeout")
+    log.configure("error")
+    _print(asyncio.run(answer_once(agent, Task(run.input, target=run.type), _step)), "text")
 
 
 def _fields(text: str, overrides: BinaryIO | None, user_jwt: str | None) -> dict[bytes, bytes]:

@@ -60,6 +60,13 @@ def _socket(_context: object, _option: object, descriptor: int | None) -> socket
 @click.option("--servers", metavar="A,B", help="Serve only these servers. Empty means none.")
 @click.option("--agent", metavar="NAME", help="Serve only this Agent's tools, with its overrides.")
 @click.option(
+    "--agents",
+    metavar="A,B",
+    default="",
+    help="Serve each of these Agents, or * for all, at /agents/NAME/mcp, and run their Queries.",
+)
+@click.option("--models", metavar="A,B", default="", help="Relay these Models, or * for all.")
+@click.option(
     "--inline", metavar="JSON", help='Servers as [{"name", "url"}], in place of the default of all.'
 )
 @click.option(
@@ -106,6 +113,8 @@ def command(
     admin_host: str,
     servers: str | None,
     agent: str | None,
+    agents: str,
+    models: str,
     inline: str | None,
     wait_for: str,
     run: str,
@@ -133,7 +142,11 @@ def command(
         None if agent is None else agent.strip(),
         inline_servers,
         _names(run),
+        _names(agents),
+        _names(models),
     )
+    if selection.agents and selection.servers is not None:
+        raise click.UsageError("--servers cannot narrow --agents; each Agent has its own tools")
     log.configure(log_level)
     serve.run(
         Settings(

@@ -1,21 +1,14 @@
 """`pillion run`."""
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import click
 
 from pillion_cli.commands import options
 from pillion_cli.files import manifests
-from pillion_core import config, conventions, server_list
+from pillion_core import config
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
-
-if TYPE_CHECKING:
-    from socket import socket
-
-    from pillion_cli.local.attended import Attended
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -23,6 +16,7 @@ if TYPE_CHECKING:
 @click.option("-n", "--namespace", metavar="NAME", help="Default: the files' own.")
 @click.option("--servers", metavar="A,B", help="Only these, as with pillion.dev/servers.")
 @click.option("--agent", metavar="NAME", help="That Agent's tools, as with pillion.dev/agent.")
+@click.option("--models", metavar="A,B", help="Relay these too, as with pillion.dev/models.")
 @options.tool_search
 @click.option(
     "--keep-env",
@@ -37,6 +31,7 @@ def command(
     namespace: str | None,
     servers: str | None,
     agent: str | None,
+    models: str | None,
     tool_search: bool,
     keep_env: tuple[str, ...],
     log_level: str,
@@ -48,7 +43,7 @@ def command(
     the servers use. Its exit status is this one's. Calls that need approval are put to you on the
     terminal.
     """
-    from pillion_cli.local import bridges, foreground, local_proxy, stdio_servers
+    from pillion_cli.local import approvers, bridges, foreground, local_proxy, stdio_servers
 
     # The shell expands `-f *.yaml` to several files, and the second would be run as the program.
     if program[0].lower().endswith((*manifests.SUFFIXES, ".jsonc", ".toml")):
@@ -68,15 +63,18 @@ def command(
         agent = agent.strip()
         _require("Agent", [agent], [each.name for each in plan.config.agents])
         flags.append(f"--agent={agent}")
+    if models is not None:
+        named = [name for name in options.names(models) if name != "*"]
+        _require("Model", named, [each.name for each in plan.config.models])
+        flags.append(f"--models={models}")
     withheld = plan.withheld - set(options.names(",".join(keep_env)))
     own = {name: value for name, value in os.environ.items() if name not in withheld}
-    has_gates = _has_gates(plan.config, plan.chosen, agent)
-    attended, approvals = _someone_to_ask() if has_gates else (None, None)
+    attended, approvals = approvers.for_selection(plan.config, plan.chosen, agent)
     with (
         bridges.start(plan, agent, log_level) as rendered,
         local_proxy.start(rendered, flags, approvals) as proxy,
     ):
-        status = foreground.run(program, _environment(own, proxy.port, plan.chosen), attended)
+        status = foreground.run(program, proxy.environment(own, plan.chosen), attended)
         if proxy.process.poll() is not None:
             click.echo("Warning: the proxy ended before the command did", err=True)
     if status > 0 and withheld:
@@ -86,27 +84,6 @@ def command(
             err=True,
         )
     foreground.exit_like(status)
-
-
-def _has_gates(rendered: config.Config, servers: list[str] | None, agent: str | None) -> bool:
-    from pillion_runtime.proxy.policy import gates, selection
-
-    chosen = selection.Selection(None if servers is None else tuple(servers), agent)
-    return any(map(gates.has_any, selection.plan(rendered, chosen).grants.values()))
-
-
-def _someone_to_ask() -> "tuple[Attended, socket] | tuple[None, None]":
-    """The terminal that asks about gated calls, and the proxy's end of the way to it."""
-    from pillion_cli.local.attended import Attended
-    from pillion_cli.local.keyboard import Keyboard
-    from pillion_cli.local.questions import Questions
-
-    if (keyboard := Keyboard.find()) is None:
-        warning = "calls that need approval will be refused, as there is no terminal to ask on"
-        click.echo(f"Warning: {warning}", err=True)
-        return None, None
-    questions = Questions()
-    return Attended(keyboard, questions), questions.proxy_end
 
 
 def _require(kind: str, names: list[str], known: list[str]) -> None:
@@ -123,16 +100,3 @@ def _unapproved(rendered: config.Config) -> list[str]:
         for server in rendered.servers
         if server.tools.pins == {}
     ]
-
-
-def _environment(own: Mapping[str, str], port: int, names: list[str] | None) -> dict[str, str]:
-    from pillion_webhook.inject.environment import variables
-
-    added = {
-        conventions.URL_VARIABLE: server_list.aggregate_url(port),
-        conventions.SERVERS_VARIABLE: server_list.dumps(server_list.through_proxy(port, names)),
-    }
-    if any(own[name] for name in own if name.lower() in variables.PROXY_VARIABLES):
-        for name, other in variables.NO_PROXY_VARIABLES:
-            added[name] = variables.with_loopback(own.get(name, own.get(other, "")))
-    return {**own, **added}

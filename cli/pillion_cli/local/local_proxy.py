@@ -4,13 +4,14 @@ import contextlib
 import socket
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pillion_cli.local import children
-from pillion_core import config
+from pillion_core import config, conventions, server_list
 from pillion_core.errors import PillionError
 from pillion_runtime.await_proxy import is_healthy
+from pillion_webhook.inject.environment import variables
 
 START_SECONDS = 60
 STOP_SECONDS = 3
@@ -23,6 +24,18 @@ class LocalProxy:
     port: int
     admin_port: int
     process: children.Child
+
+    def environment(self, own: Mapping[str, str], names: list[str] | None) -> dict[str, str]:
+        """A program's variables, with those that the webhook would add for these servers."""
+        servers = server_list.through_proxy(self.port, names)
+        added = {
+            conventions.URL_VARIABLE: server_list.aggregate_url(self.port),
+            conventions.SERVERS_VARIABLE: server_list.dumps(servers),
+        }
+        if any(own[name] for name in own if name.lower() in variables.PROXY_VARIABLES):
+            for name, other in variables.NO_PROXY_VARIABLES:
+                added[name] = variables.with_loopback(own.get(name, own.get(other, "")))
+        return {**own, **added}
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from pillion_cli.files.clients.convert import Server, choose
 from pillion_cli.files.clients.variables import is_general
 from pillion_cli.files.manifests import Manifest, ManifestError
 from pillion_controller.render import run as runs
-from pillion_controller.render.offline import render_manifests
+from pillion_controller.render.offline import Rendered, render_manifests
 from pillion_core import config
 from pillion_core.conventions import API_VERSION
 from pillion_kube.resources.base import InvalidError
@@ -53,6 +53,7 @@ class Plan:
     # The caller's variables that belong to servers.
     withheld: frozenset[str]
     warnings: list[str]
+    rendered: Rendered
 
 
 def plan(
@@ -61,7 +62,16 @@ def plan(
     chosen: Collection[str] | None,
     environment: Mapping[str, str],
 ) -> Plan:
-    objects, entries = _read(files, chosen)
+    return plan_of(*read(files, chosen), namespace, chosen, environment)
+
+
+def plan_of(
+    objects: list[Manifest],
+    entries: list[Server],
+    namespace: str | None,
+    chosen: Collection[str] | None,
+    environment: Mapping[str, str],
+) -> Plan:
     folders = {(entry.source, entry.name): entry.cwd for entry in entries}
     written: dict[str, tuple[Manifest, Run]] = {}
     rendered = render_manifests([_with_address(each, written) for each in objects], namespace)
@@ -86,14 +96,14 @@ def plan(
     withheld = {n for n in names if not (is_general(n) or _MACHINE_SETTING.fullmatch(n))}
     renamed = {entry.written_name: entry.name for entry in entries}
     valid = None if chosen is None else list(dict.fromkeys(renamed.get(n, n) for n in chosen))
-    return Plan(rendered.config, stdio, valid, frozenset(withheld), warnings)
+    return Plan(rendered.config, stdio, valid, frozenset(withheld), warnings, rendered)
 
 
 def machine_settings(environment: Mapping[str, str]) -> list[str]:
     return [name for name in environment if _MACHINE_SETTING.fullmatch(name)]
 
 
-def _read(
+def read(
     files: Iterable[str], chosen: Collection[str] | None
 ) -> tuple[list[Manifest], list[Server]]:
     """The objects, and every entry of the clients' files. One that is not chosen may be broken."""

@@ -5,14 +5,16 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pillion_core import log
+from pillion_core import conventions, log
+from pillion_core.mcp import names
 from pillion_core.text import visible
 from pillion_runtime.agent import clock, metrics
+from pillion_runtime.agent.briefing import Briefing
 from pillion_runtime.agent.errors import PermanentError, RequestRefusedError, TaskError
-from pillion_runtime.agent.models import endings, results
+from pillion_runtime.agent.models import endings, output, results
 from pillion_runtime.agent.models.base import Conversation, Model, Reply, ToolCall, Turn
-from pillion_runtime.agent.models.results import ToolResult
-from pillion_runtime.agent.settings import AgentSettings
+from pillion_runtime.agent.models.results import CallResult, ToolResult
+from pillion_runtime.agent.settings import AgentSettings, out_of_time
 from pillion_runtime.agent.task import Announce, Answer, Report, Task
 from pillion_runtime.agent.tools import parts
 from pillion_runtime.agent.tools.offer import Offer
@@ -41,6 +43,7 @@ class Run:
     """A task's conversation. It outlasts a failed attempt, so the next repeats no tool call."""
 
     task: Task
+    briefing: Briefing
     conversation: Conversation
     model: Model
     offer: Offer
@@ -48,8 +51,8 @@ class Run:
     report: Report
     announce: Announce | None
     _open: _OpenTurn | None = None
-    _input_tokens: int = 0
-    _output_tokens: int = 0
+    # What the model gave the tool `terminate`.
+    _last_word: str | None = None
 
     @property
     def has_progress(self) -> bool:
@@ -64,8 +67,7 @@ class Run:
             async with clock.limit(self.settings.timeout, lambda why: self.report(f"  {why}")):
                 return await self._converse()
         except TimeoutError:
-            seconds = self.settings.timeout
-            raise TaskError(f"no answer after {seconds:g} s (AGENT_TIMEOUT_SECONDS)") from None
+            raise out_of_time(self.settings) from None
         except TaskError as error:
             raise type(error)(self.task.redact(str(error))) from None
         except Exception as error:
@@ -74,28 +76,38 @@ class Run:
 
     async def _converse(self) -> Answer:
         turns, most = self.conversation.turns, self.settings.max_turns
+        model, spent = self.briefing.model, self.task.spent
         while True:
             if self._open:
                 turns.append(await self._finish(self._open))
                 self._open = None
+            if self._last_word is not None:
+                return self._answer(self._last_word)
             await self.offer.refresh(is_fixed=self.conversation.is_bound)
             count = len(self.offer.shown)
             offered = "1 tool" if count == 1 else f"{count} tools"
-            self.report(f"turn {len(turns) + 1}: asking {self.settings.model.name}, {offered}")
+            self.report(f"turn {len(turns) + 1}: asking {model.name}, {offered}")
             reply = await self._ask()
-            self._input_tokens += reply.input_tokens
-            self._output_tokens += reply.output_tokens
+            spent.input += reply.input_tokens
+            spent.output += reply.output_tokens
+            spent.cached += reply.cached_tokens
             metrics.TOKENS.labels("input").inc(reply.input_tokens)
             metrics.CACHED_TOKENS.inc(reply.cached_tokens)
             metrics.TOKENS.labels("output").inc(reply.output_tokens)
-            endings.check(reply, self.settings.model.max_tokens)
+            endings.check(reply, model.max_tokens, model.limit_setting)
             if not reply.calls:
-                text = self.task.redact(reply.text)
-                return Answer(text, self._input_tokens, self._output_tokens)
+                return self._answer(reply.text)
             # The model would never see the results of its last turn's calls.
             if len(turns) + 1 == most:
                 raise PermanentError(f"no answer after {most} turns (AGENT_MAX_TURNS)")
             self._open = _OpenTurn(reply, self.offer.tools)
+
+    def _answer(self, text: str) -> Answer:
+        # After an answer that does not fit, the next attempt asks the model again.
+        self._last_word = None
+        if schema := self.briefing.output_schema:
+            text = output.checked(text, schema)
+        return Answer(self.task.redact(text), self.task.spent.input, self.task.spent.output)
 
     async def _ask(self) -> Reply:
         """Each refusal takes something out of the request, until nothing is left to take."""
@@ -104,7 +116,8 @@ class Run:
                 return await self.model.reply(self.conversation, self.offer.shown)
             except RequestRefusedError as refusal:
                 if not (
-                    self.offer.leave_out(str(refusal))
+                    self.conversation.move_schema_to_prompt(str(refusal))
+                    or self.offer.leave_out(str(refusal))
                     or self.conversation.drop_images()
                     or await self.offer.shorten(str(refusal))
                 ):
@@ -140,6 +153,8 @@ class Run:
                     # If the attempt ends first, this stays, and the next does not send the call.
                     turn.results[number] = _CUT_OFF
                 outcome = await tool.call(call.arguments)
+            if (word := _last_word(call, outcome)) is not None:
+                self._last_word = word
         result = parts.convert(call, outcome, self.settings.max_result_characters, self.task.redact)
         turn.results[number] = result
         metrics.TOOL_CALLS.labels("error" if result.is_error else "ok").inc()
@@ -149,3 +164,11 @@ class Run:
     def _shown(self, call: ToolCall) -> str:
         text = f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
         return visible(self.task.redact(text), limit=200)
+
+
+def _last_word(call: ToolCall, result: CallResult) -> str | None:
+    """The sidecar's `terminate` has no prefix, which keeps a server's tool from passing for it."""
+    marker = result.meta.get(conventions.TERMINATE_META) if isinstance(result.meta, dict) else None
+    if names.SEPARATOR in call.name or not isinstance(marker, dict):
+        return None
+    return str(marker.get("response", ""))

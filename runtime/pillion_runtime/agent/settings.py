@@ -4,12 +4,14 @@ import contextlib
 import re
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pillion_core import conventions, headers, log, server_list
 from pillion_core.config import InlineServer
 from pillion_core.errors import PillionError
 from pillion_core.text import visible
+from pillion_runtime.agent.errors import TaskError
 
 PROVIDERS = ("anthropic", "openai")
 DEFAULT_STREAM = "agent-tasks"
@@ -27,6 +29,7 @@ class ModelSettings:
     """Which model to ask, where, and with which key."""
 
     provider: str
+    # Empty leaves the choice to the Agent.
     name: str
     base_url: str | None
     api_key: str | None
@@ -35,6 +38,13 @@ class ModelSettings:
     # "chat", "responses", or "auto" for the first until the server asks for the second.
     openai_api: str
     caches_prompts: bool
+    # The name of the Model resource, if the sidecar relays it, and its fields for each request.
+    resource: str = ""
+    properties: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def limit_setting(self) -> str:
+        return f"max_tokens of Model {self.resource}" if self.resource else "AGENT_MAX_TOKENS"
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,8 @@ class AgentSettings:
     # A longer list is replaced by tool search.
     max_tool_list_characters: int
     log_level: str
+    # What a task that has run out of time names as the cause.
+    timeout_setting: str = "AGENT_TIMEOUT_SECONDS"
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,8 @@ class WorkerSettings:
     # None is every address.
     health_host: str | None
     health_port: int
+    # What the readiness probe calls the source.
+    source: str = "Redis"
 
 
 class _Variables:
@@ -137,6 +151,10 @@ class _Variables:
         self.problems.append(f'{name} must be {expected}, not "{shown}"')
 
 
+def out_of_time(settings: AgentSettings) -> TaskError:
+    return TaskError(f"no answer after {settings.timeout:g} s ({settings.timeout_setting})")
+
+
 def for_one_task(environ: Mapping[str, str]) -> AgentSettings:
     variables = _Variables(environ)
     agent = _agent(variables)
@@ -146,14 +164,27 @@ def for_one_task(environ: Mapping[str, str]) -> AgentSettings:
 
 def for_worker(environ: Mapping[str, str]) -> tuple[AgentSettings, WorkerSettings]:
     variables = _Variables(environ)
-    settings = _agent(variables), _worker(variables)
+    agent = _agent(variables)
+    meaning = "a Redis URL or host:port; --prompt runs one task without a queue"
+    settings = agent, _worker(variables, variables.required("TASK_QUEUE_URL", meaning))
     variables.check()
     return settings
 
 
-def _agent(variables: _Variables) -> AgentSettings:
-    model = _model(variables)
+def for_queries(environ: Mapping[str, str]) -> tuple[AgentSettings, WorkerSettings]:
+    """The broker keeps a Query's timeout, and the record of its writes."""
+    variables = _Variables(environ)
+    variables.required(conventions.URL_VARIABLE, "Queries come from the sidecar of an injected pod")
+    variables.check()
+    agent = _agent(variables, DAY)
+    worker = replace(_worker(variables, ""), stream="Queries", source="Queries", repeat_writes=True)
+    variables.check()
+    return agent, worker
+
+
+def _agent(variables: _Variables, timeout: float = 120) -> AgentSettings:
     sidecar_url = variables.url(conventions.URL_VARIABLE)
+    model = _model(variables, has_sidecar=sidecar_url is not None)
     servers = []
     if not sidecar_url:
         variables.required("AGENT_SYSTEM_PROMPT", "the agent's instructions")
@@ -166,7 +197,7 @@ def _agent(variables: _Variables) -> AgentSettings:
         system_prompt=variables.text("AGENT_SYSTEM_PROMPT"),
         sidecar_url=sidecar_url,
         servers=servers,
-        timeout=variables.seconds("AGENT_TIMEOUT_SECONDS", 120, least=0.1),
+        timeout=variables.seconds("AGENT_TIMEOUT_SECONDS", timeout, least=0.1),
         max_turns=variables.count("AGENT_MAX_TURNS", 25, 1, 1000),
         max_result_characters=variables.count("AGENT_MAX_RESULT_CHARACTERS", 50_000, 100, 10**7),
         max_tool_list_characters=variables.count(
@@ -176,14 +207,16 @@ def _agent(variables: _Variables) -> AgentSettings:
     )
 
 
-def _model(variables: _Variables) -> ModelSettings:
-    name = variables.required("AGENT_MODEL", "the model's name at its provider")
+def _model(variables: _Variables, *, has_sidecar: bool) -> ModelSettings:
+    name = variables.text("AGENT_MODEL") or ""
+    if not has_sidecar:
+        variables.required("AGENT_MODEL", "the model's name at its provider")
     provider = variables.choice("AGENT_PROVIDER", PROVIDERS, "anthropic")
     prefix = provider.upper()
     base_url = variables.url(f"{prefix}_BASE_URL")
     api_key = variables.key(f"{prefix}_API_KEY")
     auth_token = variables.key("ANTHROPIC_AUTH_TOKEN") if provider == "anthropic" else None
-    if provider in PROVIDERS and not (base_url or auth_token):
+    if provider in PROVIDERS and (name or not has_sidecar) and not (base_url or auth_token):
         variables.required(f"{prefix}_API_KEY", f"or set {prefix}_BASE_URL to a server of your own")
     return ModelSettings(
         provider,
@@ -197,12 +230,10 @@ def _model(variables: _Variables) -> ModelSettings:
     )
 
 
-def _worker(variables: _Variables) -> WorkerSettings:
+def _worker(variables: _Variables, queue_url: str) -> WorkerSettings:
     in_pod = variables.text("KUBERNETES_SERVICE_HOST")
     return WorkerSettings(
-        queue_url=variables.required(
-            "TASK_QUEUE_URL", "a Redis URL or host:port; --prompt runs one task without a queue"
-        ),
+        queue_url=queue_url,
         stream=variables.text("TASK_QUEUE_STREAM") or DEFAULT_STREAM,
         consumer=variables.text("POD_NAME") or socket.gethostname(),
         concurrency=variables.count("AGENT_MAX_CONCURRENT_TASKS", 5, 1, 1000),

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from pillion_core import headers, user_api
+from pillion_core import conventions, headers, user_api
+from pillion_core.query_api import TargetType
 from pillion_core.text import visible
 from pillion_runtime.agent.errors import PermanentError
 
@@ -27,6 +28,15 @@ _SHORTEST_CREDENTIAL = 8
 _JWT = re.compile(r"\s*(?:bearer +)?([\w-]+\.[\w-]+\.[\w-]+)\s*", re.ASCII | re.IGNORECASE)
 
 
+@dataclass
+class Tokens:
+    """What a task's model has read and written so far. The cached ones are among the input."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+
+
 @dataclass(frozen=True)
 class Task:
     """A prompt, with the user and the headers that its tool calls use."""
@@ -34,6 +44,16 @@ class Task:
     prompt: str
     overrides: Overrides = field(default_factory=dict, repr=False)
     user_jwt: str | None = field(default=None, repr=False)
+    # For a Query: what is to answer it, and the id under which the sidecar keeps its credentials.
+    target: TargetType | None = None
+    run_id: str = field(default="", repr=False)
+    spent: Tokens = field(default_factory=Tokens, compare=False)
+
+    @property
+    def sidecar_headers(self) -> dict[str, str]:
+        """For each of its requests to the sidecar."""
+        run = {conventions.RUN_HEADER: self.run_id} if self.run_id else {}
+        return run | ({conventions.TOOL_SEARCH_HEADER: "disabled"} if self.target == "tool" else {})
 
     def redact(self, text: str) -> str:
         """Removes the task's credentials, which a server may echo and a model then repeat."""

@@ -21,7 +21,7 @@ from pillion_runtime.proxy.http.running import Running
 from pillion_runtime.proxy.servers.config_file import ConfigFile
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 from pillion_runtime.proxy.settings import Settings, Sidecar
-from pillion_runtime.proxy.telemetry import call_log, tracing
+from pillion_runtime.proxy.telemetry import tracing
 
 POLL_SECONDS = 0.2
 MAX_CONNECTIONS = 4096
@@ -37,7 +37,6 @@ def run(settings: Settings) -> None:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MAX_CONNECTIONS)), hard)
         )
-    call_log.configure(settings.selection.agent)
     tracing.configure()
     heap.configure()
     uvloop.run(_serve(settings, *sockets))
@@ -62,7 +61,7 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
         config_file.check()
         if registry.plan is None and config_file.error is None:
             log.warning("waiting for the config file", path=str(settings.config))
-        app = App(registry, config_file)
+        app = _app(registry, config_file)
         ports = [
             await connections.listen(app, main, MAX_CONNECTIONS),
             await connections.listen(
@@ -70,7 +69,7 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
             ),
         ]
         log.info("listening", port=main.getsockname()[1], admin_port=admin.getsockname()[1])
-        upkeep = background.spawn(_keep_up(registry, config_file, ports))
+        upkeep = background.spawn(_keep_up(app, config_file, ports))
         await stop.wait()
         log.info("finishing the calls in flight")
         await app.drain()
@@ -80,15 +79,21 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
         await background.settle(_GOODBYE_SECONDS)
 
 
+def _app(registry: ServerRegistry, config_file: ConfigFile) -> App:
+    if not registry.settings.selection.agents:
+        return App(registry, config_file)
+    from pillion_runtime.proxy.executor.app import ExecutorApp
+
+    return ExecutorApp(registry, config_file)
+
+
 def _on_signal(stop: asyncio.Event, number: int) -> None:
     if stop.is_set() and number == signal.SIGINT:
         raise SystemExit(128 + number)
     stop.set()
 
 
-async def _keep_up(
-    registry: ServerRegistry, config_file: ConfigFile, ports: list[connections.Listener]
-) -> None:
+async def _keep_up(app: App, config_file: ConfigFile, ports: list[connections.Listener]) -> None:
     for tick in itertools.count():
         await asyncio.sleep(POLL_SECONDS)
         reply.watch_pending()
@@ -96,10 +101,10 @@ async def _keep_up(
             config_file.check()
         except Exception as error:
             log.bug("applying the config failed", error)
-        for server in registry.servers.values():
+        for server in app.servers():
             server.free_turns()
         if tick % _TICKS_PER_SWEEP == 0:
-            for server in registry.servers.values():
+            for server in app.servers():
                 server.sweep()
             for port in ports:
                 port.drop_stalled()

@@ -1,10 +1,12 @@
 """What a sidecar is started with. None of it changes while it runs."""
 
 import socket
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from pillion_core import conventions
 from pillion_core.client.http.network import Network
@@ -12,6 +14,7 @@ from pillion_core.mcp import names
 from pillion_runtime.proxy.http.running import Running
 from pillion_runtime.proxy.policy.retry import RetryLimits
 from pillion_runtime.proxy.policy.selection import Selection
+from pillion_runtime.proxy.telemetry import call_log
 
 if TYPE_CHECKING:
     from pillion_runtime.proxy.approval.approver import Approver
@@ -42,6 +45,36 @@ class Settings:
     workload_tokens: Path = Path(conventions.WORKLOAD_TOKENS_FOLDER)
 
 
+class QueryWatch(Protocol):
+    """The run of a Query, as its calls see it."""
+
+    name: str
+
+    def calling(
+        self, tool: str, awaited_approval: Callable[[], str | None]
+    ) -> AbstractContextManager[None]:
+        """The call is under way inside the block."""
+
+    async def before_write(self, tool: str) -> None:
+        """Raises unless a call that is unsafe to repeat may be sent."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Whom a set of servers is for: the pod, or in an executor one Agent or one Query."""
+
+    selection: Selection
+    # If it is one of several in the pod, and may end before the pod does: a name that no other has.
+    tenant: str = ""
+    query: QueryWatch | None = None
+
+    @cached_property
+    def log_ending(self) -> bytes:
+        return call_log.ending(
+            self.selection.agent or None, self.query.name if self.query else None
+        )
+
+
 @dataclass(frozen=True)
 class Sidecar:
     """What all of a sidecar's servers share."""
@@ -69,18 +102,18 @@ class Sidecar:
         """Made for the first request that names a user."""
         from pillion_runtime.proxy.identity.verdicts import Verdicts
 
-        return Verdicts(self._broker)
+        return Verdicts(self.broker)
 
     @cached_property
     def token_desk(self) -> "TokenDesk":
         """Made for the first user's account. With no broker, its server is withheld."""
         from pillion_runtime.proxy.identity.user_tokens import TokenDesk
 
-        assert self._broker
-        return TokenDesk(self._broker)
+        assert self.broker
+        return TokenDesk(self.broker)
 
     @cached_property
-    def _broker(self) -> "Broker | None":
+    def broker(self) -> "Broker | None":
         settings = self.settings
         if not settings.broker_url:
             return None
@@ -96,8 +129,8 @@ class Sidecar:
             from pillion_runtime.proxy.approval.local import LocalApprover
 
             return LocalApprover(settings.approval_socket)
-        if self._broker:
+        if self.broker:
             from pillion_runtime.proxy.approval.broker import BrokerApprover
 
-            return BrokerApprover(self._broker)
+            return BrokerApprover(self.broker)
         return None

@@ -138,6 +138,6 @@ async def test_a_fault_that_any_task_would_meet_is_not_held_against_one(new_agen
         await proxy.reconfigure([], [{"name": "a", "prompt": ""}])
         with pytest.raises(ToolsUnavailableError, match="Agent has no prompt"):
             await bound.ask()
-    with pytest.raises(ToolsUnavailableError, match="no tool list"):
+    with pytest.raises(ToolsUnavailableError, match="no answer from /agent"):
         await plain.ask()
     assert not (bound.solver.connected or plain.solver.connected or model.requests)

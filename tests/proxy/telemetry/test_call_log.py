@@ -52,7 +52,7 @@ async def test_the_line_names_the_pod_and_the_trace_and_has_the_documented_field
         pod = [line[key] for key in ("namespace", "pod", "service_account", "agent")]
         assert pod == ["team-a", "triage-0", "bots", "triage"]
         assert set(line) == {name for name, when in fields.items() if when == "Always"}
-    assert set(fields) == {*lines[0], *Line.__struct_fields__}
+    assert set(fields) == {*lines[0], *Line.__struct_fields__, "query"}
     example = PAGE.read_text().split("```json\n")[1].split("```")[0]
     assert set(lines[0]) <= set(re.findall(r'"(\w+)":', example))
 

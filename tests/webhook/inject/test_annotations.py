@@ -52,6 +52,11 @@ def test_other_domains_and_pillions_own_marks_are_accepted():
         (pod(container(env={"AGENT_MCP_SERVERS": "[]"}), ask={"wait-for": "b"}), "never start"),
         (pod(ask={"wait-for": "a b"}), "would never start"),
         (pod(ask={"tool-search": "true"}), 'must be enabled or disabled, not "true"'),
+        (pod(ask={"agents": " "}), "is empty"),
+        (pod(ask={"agents": "a, *"}), "cannot be an Agent's name"),
+        (pod(ask={"models": "GPT"}), "cannot be a Model's name"),
+        (pod(ask={"agents": "a", "servers": "b"}), "would not apply"),
+        (pod(ask={"agents": "a", "wait-for": "b"}), "would not apply"),
         (pod(ask={"proxy-port": "80"}), "from 1024 to 65535"),
         (pod(ask={"proxy-admin-port": "7411"}), "would both be 7411"),
         (pod(ask={"proxy-log-level": "trace"}), "debug, info, warning, error"),
@@ -88,6 +93,12 @@ def test_tool_search_is_a_flag_of_the_sidecar(value, is_on):
     injected = inject(pod(ask={"tool-search": value}))
     assert ("--tool-search" in proxy(injected)["args"]) == is_on
     assert decide(injected).patch == []
+
+
+def test_agents_and_models_are_flags_of_the_sidecar():
+    given = flags(inject(pod(ask={"agents": " * ", "models": "a, b,"})))
+    assert (given["--agents"], given["--models"]) == ("*", "a,b")
+    assert flags(inject(pod())).keys().isdisjoint(["--agents", "--models"])
 
 
 def test_a_copy_cannot_ask_for_tool_search_that_its_sidecar_lacks():

@@ -33,6 +33,8 @@ class Options:
 
     servers: tuple[str, ...] | None = None
     agent: str | None = None
+    agents: tuple[str, ...] | None = None
+    models: tuple[str, ...] | None = None
     containers: tuple[str, ...] | None = None
     wait_for: tuple[str, ...] | None = None
     port: int | None = None
@@ -62,8 +64,13 @@ class Options:
     def warnings(self) -> list[str]:
         return [
             f"annotation {DOMAIN}/{key} has a $(VARIABLE), which stays text and so selects nothing"
-            for key, values in (("servers", self.servers or ()), ("agent", [self.agent or ""]))
-            if any(_REFERENCE.search(value) for value in values)
+            for key, values in (
+                ("servers", self.servers),
+                ("agent", [self.agent or ""]),
+                ("agents", self.agents),
+                ("models", self.models),
+            )
+            if any(_REFERENCE.search(value) for value in values or ())
         ]
 
 
@@ -89,6 +96,12 @@ def _object_name(kind: str, text: str) -> str:
 
 def _servers(text: str) -> tuple[str, ...]:
     return tuple(_object_name("an MCPServer", name) for name in _list(text))
+
+
+def _some_or_all(kind: str, text: str) -> tuple[str, ...]:
+    if not (listed := _list(text)):
+        raise ValueError("is empty; give names with commas between them, or * for all")
+    return listed if listed == ("*",) else tuple(_object_name(kind, name) for name in listed)
 
 
 def _run(text: str) -> tuple[str, ...]:
@@ -140,6 +153,8 @@ _port = partial(_number, LOWEST_PORT, HIGHEST_PORT)
 READERS: Mapping[str, Callable[[str], Any]] = {
     conventions.SERVERS_ANNOTATION: _servers,
     conventions.AGENT_ANNOTATION: partial(_object_name, "an Agent"),
+    conventions.AGENTS_ANNOTATION: partial(_some_or_all, "an Agent"),
+    conventions.MODELS_ANNOTATION: partial(_some_or_all, "a Model"),
     f"{DOMAIN}/containers": _list,
     f"{DOMAIN}/wait-for": _list,
     f"{DOMAIN}/proxy-port": _port,

@@ -213,7 +213,13 @@ def _check_selection(options: Options, inline: list[InlineServer] | None) -> Non
             f"{quoted(clashes[0])} is both in the annotation pillion.dev/servers and in the pod's "
             f"own {conventions.SERVERS_VARIABLE}; remove or rename one of them"
         )
-    is_closed = options.servers is not None or (inline is not None and options.agent is None)
+    if options.agents and (options.servers is not None or options.wait_for):
+        raise RefusalError(
+            f"annotation {conventions.AGENTS_ANNOTATION} gives each Agent its own tools, so "
+            "pillion.dev/servers and pillion.dev/wait-for would not apply to them; remove those"
+        )
+    has_agent = options.agent is not None or bool(options.agents)
+    is_closed = options.servers is not None or (inline is not None and not has_agent)
     selected = own.union(options.servers or ())
     for name in options.run or ():
         if name in own or (is_closed and name not in selected):

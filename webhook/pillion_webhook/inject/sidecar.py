@@ -51,6 +51,8 @@ def asked_flags(options: Options) -> dict[str, str]:
         "--max-name-length": options.max_name_length,
         "--servers": options.servers,
         "--agent": options.agent,
+        "--agents": options.agents,
+        "--models": options.models,
         "--wait-for": options.wait_for or None,
         "--run": options.run or None,
         _TOOL_SEARCH: "" if options.tool_search else None,

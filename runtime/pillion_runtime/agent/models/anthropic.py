@@ -42,7 +42,7 @@ class Provider:
         """Turns go back verbatim, unless this API refuses the blank text that it has sent."""
         messages = _messages(conversation)
         cleaned = list(map(_without_blank_text, messages))
-        send = partial(self._send, conversation.system_prompt, tools)
+        send = partial(self._send, conversation, tools)
         if messages == cleaned or not self._takes_blank_text:
             return await send(cleaned)
         try:
@@ -57,29 +57,36 @@ class Provider:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _send(self, prompt: str, tools: Mapping[str, ToolSpec], messages: list[Any]) -> Reply:
+    async def _send(
+        self, conversation: Conversation, tools: Mapping[str, ToolSpec], messages: list[Any]
+    ) -> Reply:
         definitions: list[Any] = [
             {"name": name, "description": tool.description, "input_schema": tool.schema}
             for name, tool in tools.items()
         ]
         # The first mark lets tasks share the tools and the prompt. The second, which the API puts
         # on the last message, lets a task's next turn reuse this one.
-        caches = self._caches
+        caches, prompt = self._caches, conversation.system_prompt
         marked: list[Any] = [{"type": "text", "text": prompt, "cache_control": _CACHED}]
+        fields = dict(self._settings.properties)
+        if schema := conversation.output_schema:
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         try:
             message = await self._messages.create(
                 model=self._settings.name,
                 max_tokens=self._settings.max_tokens,
-                system=marked if caches else prompt,
+                system=(marked if caches else prompt) if prompt else anthropic.omit,
                 messages=messages,
                 tools=definitions or anthropic.omit,
                 cache_control=_CACHED if caches else anthropic.omit,
+                extra_headers=conversation.headers,
+                extra_body=fields,
             )
             return _read(message)
         except anthropic.APIStatusError as error:
             if caches and error.status_code in (400, 422) and _NO_CACHING.search(error.message):
                 self._caches = False
-                return await self._send(prompt, tools, messages)
+                return await self._send(conversation, tools, messages)
             raise base.status_error(error.status_code, error.body, self._settings) from None
         except anthropic.APIConnectionError as error:
             raise base.connection_error(error) from None

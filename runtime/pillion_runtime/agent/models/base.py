@@ -1,5 +1,6 @@
 """A conversation in terms that belong to no provider."""
 
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,11 +12,13 @@ import msgspec
 from pillion_core.client.http import tls
 from pillion_core.text import visible
 from pillion_runtime.agent.errors import RequestRefusedError, TaskError
+from pillion_runtime.agent.models import output
 from pillion_runtime.agent.models.results import ToolResult
 from pillion_runtime.agent.settings import ModelSettings
 
 # The SDKs insist on a key. Servers that need none ignore it.
 NO_KEY = "unused"
+_ABOUT_THE_FORMAT = re.compile(r"response_format|text\.format|output_(config|format)|json_schema")
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,23 @@ class Conversation:
     system_prompt: str
     prompt: str
     turns: list[Turn] = field(default_factory=list)
+    # The schema that the API is to hold the answer to.
+    output_schema: dict[str, Any] | None = None
+    # For each request.
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def is_bound(self) -> bool:
         """Whether a change to the tools would make the API refuse the conversation."""
         return any(turn.reply.binds for turn in self.turns)
+
+    def move_schema_to_prompt(self, objection: str) -> bool:
+        """The APIs enforce only some schemas, such as those that forbid other properties."""
+        if self.output_schema is None or self.is_bound or not _ABOUT_THE_FORMAT.search(objection):
+            return False
+        asked, self.output_schema = output.instruction(self.output_schema), None
+        self.system_prompt = f"{self.system_prompt}\n\n{asked}".lstrip()
+        return True
 
     def drop_images(self) -> bool:
         """Only the API knows whether an image is damaged or too wide, or its model reads none."""
@@ -115,9 +130,10 @@ def tls_context() -> ssl.SSLContext:
 
 
 def status_error(status: int, body: object, settings: ModelSettings) -> TaskError:
-    answered = f"the model's API answered {status}"
-    if status in (401, 403):
-        # The body may quote the key.
+    who = f"Model {settings.resource}" if settings.resource else "the model's API"
+    answered = f"{who} answered {status}"
+    if status in (401, 403) and not settings.resource:
+        # The body may quote the key, unless it has passed the sidecar.
         return TaskError(f"{answered}; check {settings.provider.upper()}_API_KEY and its rights")
     if isinstance(body, dict):
         body = body.get("error", body)
@@ -125,7 +141,7 @@ def status_error(status: int, body: object, settings: ModelSettings) -> TaskErro
     for secret in filter(None, (settings.api_key, settings.auth_token)):
         detail = detail.replace(secret, "[redacted]")
     message = f"{answered}: {visible(detail, limit=500)}"
-    if status == 404:
+    if status == 404 and not settings.resource:
         message += f"; check AGENT_MODEL and {settings.provider.upper()}_BASE_URL"
     return (RequestRefusedError if status in (400, 413, 422) else TaskError)(message)
 
@@ -135,7 +151,8 @@ def connection_error(error: Exception) -> TaskError:
 
 
 def unreadable_reply(settings: ModelSettings) -> TaskError:
+    variables = f"AGENT_PROVIDER and {settings.provider.upper()}_BASE_URL"
+    place = f"provider and baseUrl of Model {settings.resource}" if settings.resource else variables
     return TaskError(
-        f"the model's API did not answer in the {settings.provider} format; "
-        f"check AGENT_PROVIDER and {settings.provider.upper()}_BASE_URL"
+        f"the model's API did not answer in the {settings.provider} format; check {place}"
     )

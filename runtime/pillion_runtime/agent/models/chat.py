@@ -27,11 +27,17 @@ class Chat:
 
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
         limit: dict[str, Any] = {self._limit_name: self._settings.max_tokens}
+        fields = dict(self._settings.properties)
+        if schema := conversation.output_schema:
+            named = {"name": "answer", "schema": schema, "strict": True}
+            fields["response_format"] = {"type": "json_schema", "json_schema": named}
         try:
             completion = await self._completions.create(
                 model=self._settings.name,
                 messages=_messages(conversation),
                 tools=[_definition(*item) for item in tools.items()] or openai.omit,
+                extra_headers=conversation.headers,
+                extra_body=fields,
                 **limit,
             )
         except openai.BadRequestError as error:
@@ -48,10 +54,9 @@ def _definition(name: str, tool: ToolSpec) -> Any:
 
 
 def _messages(conversation: Conversation) -> list[Any]:
-    messages: list[Any] = [
-        {"role": "system", "content": conversation.system_prompt},
-        {"role": "user", "content": conversation.prompt},
-    ]
+    system = conversation.system_prompt
+    messages: list[Any] = [{"role": "system", "content": system}] if system else []
+    messages.append({"role": "user", "content": conversation.prompt})
     for turn in conversation.turns:
         messages.append(turn.reply.message)
         for call, result in zip(turn.reply.calls, turn.results, strict=True):

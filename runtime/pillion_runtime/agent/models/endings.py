@@ -21,11 +21,11 @@ _REFUSED = {
 }
 
 
-def check(reply: Reply, max_tokens: int) -> None:
+def check(reply: Reply, max_tokens: int, setting: str = "AGENT_MAX_TOKENS") -> None:
     """Raises unless the reply is a whole answer or a whole set of calls."""
     stop = str(reply.stop or "").strip().lower()
     if stop in _TOKEN_LIMIT or (not stop and reply.output_tokens >= max_tokens):
-        raise PermanentError(f"the reply was cut off at {max_tokens} tokens (AGENT_MAX_TOKENS)")
+        raise PermanentError(f"the reply was cut off at {max_tokens} tokens ({setting})")
     if stop in _CONTEXT_LIMIT:
         raise PermanentError("the conversation outgrew the model's context window")
     if stop in _REFUSED:

@@ -47,6 +47,7 @@ class Responses:
 
     async def reply(self, conversation: Conversation, tools: Mapping[str, ToolSpec]) -> Reply:
         body = {
+            **_fields(self._settings.properties, conversation.output_schema),
             "model": self._settings.name,
             "max_output_tokens": self._settings.max_tokens,
             "instructions": conversation.system_prompt,
@@ -61,13 +62,28 @@ class Responses:
         body = {name: value for name, value in body.items() if name not in self._refused}
         try:
             # As plain JSON, so that each item goes back exactly as it came.
-            return _read(await self._client.post("/responses", body=body, cast_to=object))
+            options: openai.RequestOptions = {"headers": conversation.headers}
+            answer = await self._client.post(
+                "/responses", body=body, cast_to=object, options=options
+            )
+            return _read(answer)
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             named = {name for name, said in _OPTIONAL.items() if said.search(error.message)}
             if named.isdisjoint(body):
                 raise
             self._refused |= named
             return await self.reply(conversation, tools)
+
+
+def _fields(properties: dict[str, Any], schema: dict[str, Any] | None) -> dict[str, Any]:
+    """A Model's properties are written for Chat Completions, which has another name for one."""
+    fields = dict(properties)
+    if effort := fields.pop("reasoning_effort", None):
+        fields["reasoning"] = {"effort": effort}
+    if schema:
+        named = {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}
+        fields["text"] = {"format": named}
+    return fields
 
 
 def _definition(name: str, tool: ToolSpec) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class Attempts:
             reason = "its worker stopped responding during the last attempt"
             return self._dead(self._number - 1, reason)
         try:
-            given = task.parse(self._delivery.fields)
+            given = self._delivery.task or task.parse(self._delivery.fields)
             async with self._solver.start(given, self._log_step, self._announce) as run:
                 return await self._continue(run)
         except TaskError as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from pillion_core.errors import PillionError
-from pillion_runtime.agent.task import Answer
+from pillion_runtime.agent.task import Answer, Task
 
 
 class QueueError(PillionError):
@@ -21,6 +21,8 @@ class Delivery:
     attempt: int
     # The calls that earlier deliveries recorded as unsafe to repeat.
     writes: Sequence[str]
+    # From a source whose tasks need no parsing, in place of `fields`.
+    task: Task | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class TaskSource(Protocol):
     """Leases tasks to one worker. Any method may raise `QueueError`, and is then called again."""
 
     async def take(self, count: int) -> list[Delivery]:
-        """Up to `count` tasks. With none at hand, it waits up to a second for one."""
+        """Up to `count` tasks. With none at hand, it waits for one, but never holds up a drain."""
 
     async def renew(self, held: Sequence[Delivery]) -> list[Delivery]:
         """Extends the leases, and returns the tasks that are no longer this worker's."""

@@ -41,7 +41,7 @@ class Worker:
             return "draining"
         if not self._solver.connected:
             return "waiting for the tools"
-        return "waiting for Redis" if self._problem else None
+        return f"waiting for {self._settings.source}" if self._problem else None
 
     def stop(self) -> None:
         """Starts the drain. A second call ends it."""

@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
-from urllib.parse import urljoin
+from typing import Any, Literal, TypeVar
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 import msgspec
@@ -28,6 +28,7 @@ MAX_NAME_LENGTH = 64
 _PORTABLE = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}")
 # A restarted sidecar is back within this time, so a call that could not be sent waits for it.
 _RESTART_PAUSES = (0.5, 1, 2, 4, 8)
+_OF_ONE_AGENT = re.compile(r"(/agents/[^/]+)?")
 _ASKS_FOR_SEARCH = {conventions.TOOL_SEARCH_META: wire.raw("enabled")}
 
 _T = TypeVar("_T")
@@ -88,10 +89,24 @@ class _Status(msgspec.Struct):
         return any(server.approval for server in self.servers) and not is_free
 
 
-class _Agent(msgspec.Struct):
+class ModelCard(msgspec.Struct):
+    """How to call a Model through the sidecar, or why that cannot be done."""
+
+    name: str
+    error: str = ""
+    api: Literal["openai", "anthropic"] = "openai"
+    model: str = ""
+    path: str = ""
+    properties: dict[str, Any] = {}
+
+
+class AgentPage(msgspec.Struct, rename="camel"):
     """The sidecar's `/agent` page."""
 
     prompt: str
+    name: str = ""
+    model: ModelCard | None = None
+    output_schema: dict[str, Any] | None = None
 
 
 class SidecarToolbox:
@@ -99,6 +114,8 @@ class SidecarToolbox:
 
     def __init__(self, network: Network, url: str, warn: Warn) -> None:
         self._url = url
+        # In a pod that serves several Agents, each has its own pages beside its tools.
+        self._prefix = (match := _OF_ONE_AGENT.match(urlsplit(url).path)) and match[0]
         self._warn = warn
         self._new_session = partial(Session, network, "sidecar", url, pauses=_RESTART_PAUSES)
         self._http = aiohttp.ClientSession(
@@ -112,30 +129,21 @@ class SidecarToolbox:
         # Listing makes the sidecar ask its servers, so the status after it is current.
         with contextlib.closing(self._new_session()) as session:
             await _tools_of(session)
-        if status := await self._get("/status", _Status):
+        if status := await self._get("/status", _Status, {}):
             for fault in status.faults():
                 is_general = fault in status.problems
                 prefix = "the sidecar reports:" if is_general else "going on without the tools of"
                 self._warn(f"{prefix} {fault}")
 
-    async def system_prompt(self) -> str:
-        agent = await self._get("/agent", _Agent, "the sidecar does not have the pod's Agent yet")
-        if agent is None:
-            raise PermanentError(
-                "AGENT_SYSTEM_PROMPT is not set (the agent's instructions), and the pod has "
-                f"no {conventions.AGENT_ANNOTATION} annotation to take them from"
-            )
-        if not agent.prompt.strip():
-            raise PermanentError(
-                "AGENT_SYSTEM_PROMPT is not set, and the pod's Agent has no prompt"
-            )
-        return agent.prompt.strip()
+    async def agent(self, headers: Mapping[str, str]) -> AgentPage | None:
+        not_ready = "the sidecar does not have the pod's Agent yet"
+        return await self._get("/agent", AgentPage, headers, not_ready)
 
     @contextlib.contextmanager
     def for_task(self, task: Task) -> Iterator[Listing]:
         own = {conventions.OVERRIDES_META: task.overrides, conventions.USER_META: task.user_jwt}
         meta = {key: wire.raw(value) for key, value in own.items() if value}
-        with contextlib.closing(self._new_session()) as session:
+        with contextlib.closing(self._new_session(task.sidecar_headers)) as session:
             yield partial(self._list, task, session, meta, {})
 
     async def close(self) -> None:
@@ -145,8 +153,9 @@ class SidecarToolbox:
         self, task: Task, session: Session, own: Fields, found: dict[str, Tool], search: bool
     ) -> dict[str, Tool]:
         """`own` is the task's credentials as `_meta`. `found` is what its searches have given."""
+        read_status = partial(self._get, "/status", _Status, task.sidecar_headers)
         if own:
-            _check_can_act_for(task, await self._get("/status", _Status))
+            _check_can_act_for(task, await read_status())
         session.meta = own | _ASKS_FOR_SEARCH if search else own
         tools = await _tools_of(session)
         if searching := tools.get(conventions.SEARCH_TOOL):
@@ -156,7 +165,7 @@ class SidecarToolbox:
             # An older sidecar would pass the request for search on to its servers.
             session.meta = own
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
-        if status := await self._get("/status", _Status):
+        if status := await read_status():
             faults = status.faults()
             session.is_gated = status.is_gated
             wants_own = any(s.required_overrides or s.reason for s in status.servers)
@@ -168,10 +177,13 @@ class SidecarToolbox:
                 raise TaskError(no_tools(["check the task's user_jwt and overrides", *faults]))
         return found | {_portable(name): tool for name, tool in tools.items()}
 
-    async def _get(self, path: str, page: type[_T], not_ready: str | None = None) -> _T | None:
+    async def _get(
+        self, path: str, page: type[_T], headers: Mapping[str, str], not_ready: str | None = None
+    ) -> _T | None:
         """None if there is no such page. With `not_ready`, HTTP 503 means that."""
+        url = urljoin(self._url, f"{self._prefix}{path}")
         try:
-            async with self._http.get(urljoin(self._url, path), allow_redirects=False) as response:
+            async with self._http.get(url, headers=headers, allow_redirects=False) as response:
                 if response.status == 503:
                     raise ToolsUnavailableError(not_ready or "the sidecar is stopping")
                 if response.status != 200 or response.content_type != "application/json":

@@ -12,7 +12,6 @@ from pillion_runtime.proxy.calls.errors import TermsChanged
 from pillion_runtime.proxy.calls.mcp_source import MCP_SERVERS
 from pillion_runtime.proxy.calls.routed import Handler, RoutedCall, Stage, ToolSource
 from pillion_runtime.proxy.calls.stages import authorize
-from pillion_runtime.proxy.policy.selection import Grant
 from pillion_runtime.proxy.policy.terms import Terms
 from pillion_runtime.proxy.servers.server import Server
 from pillion_runtime.proxy.telemetry import tracing
@@ -31,14 +30,19 @@ def _outer_stages(is_per_user: bool) -> Iterable[Stage]:
     yield authorize.First(_chain([_stage("retry"), _stage("credentials")], authorize.look_up))
 
 
-def _inner_stages(grant: Grant, method: str, terms: Terms) -> Iterable[Stage]:
+def _inner_stages(server: Server, method: str, terms: Terms) -> Iterable[Stage]:
     """The stages that this config, this method and this tool have a use for."""
+    grant, is_for_query = server.grant, method == "tools/call" and server.scope.query is not None
+    if is_for_query:
+        yield _stage("query_step")
     if method == "tools/call" and grant.server.max_characters:
         yield _stage("paging")
     yield from map(_stage, terms.stages)
     if method == "tools/call":
         # Calls are counted even with no limit, so that a new one knows those in flight.
         yield _stage("limits")
+    if is_for_query:
+        yield _stage("query_write")
     yield _stage("input_rounds")
     yield from _attempt_stages()
     if grant.server.sessions == "perClient":
@@ -99,7 +103,7 @@ def _inner(call: RoutedCall) -> Awaitable[Fields]:
     terms = call.terms = call.offered
     chain: Handler | None = server.pipelines.get((method, terms.stages))
     if chain is None:
-        used = _inner_stages(server.grant, method, terms)
+        used = _inner_stages(server, method, terms)
         chain = server.pipelines[method, terms.stages] = _chain(used, _send)
     return chain(call)
 

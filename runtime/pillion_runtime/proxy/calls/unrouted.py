@@ -89,5 +89,5 @@ def _account(
 
         redactors = registry.sidecar.network.redactors.values()
         audited_arguments.add(line, call, grant, call.arguments, redactors)
-    call_log.write(line, is_audited=is_audited)
+    call_log.write(line, registry.scope.log_ending, is_audited=is_audited)
     (server.metrics if server else _NO_SERVER).count_call(outcome, seconds)

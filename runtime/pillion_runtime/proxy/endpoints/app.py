@@ -26,11 +26,13 @@ from pillion_runtime.proxy.http.exchange import (
 )
 from pillion_runtime.proxy.servers.config_file import ConfigFile
 from pillion_runtime.proxy.servers.registry import ServerRegistry
+from pillion_runtime.proxy.servers.server import Server
 
 _LOOPBACK = rb"(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?"
 _HOST = re.compile(_LOOPBACK, re.IGNORECASE)
 _ORIGIN = re.compile(rb"https?://" + _LOOPBACK, re.IGNORECASE)
 _ROUTE = re.compile(r"(?:/servers/([^/]+))?/(?:mcp|sse)(?:/+(tools/list|tools/call))?/?")
+_MODELS = "/models/"
 _SINGLE = (b"host", b"origin", b"mcp-", *OWN_HEADERS)
 
 
@@ -48,9 +50,15 @@ class App:
     def session_count(self) -> int:
         return len(self._legacy.callers) + len(self._modern.subscriptions)
 
+    def servers(self) -> list[Server]:
+        return list(self._registry.servers.values())
+
     async def drain(self) -> None:
         """Refuses new requests, lets those in flight finish, then ends the streams."""
         await self._running.drain()
+        self.end_sessions()
+
+    def end_sessions(self) -> None:
         self._legacy.callers.end_all()
         for subscription in self._modern.subscriptions:
             subscription.end()
@@ -59,7 +67,7 @@ class App:
         http = Http(scope, receive, send, self._registry.sidecar.network.budget)
         try:
             _check_source(http)
-            await self._route(http)
+            await self.route(http)
         except RpcError as error:
             await _refuse(http, error)
         except Gone:
@@ -70,7 +78,7 @@ class App:
         finally:
             http.allowance.release()
 
-    async def _route(self, http: Http) -> None:
+    async def route(self, http: Http) -> None:
         verb, match = http.scope["method"], _ROUTE.fullmatch(http.scope["path"])
         if match is None:
             await self._serve_page(http, http.scope["path"].rstrip("/"))
@@ -79,12 +87,12 @@ class App:
         if route is not None and not self._registry.has_route(route):
             raise HttpError(404, f"This pod has no server named {visible(route, limit=80)}")
         if plain_method:
-            _allow(verb, ("POST", "GET") if plain_method == "tools/list" else ("POST",))
+            allow(verb, ("POST", "GET") if plain_method == "tools/list" else ("POST",))
             await plain.post(self._registry, http, route, plain_method)
         elif verb == "POST":
             await self._post(http, route)
         else:
-            _allow(verb, ("POST",) if _has_modern_header(http) else ("GET", "POST", "DELETE"))
+            allow(verb, ("POST",) if _has_modern_header(http) else ("GET", "POST", "DELETE"))
             await (self._legacy.get if verb == "GET" else self._legacy.delete)(http, route)
 
     async def _post(self, http: Http, route: str | None) -> None:
@@ -103,14 +111,26 @@ class App:
             unrouted.turned_away(self._registry, http, route, messages, error)
             await _refuse(http, error, body.id if isinstance(body, Message) else wire.ABSENT)
 
+    async def _serve_model(self, http: Http, path: str) -> None:
+        from pillion_runtime.proxy.models import relay
+
+        registry = self._registry
+        if registry.plan is None:
+            await registry.await_plan()
+        models = registry.plan.models if registry.plan else None
+        await relay.serve(http, path, models, registry.sidecar.network, self._running)
+
     async def _serve_page(self, http: Http, path: str) -> None:
+        if path.startswith(_MODELS):
+            await self._serve_model(http, path.removeprefix(_MODELS))
+            return
         if path not in ("/status", "/agent"):
             raise HttpError(404, "No such path; MCP is at /mcp and /servers/NAME/mcp")
-        _allow(http.scope["method"], ("GET",))
+        allow(http.scope["method"], ("GET",))
         if path == "/status":
             code, page = 200, status.report(self._registry, self._config_file)
         else:
-            code, page = await status.agent(self._registry)
+            code, page = await status.agent(self._registry, http.scope["root_path"])
         await http.respond(code, json.dumps(page, indent=2).encode() + b"\n")
 
 
@@ -122,7 +142,7 @@ async def _refuse(http: Http, error: RpcError, identifier: Raw = wire.ABSENT) ->
         )
 
 
-def _allow(verb: str, allowed: tuple[str, ...]) -> None:
+def allow(verb: str, allowed: tuple[str, ...]) -> None:
     if verb not in allowed:
         listed = ", ".join(allowed)
         raise HttpError(405, f"This path takes {listed}", ((b"allow", listed.encode()),))

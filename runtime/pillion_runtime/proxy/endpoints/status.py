@@ -20,7 +20,7 @@ Page = dict[str, Any]
 
 
 def report(registry: ServerRegistry, file: ConfigFile) -> Page:
-    selection = registry.settings.selection
+    selection = registry.scope.selection
     age = None if file.loaded_at is None else round(time.monotonic() - file.loaded_at, 1)
     return {
         "config": {"revision": file.revision, "ageSeconds": age, "error": file.error},
@@ -32,14 +32,22 @@ def report(registry: ServerRegistry, file: ConfigFile) -> Page:
     }
 
 
-async def agent(registry: ServerRegistry) -> tuple[int, Page]:
-    if registry.settings.selection.agent is None:
+async def agent(registry: ServerRegistry, prefix: str) -> tuple[int, Page]:
+    if registry.scope.selection.agent is None:
         return 404, {"error": "This pod has no pillion.dev/agent annotation"}
     if registry.plan is None:
         await registry.await_plan()
     if registry.plan is None or registry.plan.agent is None:
         return 503, {"error": registry.plan.problems[0] if registry.plan else registry.why_no_plan}
-    return 200, {"name": registry.plan.agent.name, "prompt": registry.plan.agent.prompt}
+    bound = registry.plan.agent
+    page: Page = {"name": bound.name, "prompt": bound.prompt}
+    if bound.output_schema:
+        page["outputSchema"] = bound.output_schema
+    if bound.model:
+        from pillion_runtime.proxy.policy import models
+
+        page["model"] = models.card(registry.plan.models[bound.model.name], prefix)
+    return 200, page
 
 
 def servers(registry: ServerRegistry) -> list[Page]:

@@ -9,13 +9,23 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from pillion_core import runner
-from pillion_core.config import Agent, Config, InlineServer, ServerConfig, ToolPolicy, ToolRef
+from pillion_core.config import (
+    Agent,
+    Config,
+    ForQuery,
+    InlineServer,
+    Model,
+    ServerConfig,
+    ToolPolicy,
+    ToolRef,
+)
 from pillion_core.mcp import names, patterns
 from pillion_core.mcp.tool import Tool
 from pillion_runtime.proxy.policy import terms
 from pillion_runtime.proxy.policy.terms import Terms
 
 _MAX_KEPT_TERMS = 256
+_NEEDS_QUERY = "its prompt needs a Query's parameters, so it runs only for a Query"
 
 
 @dataclass(frozen=True)
@@ -27,17 +37,25 @@ class Selection:
     inline: tuple[InlineServer, ...] | None = None
     # The stdio servers that have a container in this pod.
     run: tuple[str, ...] = ()
+    # The Agents that an executor serves apart from all this, and Models beside the Agent's.
+    agents: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The MCPServers asked for, or None for all. Inline servers replace that default."""
-        if self.servers is None and self.agent is None and self.inline is not None:
+        """The MCPServers asked for, or None for all.
+
+        Inline servers replace that default. So do an executor's Agents, whose policies a route
+        with every server would let the pod go round.
+        """
+        is_replaced = self.inline is not None or bool(self.agents)
+        if self.servers is None and self.agent is None and is_replaced:
             return ()
         return self.servers
 
     @property
     def needs_config(self) -> bool:
-        return self.names != () or self.agent is not None
+        return self.names != () or self.agent is not None or bool(self.agents or self.models)
 
 
 @dataclass(frozen=True)
@@ -114,9 +132,9 @@ class Grant:
 
     def _add_up(self, tool: Tool, alias: str | None) -> Terms | None:
         listed = (self.tools or {}).get(tool.name, [])
-        entries = [self.aliases[alias]] if alias else [each for each in listed if not each.alias]
+        called = self.aliases[alias].alias if alias else None
+        entries = [each for each in listed if (each.alias or None) == called]
         agent, own = self.agent or Agent(""), self.server.tools
-        called = entries[0].alias if entries else None
         # A tool that has only aliases is not given whole, even if a glob selects it.
         if (listed and not entries) or self._binds(agent.deny, tool.name, called):
             return None
@@ -174,6 +192,7 @@ class Plan:
     grants: dict[str, Grant]
     agent: Agent | None = None
     problems: tuple[str, ...] = ()
+    models: dict[str, Model] = field(default_factory=dict)
 
 
 def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) -> Plan:
@@ -181,13 +200,13 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
     problems: list[str] = []
     if selection.agent is None:
         grants = {server.name: Grant(server) for server in config.servers if not server.agent_only}
-    elif agent is None or agent.withheld:
-        reason = agent.withheld if agent else "it does not exist in this namespace"
+    elif agent is None or agent.withheld or agent.template:
+        reason = agent.withheld or _NEEDS_QUERY if agent else "it does not exist in this namespace"
         problems.append(f"Agent {selection.agent} gives no tools: {reason}")
         grants, agent = {}, None
     else:
         grants = _agent_grants(config, agent)
-        problems += agent.problems
+        problems += (*agent.problems, *_left_for_queries(agent))
     grants = _placed(grants, selection)
     if selection.names is not None:
         absent = (
@@ -211,7 +230,15 @@ def plan(config: Config, selection: Selection, limit: int = names.MAX_LENGTH) ->
         name: dataclasses.replace(grants[name], max_name_length=limit, agent=policy)
         for name in sorted(grants)
     }
-    return Plan(in_order, agent, tuple(problems))
+    return Plan(in_order, agent, tuple(problems), _models(config, selection, agent))
+
+
+def _models(config: Config, selection: Selection, agent: Agent | None) -> dict[str, Model]:
+    if not (selection.models or (agent and agent.model)):
+        return {}
+    from pillion_runtime.proxy.policy import models
+
+    return models.granted(config, selection.models, agent)
 
 
 def _placed(grants: dict[str, Grant], selection: Selection) -> dict[str, Grant]:
@@ -229,7 +256,11 @@ def _placed(grants: dict[str, Grant], selection: Selection) -> dict[str, Grant]:
 
 def _agent_grants(config: Config, agent: Agent) -> dict[str, Grant]:
     tools: dict[str, dict[str, list[ToolRef]]] = {server: {} for server in agent.servers}
+    declared = {server.name for server in config.servers if server.tool}
     for entry in (*agent.tools, *agent.narrowed):
+        if entry.server in declared and not entry.alias:
+            # Such a tool has no server's name to put before its own.
+            entry = replace(entry, alias=entry.tool)
         tools.setdefault(entry.server, {}).setdefault(entry.tool, []).append(entry)
     grants = {
         server.name: Grant(
@@ -244,6 +275,13 @@ def _agent_grants(config: Config, agent: Agent) -> dict[str, Grant]:
     for inline in agent.mcp_servers:
         _add_inline(grants, inline)
     return grants
+
+
+def _left_for_queries(agent: Agent) -> list[str]:
+    later = agent.for_query or ForQuery()
+    parts = [f"the tools of server {server}" for server in later.headers]
+    parts += (f"tool {each.alias}" for each in later.tools if each.server not in later.headers)
+    return [f"only a Query gets {part}, for want of its parameters" for part in parts]
 
 
 def _add_inline(grants: dict[str, Grant], inline: InlineServer) -> None:

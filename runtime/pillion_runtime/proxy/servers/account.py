@@ -31,7 +31,7 @@ from pillion_runtime.proxy.servers import health
 from pillion_runtime.proxy.servers.credentials import CredentialSource
 from pillion_runtime.proxy.servers.health import Health
 from pillion_runtime.proxy.servers.session import Listed, ServerSession
-from pillion_runtime.proxy.settings import Sidecar
+from pillion_runtime.proxy.settings import Scope, Sidecar
 from pillion_runtime.proxy.user import User, UserKey
 
 # The longest pause between attempts to reach a server that is down, and one that refuses.
@@ -46,6 +46,7 @@ class Keeper(Protocol):
     grant: Grant
     is_per_user: bool
     sidecar: Sidecar
+    scope: Scope
 
     def announce(self, account: "Account", capability: str, only: Conversation | None) -> None: ...
 
@@ -204,7 +205,8 @@ class Account:
     def origin(self) -> Origin:
         if self._origin is None:
             network, (server, headers, _) = self.server.sidecar.network, self.target
-            self._origin = Origin(network, server, headers, is_shared=self.is_watched)
+            is_shared = self.is_watched and not self.server.scope.tenant
+            self._origin = Origin(network, server, headers, is_shared=is_shared)
         return self._origin
 
     def call_failed(self, error: ServerError) -> None:

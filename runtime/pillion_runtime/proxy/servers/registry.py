@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -20,18 +20,29 @@ from pillion_runtime.proxy.servers import sources
 from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.limits import Limiter
 from pillion_runtime.proxy.servers.server import Server
-from pillion_runtime.proxy.settings import Sidecar
+from pillion_runtime.proxy.settings import Scope, Sidecar
 
 CONFIG_WAIT_SECONDS = 2.0
+
+Limiters = dict[str, Limiter]
 
 
 class ServerRegistry:
     """Owns the plan that is in force, and a `Server` for each grant in it that is not withheld."""
 
-    def __init__(self, sidecar: Sidecar) -> None:
+    def __init__(
+        self, sidecar: Sidecar, scope: Scope | None = None, limiters: Limiters | None = None
+    ) -> None:
         self.sidecar = sidecar
         self.settings = sidecar.settings
-        # None while there is no config that may be served.
+        self.scope = scope or Scope(self.settings.selection)
+        # By server. An executor's Agents and runs share them, since limits are for the whole pod.
+        self.limiters: Limiters = {} if limiters is None else limiters
+        # Each is told of every new config.
+        self.followers: list[Callable[[config.Config | None], None]] = []
+        # Both are None while there is no config that may be served. Only an executor keeps the
+        # first, which holds the credentials of servers that other pods do not select.
+        self.config: config.Config | None = None
         self.plan: Plan | None = None
         self.why_no_plan = "no config has arrived yet; is the controller running?"
         # In order of name.
@@ -42,27 +53,31 @@ class ServerRegistry:
         self.linked_resources: dict[str, str] = {}
         self._by_prefix: dict[str, list[str]] = {}
         self._by_alias: dict[str, str] = {}
-        self._limiters: dict[str, Limiter] = {}
         self._planned = asyncio.Event()
-        if not self.settings.selection.needs_config:
+        if not self.scope.selection.needs_config:
             self.apply(config.Config(config.VERSION))
 
     def apply(self, loaded: config.Config) -> None:
         loaded = replace(loaded, servers=tuple(map(self._as_usable, loaded.servers)))
-        self.plan = selection.plan(loaded, self.settings.selection, self.settings.max_name_length)
+        self.plan = selection.plan(loaded, self.scope.selection, self.settings.max_name_length)
         self._planned.set()
         for problem in self.plan.problems:
             log.warning("tools withheld", reason=problem)
         for name, grant in self.plan.grants.items():
             if grant.server.withheld:
                 log.warning("server withheld", server=name, reason=grant.server.withheld)
+        # A server that is withheld for a while keeps its counts.
+        for name in self.limiters.keys() - {server.name for server in loaded.servers}:
+            del self.limiters[name]
         self._serve(self.plan.grants)
+        self._pass_on(loaded)
 
     def serve_nothing(self) -> None:
-        if self.settings.selection.needs_config:
+        if self.scope.selection.needs_config:
             self.plan = None
             self._planned.clear()
             self._serve({})
+            self._pass_on(None)
 
     async def await_plan(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -127,6 +142,19 @@ class ServerRegistry:
     def close(self) -> None:
         self._serve({})
 
+    def _pass_on(self, loaded: config.Config | None) -> None:
+        if self.scope.selection.agents:
+            self.config = loaded
+            for follow in self.followers:
+                follow(loaded)
+
+    def _limiter(self, name: str) -> Limiter:
+        """An Agent's inline server must not lift the limits of an MCPServer of the same name."""
+        inline = self.plan.agent.mcp_servers if self.plan and self.plan.agent else ()
+        if any(server.name == name for server in inline):
+            return Limiter()
+        return self.limiters.setdefault(name, Limiter())
+
     def _as_usable(self, server: ServerConfig) -> ServerConfig:
         reason = None if server.withheld else sources.withheld(server, self.settings)
         return replace(server, withheld=reason) if reason else server
@@ -134,8 +162,6 @@ class ServerRegistry:
     def _serve(self, grants: dict[str, Grant]) -> None:
         limit = self.settings.max_name_length
         before, self.servers, self._by_prefix = self.servers, {}, {}
-        # A server that is withheld for a while keeps its counts.
-        self._limiters = {name: self._limiters.get(name) or Limiter() for name in grants}
         self._by_alias = {alias: name for name, grant in grants.items() for alias in grant.aliases}
         changed = set()
         for name, grant in grants.items():
@@ -145,7 +171,9 @@ class ServerRegistry:
                 continue
             server = before.get(name)
             if server is None or _essence(server.grant) != _essence(grant):
-                server = Server(grant, self._limiters[name], self.sidecar, self._announce)
+                server = Server(
+                    grant, self._limiter(name), self.sidecar, self.scope, self._announce
+                )
                 changed.add(name)
             elif (server := before.pop(name)).grant != grant:
                 if _offer(server.grant) != _offer(grant):
@@ -183,7 +211,11 @@ class ServerRegistry:
 def _essence(grant: Grant) -> object:
     """If this changes it is another server, which gets no token that was fetched for the first."""
     server = grant.server
-    return server.source, server.identity and (server.identity, server.url, server.socket)
+    return (
+        server.source,
+        server.tool,
+        server.identity and (server.identity, server.url, server.socket),
+    )
 
 
 def _offer(grant: Grant) -> object:

@@ -17,7 +17,7 @@ from pillion_runtime.proxy.servers.account import Account
 from pillion_runtime.proxy.servers.credentials import RunCredentials, SharedCredentials
 from pillion_runtime.proxy.servers.limits import Limiter
 from pillion_runtime.proxy.servers.session import ServerSession
-from pillion_runtime.proxy.settings import Sidecar
+from pillion_runtime.proxy.settings import Scope, Sidecar
 from pillion_runtime.proxy.telemetry.metrics import ServerMetrics
 from pillion_runtime.proxy.user import NoToken, User, UserKey
 
@@ -43,7 +43,7 @@ class Server:
     """Owns a server's grant, its counts of calls, and its accounts."""
 
     def __init__(
-        self, grant: Grant, limiter: Limiter, sidecar: Sidecar, announce: Announce
+        self, grant: Grant, limiter: Limiter, sidecar: Sidecar, scope: Scope, announce: Announce
     ) -> None:
         self.name = grant.server.name
         self.grant = grant
@@ -51,6 +51,7 @@ class Server:
         # Its part of the room for users, which the pod's servers share.
         self.share = 1.0
         self.sidecar = sidecar
+        self.scope = scope
         self.limiter = limiter
         self.limiter.configure(grant.server.limits)
         self.metrics = ServerMetrics(grant.server.source or self.name)
@@ -161,7 +162,9 @@ class Server:
             self._forget_lists(keep=MAX_USER_LIST_BYTES * self.share)
 
     def close(self) -> None:
-        self.metrics.remove()
+        # The series are shared by all of an executor's Agents and runs, and outlast each.
+        if not self.scope.tenant:
+            self.metrics.remove()
         for account in self.accounts:
             account.close()
 

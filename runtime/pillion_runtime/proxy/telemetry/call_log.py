@@ -53,28 +53,26 @@ class Line(msgspec.Struct, gc=False):
 
 
 _encode = msgspec.json.Encoder().encode
-_waiting: list[Line] = []
-# The end of every line: the fields that are the same for all of the pod's calls.
-_ending = b"}"
+_waiting: list[tuple[Line, bytes]] = []
 
 
-def configure(agent: str | None) -> None:
-    global _ending
+def ending(agent: str | None, query: str | None) -> bytes:
+    """The end of a line: the fields that are the same for all calls of a pod, Agent or Query."""
     constant = {
         "namespace": os.environ.get(conventions.POD_NAMESPACE_VARIABLE) or None,
         "pod": os.environ.get(conventions.POD_NAME_VARIABLE) or None,
         "service_account": os.environ.get(conventions.SERVICE_ACCOUNT_VARIABLE) or None,
         "agent": agent,
     }
-    _ending = b"," + _encode(constant)[1:]
+    return b"," + _encode(constant | ({"query": query} if query else {}))[1:]
 
 
-def write(line: Line, *, is_audited: bool = False) -> None:
+def write(line: Line, end: bytes, *, is_audited: bool = False) -> None:
     """A server's owner may ask for a record of its calls, which no pod's log level turns off."""
     if is_audited or log.is_enabled("info"):
         if not _waiting:
             asyncio.get_running_loop().call_soon(_flush)
-        _waiting.append(line)
+        _waiting.append((line, end))
 
 
 def _flush() -> None:
@@ -83,8 +81,8 @@ def _flush() -> None:
         log.write_encoded(
             [
                 b'{"time":%b,"level":"info","message":"tool call",%b%b'
-                % (time, _encode(line)[1:-1], _ending)
-                for line in _waiting
+                % (time, _encode(line)[1:-1], end)
+                for line, end in _waiting
             ]
         )
     finally:

@@ -6,6 +6,7 @@ import dataclasses
 import time
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from pillion_core import broker_api, log, shown_arguments
 from pillion_core.broker_api import Request, Ticket
@@ -47,7 +48,11 @@ async def _obtain(call: RoutedCall, hold: Hold) -> None:
     user, arguments = call.original.user, call.params["arguments"]
     request = _request(call.server.name, call.tool.name, hold, user)
     assert isinstance(arguments, Raw)
-    server = f"{call.server.name} {call.server.grant.server.source}"
+    scope = call.server.scope
+    if scope.tenant:
+        query = scope.query.name if scope.query else ""
+        request = replace(request, agent=scope.selection.agent or "", query=query)
+    server = f"{call.server.name} {call.server.grant.server.source} {scope.tenant}"
     which = identity.of(
         server, call.tool.name, arguments, call.account.overrides, user.key if user else None
     )

@@ -35,7 +35,9 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         call.params["arguments"] = Raw(arguments.data)
     if terms.secret:
         secrets = [terms.fixed[name] for name in terms.secret]
-        call.account.origin().redactors[0].learn(f"{terms.server} {call.tool_name}", secrets)
+        # The host's redactor keeps only the latest few values, and each Query may bring its own.
+        for redactor in call.account.origin().redactors:
+            redactor.learn(f"{terms.server} {call.tool_name}", secrets)
     # Decoded arguments can be many times their size, and the call may wait for long.
     del arguments
     return await rest(call)

@@ -100,7 +100,7 @@ def _log(call: RoutedCall, outcome: Outcome, seconds: float, reason: str | None)
         assert isinstance(sent, Raw)
         redactors = server.sidecar.network.redactors.values()
         audited_arguments.add(line, original, server.grant, sent, redactors, call.terms.secret)
-    call_log.write(line, is_audited=is_audited)
+    call_log.write(line, server.scope.log_ending, is_audited=is_audited)
     return line
 
 

@@ -24,5 +24,5 @@ def _owner(call: Call, server: Server) -> object:
     # A verified user keeps their tasks when their run's token is renewed.
     who = (call.user.key, tuple(name for name, _ in run)) if call.user else (None, run)
     # A namespace's pods share the key, and another Agent may have the tool on laxer terms.
-    agent = server.sidecar.settings.selection.agent
+    agent = server.scope.selection.agent
     return server.grant.server.source, agent, call.caller.route, who

@@ -1,0 +1,1 @@
+"""A pod that serves several Agents and runs their Queries. No other pod loads this."""
