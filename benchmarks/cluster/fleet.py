@@ -41,11 +41,11 @@ def measure(quick: bool) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def control_plane() -> Iterator[ControlPlane]:
+def control_plane(values: dict[str, Any]) -> Iterator[ControlPlane]:
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
         system = plane.kubectl.new_namespace(None, name=SYSTEM)
         kinds = ("CustomResourceDefinition", *ACCESS_KINDS)
-        system.apply(*(item for item in template({}, "--skip-tests") if item["kind"] in kinds))
+        system.apply(*(item for item in template(values, "--skip-tests") if item["kind"] in kinds))
         system("wait", "--for=condition=Established", "crd", "--all")
         yield plane
 
@@ -53,7 +53,7 @@ def control_plane() -> Iterator[ControlPlane]:
 def run(upstream: Upstream, namespaces: int) -> dict[str, Any]:
     names = [f"team-{number}" for number in range(namespaces)]
     count = namespaces * SERVERS_PER_NAMESPACE
-    with control_plane() as plane, plane.client() as api:
+    with control_plane({}) as plane, plane.client() as api:
         create(api, [("/api/v1/namespaces", labelled(name)) for name in names])
         key = manifests.secret("key", {"key": "not-a-real-key"})
         create(api, [(f"/api/v1/namespaces/{name}/secrets", key) for name in names])

@@ -20,7 +20,10 @@ TIMEOUT_SECONDS = 20.0
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _COMPLETED = {
     kind.plural: kind
-    for kind in (kinds.MCP_SERVER, kinds.NAMESPACE, kinds.POD, kinds.TOOL_APPROVAL)
+    for kind in (
+        *(kinds.MCP_SERVER, kinds.AGENT, kinds.MODEL, kinds.TOOL, kinds.QUERY),
+        *(kinds.NAMESPACE, kinds.POD, kinds.TOOL_APPROVAL),
+    )
 }
 
 

@@ -52,6 +52,7 @@ def whole(record: ToolApproval, seconds_left: float) -> str:
         "Deadline": f"{call.deadline}, {left}" if phase == "Pending" else None,
         "Pod": f"{call.pod} (ServiceAccount {call.service_account})",
         "Agent": call.agent,
+        "Query": call.query,
         "User": call.user and f"{call.user.display} ({call.user.subject} of {call.user.issuer})",
         "Server": call.server,
         "Tool": call.tool,

@@ -88,6 +88,14 @@ def _parameters(ctx: click.Context, _: click.Parameter, values: tuple[str, ...])
 )
 @click.option("--timeout", metavar="DURATION", help="The Query's timeout. Default: 30m.")
 @click.option("--attach", is_flag=True, help="Wait for query/NAME itself, and create nothing.")
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="Run on this machine, with these manifests and no cluster. May be repeated.",
+)
 @options.cluster
 @options.formats("text", "json", help="Default: text. With json, the whole Query.")
 def command(
@@ -96,6 +104,7 @@ def command(
     parameters: dict[str, str],
     timeout: str | None,
     attach: bool,
+    files: tuple[str, ...],
     output: str,
     **target: str | None,
 ) -> None:
@@ -111,6 +120,12 @@ def command(
         raise click.UsageError(f"give the question after {request.type}/{request.name}")
     if attach and (request.type != "query" or text is not None or parameters or timeout):
         raise click.UsageError("--attach takes query/NAME, and no TEXT, -p or --timeout")
+    if files:
+        if attach or output != "text":
+            raise click.UsageError("-f creates no Query, so it takes neither --attach nor -o json")
+        from pillion_cli.local import query
+
+        query.run(files, target["namespace"], request)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _print(_on_cluster(request, attach, target), output)
 

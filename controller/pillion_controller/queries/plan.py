@@ -9,6 +9,7 @@ from pillion_controller.queries.problems import CannotRun
 from pillion_controller.render import values
 from pillion_controller.render.namespaces import Rendering
 from pillion_core import query_api, templates
+from pillion_core.parameters import ParameterError, for_query
 from pillion_core.query_api import MAX_PLAN_BYTES, Plan
 from pillion_core.text import visible
 from pillion_kube.resources.kinds import AGENT, MODEL, TOOL, Json
@@ -59,6 +60,11 @@ def resolve(query: Query, target: Target, rendering: Rendering, lookup: Lookup) 
     text = _input(spec, parameters, secret)
     if reach.type != "tool" and not text.strip():
         raise CannotRun("input: it is empty")
+    if reach.agent:
+        try:
+            for_query(reach.agent, parameters, secret)
+        except ParameterError as error:
+            raise CannotRun(str(error)) from None
     given = run_headers.resolve(spec, reach, namespace, lookup)
     plan = Plan(
         reach.type,

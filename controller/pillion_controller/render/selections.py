@@ -23,22 +23,25 @@ class Selections(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
     for_users: dict[str, Key] = {}
     # For each Agent, those of these names that it gives to an address of its own.
     shadowed: dict[str, tuple[str, ...]] = {}
+    # The entries that no pod gets by default, such as those of http Tools.
+    agent_only: tuple[str, ...] = ()
 
     def has(self, server: str, flags: Mapping[str, str]) -> bool:
         """Whether a sidecar that was started with these flags gets the server."""
         if server in _inline_names(flags.get("--inline", "[]")):
             return True
-        if "--servers" in flags and server not in _listed(flags, "--servers"):
-            return False
         if any(server in self.agents.get(name, ()) for name in self._run_for(flags)):
             return True
         # Any Tool can be the target of a Query that such a pod runs.
-        if EVERY in _listed(flags, "--agents") and server in self.servers:
+        if EVERY in _listed(flags, "--agents") and server in (*self.servers, *self.agent_only):
             return True
+        if "--servers" in flags and server not in _listed(flags, "--servers"):
+            return False
         if "--agent" in flags:
             return server in self.agents.get(flags["--agent"], ())
-        # Inline servers replace the default of all.
-        return server in self.servers and ("--servers" in flags or "--inline" not in flags)
+        # Inline servers replace the default of all, and so do an executor's Agents.
+        is_replaced = "--inline" in flags or "--agents" in flags
+        return server in self.servers and ("--servers" in flags or not is_replaced)
 
     def taking_users(self, server: str, flags: Mapping[str, str]) -> Key | None:
         """The MCPServer whose users' tokens such a sidecar may have under that name."""
@@ -46,6 +49,11 @@ class Selections(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
         shadowed = (name for agent in agents for name in self.shadowed.get(agent, ()))
         is_inline = server in (*shadowed, *_inline_names(flags.get("--inline", "[]")))
         return self.for_users.get(server) if self.has(server, flags) and not is_inline else None
+
+    def agent_of(self, named: str, flags: Mapping[str, str]) -> str | None:
+        """The Agent that a call is for: the one that its sidecar names, if it runs that one."""
+        is_run = named in self.agents and named in self._run_for(flags)
+        return named if is_run else flags.get("--agent")
 
     def _run_for(self, flags: Mapping[str, str]) -> Iterable[str]:
         """The Agents whose Queries such a sidecar runs."""
@@ -69,6 +77,7 @@ def dumps(rendered: config.Config) -> str:
         {agent.name: servers_of(agent) for agent in rendered.agents},
         for_users,
         {agent: tuple(sorted(names)) for agent, names in inline.items() if names},
+        tuple(server.name for server in rendered.servers if server.agent_only),
     )
     return msgspec.json.encode(selections).decode()
 
@@ -87,7 +96,8 @@ def _key(source: str) -> Key:
 
 
 def servers_of(agent: config.Agent) -> tuple[str, ...]:
-    names = {tool.server for tool in (*agent.tools, *agent.narrowed)}
+    later = agent.for_query or config.ForQuery()
+    names = {*later.servers, *(t.server for t in (*agent.tools, *agent.narrowed, *later.tools))}
     return tuple(sorted(names.union(agent.servers, (inline.name for inline in agent.mcp_servers))))
 
 

@@ -53,7 +53,9 @@ class HeldCall(Lenient):
     service_account: Name
     """That pod's ServiceAccount, which cannot decide this request."""
     agent: Name | None = None
-    """The Agent that the pod is bound to."""
+    """The Agent that the pod is bound to, or whose Query it runs."""
+    query: Annotated[str, Field(max_length=253)] | None = None
+    """The Query whose run made the call."""
     user: UserName | None = None
     """The user whom the call is for."""
     server: Annotated[str, Field(max_length=320)]

@@ -227,7 +227,7 @@ spec:
                   type: object
                   properties:
                     resourceType:
-                      description: What the headers are for. Pillion acts only on mcpserver.
+                      description: What the headers are for.
                       enum:
                       - model
                       - mcpserver
@@ -312,8 +312,8 @@ spec:
                                           out and is no error.
                                   queryParameterRef:
                                     type: object
-                                    description: Pillion has no Query, so this withholds the server's
-                                      tools. Use a per-run override.
+                                    description: The name of a Query's parameter. What needs it is
+                                      served only while a Query runs.
                                     x-kubernetes-preserve-unknown-fields: true
                       maxItems: 64
                       type: array

@@ -128,7 +128,11 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
-                    description: The Agent that the pod is bound to.
+                    description: The Agent that the pod is bound to, or whose Query it runs.
+                  query:
+                    maxLength: 253
+                    type: string
+                    description: The Query whose run made the call.
                   user:
                     description: The user whom the call is for.
                     required:

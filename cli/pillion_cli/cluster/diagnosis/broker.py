@@ -1,4 +1,4 @@
-"""The links that a gated call needs: the broker, its policy, and what each pod has for it."""
+"""What a gated call or a Query needs: the broker, its policy, and what each pod has for it."""
 
 import base64
 import ssl
@@ -13,7 +13,7 @@ from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_cli.cluster.installation import Installation, serving
 from pillion_core import config
 from pillion_core.broker_api import CA_KEY
-from pillion_core.conventions import BROKER_URL_VARIABLE, CONFIG_SECRET
+from pillion_core.conventions import AGENTS_ANNOTATION, BROKER_URL_VARIABLE, CONFIG_SECRET
 from pillion_kube.resources.kinds import TOOL_APPROVAL, Json, Kind
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -60,6 +60,20 @@ def gates(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
         )
         return
     yield from reach(space, among, "their calls that need approval")
+
+
+def executors(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
+    """Says nothing if no pod is meant to run Queries."""
+    meant = [
+        pod for pod in among if AGENTS_ANNOTATION in (pod["metadata"].get("annotations") or {})
+    ]
+    if meant and not approvals.has_broker(space.cluster):
+        yield failure(
+            f"with no broker, no Query reaches {some([pod['metadata']['name'] for pod in meant])}",
+            "set the chart's broker.enabled, then restart the pods",
+        )
+    elif meant:
+        yield from reach(space, meant, "their requests for Queries")
 
 
 def reach(space: Namespace, among: Iterable[Json], calls: str) -> Iterator[Note]:

@@ -51,6 +51,7 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
     yield from _link("pod", _pods(space, pod, chosen), name)
     yield from _link("approval", broker.gates(space, chosen), name)
     yield from _link("approval", broker.accounts(space, chosen), name)
+    yield from _link("queries", broker.executors(space, chosen), name)
     yield from _link("users", users.servers(space, chosen), name)
     yield from _link("exposure", namespace.injected_servers(space), name)
     yield from _link("exposure", exposure.of_pods(space, chosen), name)

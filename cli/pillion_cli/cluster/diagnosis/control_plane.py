@@ -22,7 +22,7 @@ EXPIRY_WARNING = timedelta(days=14)
 LEASE = "pillion-controller"
 INSTALL = "install or upgrade the chart: helm upgrade --install pillion charts/pillion ..."
 _CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io/v1")
-_KINDS = ("mcpservers", "tools", "agents")
+_KINDS = ("mcpservers", "tools", "agents", "models", "queries")
 
 
 def version(cluster: Cluster) -> Iterator[Note]:
@@ -54,7 +54,7 @@ def crds(cluster: Cluster) -> Iterator[Note]:
         "pillion" in schema.get("properties", {}).get("spec", {}).get("properties", {})
         for schema in schemas
     ):
-        yield ok("MCPServer, Tool and Agent")
+        yield ok("MCPServer, Tool, Agent, Model and Query")
     else:
         yield failure(
             "the MCPServer CRD has no spec.pillion, so it is Ark's",

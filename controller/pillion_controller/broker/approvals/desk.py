@@ -37,12 +37,14 @@ class Desk:
         if not self._store.has_read(pod.namespace):
             raise Refused("unavailable", "the broker has not yet read this namespace's requests")
         flags = await pods.sidecar_flags(self._kube, pod)
-        if not (await pods.published(self._kube, pod.namespace)).has(request.server, flags):
+        published = await pods.published(self._kube, pod.namespace)
+        if not published.has(request.server, flags):
             raise pods.not_selected(pod, request.server)
+        agent = published.agent_of(request.agent, flags)
         user = (await self._verify(request.user)).name if request.user else None
         # One at a time for each pod, so that only another replica can take it past a limit.
         async with self._turns.setdefault(pod.uid, asyncio.Lock()):
-            call = drafts.held_call(pod, flags.get("--agent"), request, time.time(), user)
+            call = drafts.held_call(pod, agent, request, time.time(), user)
             earlier = self._store.seen_of(pod.uid)
             equal = [each for each in earlier if each.spec.request.fingerprint == call.fingerprint]
             for each in equal:

@@ -23,6 +23,7 @@ def held_call(
 ) -> HeldCall:
     asked = request.server, request.tool, request.arguments, request.proceeds_on_timeout
     parts = [pod.uid, *asked, request.scope, *((user.issuer, user.subject) if user else ())]
+    parts += [request.agent, request.query] if request.agent or request.query else []
     fingerprint = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
     server, tool = (_shown(name) for name in (request.server, request.tool))
     if len(tool) > 256 or len(server) > 320:
@@ -32,6 +33,7 @@ def held_call(
         pod_uid=pod.uid,
         service_account=pod.service_account,
         agent=agent,
+        query=_shown(request.query)[:253] or None,
         user=user,
         server=server,
         tool=tool,
