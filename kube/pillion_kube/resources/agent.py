@@ -142,7 +142,7 @@ class AgentSpec(Model):
     """The Model that the Agent's pods may call: its name, in the same namespace. Default: the Model
     named default, if there is one."""
     parameters: tuple[dict[str, Any], ...] = ()
-    """Values for the prompt, which reads one as {{.NAME}}. Each has a name, and a value or a
+    """Values for the prompt, which reads one as .NAME. Each has a name, and a value or a
     valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef."""
     execution_engine: dict[str, Any] | None = None
     """Accepted for Ark's manifests, and not used."""

@@ -311,8 +311,8 @@ spec:
                   Default: the Model named default, if there is one.'
                 x-kubernetes-preserve-unknown-fields: true
               parameters:
-                description: Values for the prompt, which reads one as {{.NAME}}. Each has a name,
-                  and a value or a valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef.
+                description: Values for the prompt, which reads one as .NAME. Each has a name, and
+                  a value or a valueFrom with a secretKeyRef, a configMapKeyRef or a queryParameterRef.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

@@ -275,12 +275,12 @@ spec:
                   body:
                     maxLength: 65536
                     type: string
-                    description: For POST, PUT and PATCH. A Go template, in which {{.input.NAME}}
-                      is an argument.
+                    description: For POST, PUT and PATCH. A Go template, in which .input.NAME is an
+                      argument.
                   bodyParameters:
                     description: More values for the body.
                     items:
-                      description: A value that the body reads as {{.NAME}}, and that the model neither
+                      description: A value that the body reads as .NAME, and that the model neither
                         sees nor sets.
                       required:
                       - name

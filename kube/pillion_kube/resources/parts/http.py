@@ -18,7 +18,7 @@ _Timeout = Annotated[
 
 
 class BodyParameter(Model):
-    """A value that the body reads as {{.NAME}}, and that the model neither sees nor sets."""
+    """A value that the body reads as .NAME, and that the model neither sees nor sets."""
 
     one_of = ("value", "value_from")
 
@@ -40,7 +40,7 @@ class HttpRequest(Model):
     headers: Annotated[tuple[Header, ...], Field(max_length=64)] = ()
     """Sent with each request. A Secret's value is taken out of the answer."""
     body: Annotated[str, Field(max_length=MAX_BODY_LENGTH)] | None = None
-    """For POST, PUT and PATCH. A Go template, in which {{.input.NAME}} is an argument."""
+    """For POST, PUT and PATCH. A Go template, in which .input.NAME is an argument."""
     body_parameters: Annotated[tuple[BodyParameter, ...], Field(max_length=64)] = ()
     """More values for the body."""
     timeout: _Timeout | None = None
