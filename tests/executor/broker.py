@@ -31,7 +31,9 @@ class QueryBroker:
             f"--broker-token={folder}/token",
         )
         self.told = defaultdict(list)
-        self.revisions = []
+        self._given = {}
+        # While set, it does not say which Query it has given out.
+        self.is_slow = False
         # By Query: why its lease has ended. A renewal hears only of the first kind.
         self.canceled, self.lost_unnoticed = {}, {}
 
@@ -74,13 +76,17 @@ class QueryBroker:
 
     async def _handle(self, request):
         step, body = request.path.rpartition("/")[2], await request.json()
-        if step == "take":
-            self.revisions.append(body["revision"])
+        if step == "take" and not body["revision"]:
+            answer = Taken(self._given.get(body["id"]))
+        elif step == "take":
             await _for_a_while(lambda: self._waiting, body.get("wait", 0))
             answer = Taken()
             if self._waiting:
                 name, sealed = self._waiting.pop(0)
                 answer = Taken(Assignment(Lease(name, body["id"]), name, sealed, 1, 30))
+                self._given[body["id"]] = answer.assignment
+                self.told[name].append(("take", body))
+                await _for_a_while(lambda: not self.is_slow, 60)
         elif step == "renew":
             await _for_a_while(lambda: _lost(body["leases"], self.canceled), body["wait"])
             answer = Standing(_lost(body["leases"], self.canceled))

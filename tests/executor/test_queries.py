@@ -121,6 +121,14 @@ def test_a_failure_ends_the_query_with_its_cause_and_the_tokens_so_far(pod):
     assert (outcome, why.partition(";")[0]) == ("error", "Agent reader has no Model")
 
 
+def test_a_query_whose_credential_is_refused_fails_without_asking_the_model(pod):
+    pod.server.key = "Bearer from-login"
+    outcome, why = answer(pod, server_headers={"db": {"Authorization": ANN}})
+    pod.server.key = None
+    assert (outcome, pod.model.requests) == ("error", [])
+    assert "401" in why
+
+
 def test_a_long_answer_is_cut_to_what_can_be_stored(pod):
     pod.model.script = steps(Say("x" * 2 * MAX_CONTENT_BYTES))
     ending = pod.broker.ending(ask(pod))

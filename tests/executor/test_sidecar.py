@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import socket
 import subprocess
 import sys
 
@@ -103,7 +104,8 @@ def test_the_broker_hears_of_a_write_first_and_then_of_the_agents_death(pod, htt
         for tool in ("db__read", "db__write", "db__write"):
             assert not use(http, tool, run).json().get("isError")
     assert pod.broker.ending(name)["outcome"] == "failed"
-    assert [step for step, _ in pod.broker.told[name] if step != "progress"] == ["write", "settle"]
+    told = [step for step, _ in pod.broker.told[name] if step != "progress"]
+    assert told == ["take", "write", "settle"]
 
 
 def test_a_write_is_not_sent_once_the_query_is_another_executors(pod, http):
@@ -127,6 +129,30 @@ def test_a_new_config_binds_a_run_that_is_under_way(pod, http):
         with changed(pod, http, lambda config: config["agents"].pop(0)):
             assert "does not exist" in pod.broker.ending(name)["content"]
             assert use(http, "db__read", run).status_code == 410
+
+
+def test_a_server_that_joins_a_run_with_overrides_does_not_get_its_shared_credential(pod, http):
+    def add(config):
+        config["servers"].append(config["servers"][0] | {"name": "new"})
+        config["agents"][0]["tools"].append({"server": "new", "tool": "read"})
+
+    own = {"db": {"Authorization": "Bearer token-of-ann"}}
+    with running(pod, http, server_headers=own) as (_, run, _), changed(pod, http, add):
+        assert "added or replaced" in use(http, "new__read", run).text
+        assert not use(http, "db__read", run).json().get("isError")
+    assert [each["authorization"] for each in pod.headers] == ["Bearer token-of-ann"]
+
+
+def test_a_query_that_was_given_to_an_abandoned_request_is_handed_back(pod, http):
+    pod.broker.is_slow = True
+    name = pod.broker.offer(Plan("agent", "writer", "go"))
+    body = b'{"wait": 20}'
+    with socket.create_connection(("127.0.0.1", http.base_url.port)) as agent:
+        head = b"POST /queries/take HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+        agent.sendall(head % len(body) + body)
+        wait_until(lambda: pod.broker.heard(name, "take"), "the request")
+    assert pod.broker.ending(name)["outcome"] == "handed-back"
+    pod.broker.is_slow = False
 
 
 def test_a_servers_limits_hold_for_all_agents_and_runs_together(pod, http):

@@ -31,6 +31,8 @@ _OUTCOMES: dict[str, Any] = {
 _ANSWER_SECONDS = 45
 # The most that the sidecar takes in a request, less the room that JSON's escapes may need.
 _MAX_CONTENT_CHARACTERS = 2 << 20
+# A provider's own figures can be anything, and the sidecar would refuse the whole result.
+_MAX_TOKENS = 1 << 48
 
 
 class QuerySource:
@@ -127,7 +129,12 @@ def _result(delivery: Delivery, outcome: Outcome) -> Result:
         delivery.task.run_id,
         _OUTCOMES[outcome.kind],
         text[:_MAX_CONTENT_CHARACTERS].encode(errors="replace").decode(),
-        Usage(*(max(count, 0) for count in (spent.input, spent.output, spent.cached))),
+        Usage(
+            *(
+                min(max(count, 0), _MAX_TOKENS)
+                for count in (spent.input, spent.output, spent.cached)
+            )
+        ),
         min(outcome.delay, 3600),
     )
 

@@ -73,6 +73,7 @@ class Session:
         self._may_hold_state = False
         self._has_lost_state = False
         self._has_refused_call = False
+        self.listings = 0
 
     async def tools(self) -> dict[str, Tool]:
         """The tools by the server's own names. Raises `ServerError` or `RpcError`."""
@@ -82,6 +83,7 @@ class Session:
             self._has_lost_state = self._has_refused_call = False
         # A listing is safe to repeat, and an open connection can have gone stale in many ways.
         listed = await self._send(self._list, ServerError if self._connection else SessionLost)
+        self.listings += 1
         return {name: self.tool(name, fields) for name, fields in listed.items()}
 
     def close(self) -> None:

@@ -17,6 +17,7 @@ from pillion_core.client.http.network import Network
 from pillion_core.mcp import names, wire
 from pillion_core.mcp.wire import Fields, RpcError
 from pillion_core.server_errors import ServerError
+from pillion_core.text import visible
 from pillion_runtime.agent.errors import PermanentError, TaskError, ToolsUnavailableError
 from pillion_runtime.agent.models.results import CallResult
 from pillion_runtime.agent.task import Task
@@ -156,6 +157,7 @@ class SidecarToolbox:
         read_status = partial(self._get, "/status", _Status, task.sidecar_headers)
         if own:
             _check_can_act_for(task, await read_status())
+        is_first = not session.listings
         session.meta = own | _ASKS_FOR_SEARCH if search else own
         tools = await _tools_of(session)
         if searching := tools.get(conventions.SEARCH_TOOL):
@@ -167,6 +169,11 @@ class SidecarToolbox:
         # The sidecar keeps listing the tools of a server that is down, so its status decides.
         if status := await read_status():
             faults = status.faults()
+            if task.target and is_first and faults:
+                # An answer that was found without some of its tools would pass for a whole one.
+                raise TaskError(
+                    "not all tools are there: " + visible("; ".join(faults), limit=1000)
+                )
             session.is_gated = status.is_gated
             wants_own = any(s.required_overrides or s.reason for s in status.servers)
             is_empty = tools.keys() <= {conventions.READ_RESULT_TOOL}

@@ -42,6 +42,23 @@ def bind(config: Config, plan: Plan) -> tuple[Config, str]:
     return replace(config, servers=servers, agents=(agent,), models=own_models), agent.name
 
 
+def rebind(config: Config, plan: Plan, first: Iterable[ServerConfig]) -> Config:
+    """For a config that came during the run, which began with the servers in `first`.
+
+    The Query's overrides were matched against those. Any other could get a credential that was not
+    meant for it, or use its shared one in place of the Query's.
+    """
+    bound, known = bind(config, plan)[0], {(it.name, it.source, it.identity) for it in first}
+    if not plan.server_headers:
+        return bound
+    reason = "it was added or replaced after the Query's overrides were resolved"
+    servers = tuple(
+        it if (it.name, it.source, it.identity) in known else ServerConfig(it.name, withheld=reason)
+        for it in bound.servers
+    )
+    return replace(bound, servers=servers)
+
+
 def _agent(config: Config, plan: Plan) -> Agent:
     if plan.type == "model":
         return Agent("", model=ModelRef(plan.name))

@@ -1,11 +1,12 @@
 """The sidecar's requests to the broker about Queries, and the renewal of the leases it holds."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
 
 from pillion_core import log, query_api
 from pillion_core.background import spawn
-from pillion_core.query_api import Assignment, Lease, Renew, Standing, Take, Taken
+from pillion_core.query_api import Assignment, Lease, Renew, Settle, Standing, Take, Taken
 from pillion_runtime.proxy.broker import ANSWER_SECONDS, Broker, BrokerFailed
 
 # A short run ends before its lease needs renewing, and so costs the broker no request for that.
@@ -26,10 +27,13 @@ class Leases:
         self._gained = asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
 
-    async def take(self, request: Take) -> Assignment | None:
-        seconds = request.wait + ANSWER_SECONDS
-        taken = await self._broker.ask("POST", self._url / "take", request, Taken, seconds=seconds)
-        return taken.assignment
+    async def take(self, revision: str, wait: float) -> Assignment | None:
+        identifier = secrets.token_urlsafe(16)
+        try:
+            return await self._take(Take(identifier, revision, wait))
+        except asyncio.CancelledError:
+            spawn(self._return_stray(identifier))
+            raise
 
     async def tell(self, path: str, message: object) -> str | None:
         """None if the broker took the message. Otherwise, why the pod has lost the lease."""
@@ -44,6 +48,20 @@ class Leases:
 
     def release(self, lease: Lease) -> None:
         self._held.pop(lease, None)
+
+    async def _take(self, request: Take) -> Assignment | None:
+        seconds = request.wait + ANSWER_SECONDS
+        taken = await self._broker.ask("POST", self._url / "take", request, Taken, seconds=seconds)
+        return taken.assignment
+
+    async def _return_stray(self, identifier: str) -> None:
+        """A Query may go to a request just as that is given up, and would wait out a whole lease.
+
+        A repeat gets that Query again, and with no revision it gets no other.
+        """
+        await asyncio.sleep(_PAUSE_SECONDS)
+        if stray := await self._take(Take(identifier, "")):
+            await self.tell("settle", Settle(stray.lease, "handed-back"))
 
     async def _keep(self) -> None:
         while True:

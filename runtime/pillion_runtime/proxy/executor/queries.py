@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import secrets
 import time
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from pillion_core.config import Config
 from pillion_core.errors import PillionError
 from pillion_core.executor_api import Ended, Result
 from pillion_core.mcp import sse
-from pillion_core.query_api import Assignment, Settle, Take
+from pillion_core.query_api import Assignment, Settle
 from pillion_runtime.proxy.broker import BrokerFailed
 from pillion_runtime.proxy.executor.leases import Leases
 from pillion_runtime.proxy.executor.run import Run
@@ -54,8 +53,8 @@ class Queries:
             raise HttpError(429, f"A pod may run or wait for {query_api.MAX_HELD} Queries at once")
         self._takes += 1
         try:
-            assignment = await self._await_assignment(http, wait)
-            if run := assignment and await self._start(assignment):
+            taken = await self._await_assignment(http, wait)
+            if run := taken and await self._start(*taken):
                 await self._hold(http, run)
             else:
                 await http.respond(204)
@@ -81,33 +80,35 @@ class Queries:
         self._outdated.set_result(None)
         self._outdated = asyncio.Future()
 
-    async def _await_assignment(self, http: Http, wait: float) -> Assignment | None:
+    async def _await_assignment(self, http: Http, wait: float) -> tuple[Assignment, Config] | None:
+        """A Query, with the config that it was resolved against."""
         if self._leases is None:
             raise HttpError(503, _NO_BROKER)
-        # The id stays, so that a Query which went to an abandoned request comes with the next.
-        identifier, deadline = secrets.token_urlsafe(16), time.monotonic() + wait
+        deadline = time.monotonic() + wait
         while not http.gone().done():
             self._pod.sidecar.running.check_room()
-            if self._pod.config is None:
+            if (config := self._pod.config) is None:
                 raise HttpError(503, f"The sidecar has no Agents: {self._pod.why_no_plan}")
-            left = max(deadline - time.monotonic(), 0)
-            taking = spawn(self._leases.take(Take(identifier, self._pod.config.revision, left)))
+            taking = spawn(self._leases.take(config.revision, max(deadline - time.monotonic(), 0)))
             try:
                 await _first(taking, http.gone(), self._outdated)
                 if taking.done():
-                    return taking.result()
+                    return (assignment, config) if (assignment := taking.result()) else None
             finally:
                 taking.cancel()
         return None
 
-    async def _start(self, assignment: Assignment) -> Run | None:
+    async def _start(self, assignment: Assignment, config: Config) -> Run | None:
         """None if the Query cannot run here, which the broker is then told."""
         assert self._leases
         key = self._pod.settings.config.with_name(conventions.TASK_KEY)
         lease, delay = assignment.lease, _UNSEAL_DELAY_SECONDS
         try:
             plan = query_seal.unseal(assignment.sealed, key.read_bytes(), assignment.uid)
-            return Run(assignment, plan, self._leases, self._pod, self._file)
+            run = Run(assignment, plan, config, self._leases, self._pod, self._file)
+            if config is not self._pod.config:
+                run.follow(self._pod.config)
+            return run
         except OSError as error:
             reason = f"the executor cannot read {key}: {error.strerror}"
             ending = Settle(lease, "handed-back", reason, delay=delay)

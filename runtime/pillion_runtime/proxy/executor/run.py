@@ -29,13 +29,13 @@ class Run:
         self,
         assignment: Assignment,
         plan: Plan,
+        config: Config,
         leases: Leases,
         pod: ServerRegistry,
         file: ConfigFile,
     ) -> None:
-        """Raises `PillionError` if the plan cannot run under the pod's config."""
-        assert pod.config
-        bound, agent = binding.bind(pod.config, plan)
+        """Raises `PillionError` if the plan cannot run under the config that it was made for."""
+        bound, agent = binding.bind(config, plan)
         self.name, self.session = assignment.lease.query, plan.session_id
         self.offer = executor_api.Run(
             secrets.token_urlsafe(24), self.name, plan.type, plan.input, assignment.attempt
@@ -43,6 +43,8 @@ class Run:
         self.ended: asyncio.Future[str] = asyncio.Future()
         self.tenant = Tenant(pod, file, agent, self)
         self.tenant.registry.apply(bound)
+        assert self.tenant.registry.plan
+        self._first = [grant.server for grant in self.tenant.registry.plan.grants.values()]
         self._lease, self._plan, self._leases = assignment.lease, plan, leases
         self._calls: dict[Callable[[], str | None], str] = {}
         self._writes: set[str] = set()
@@ -55,7 +57,7 @@ class Run:
         try:
             if config is None:
                 raise PillionError("the sidecar has no config")
-            self.tenant.registry.apply(binding.bind(config, self._plan)[0])
+            self.tenant.registry.apply(binding.rebind(config, self._plan, self._first))
         except PillionError as error:
             spawn(self.give_up(executor_api.Result("", "error", str(error))))
 
