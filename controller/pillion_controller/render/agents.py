@@ -30,7 +30,6 @@ from pillion_kube.resources.tool import Tool
 
 TOOL_NOT_FOUND = "ToolNotFound"
 TOOL_UNRESOLVED = "ToolUnresolved"
-TOOL_WITHHELD = "ToolWithheld"
 PROMPT_WITHHELD = "PromptWithheld"
 OVERRIDE_UNMATCHED = "OverrideUnmatched"
 GLOB_UNMATCHED = "PatternMatchesNoServer"
