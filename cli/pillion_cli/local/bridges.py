@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from pillion_cli.local import children
 from pillion_cli.local.stdio_servers import Plan, StdioServer, machine_settings
+from pillion_controller.render import selections
 from pillion_core import config
 from pillion_core.errors import PillionError
 from pillion_runtime.await_proxy import is_healthy
@@ -65,7 +66,7 @@ def _is_needed(name: str, plan: Plan, agent: str | None) -> bool:
     if name not in plan.stdio or (plan.chosen is not None and name not in plan.chosen):
         return False
     agents = (each for each in plan.config.agents if each.name == agent)
-    return agent is None or any(tool.server == name for each in agents for tool in each.tools)
+    return agent is None or any(name in selections.servers_of(each) for each in agents)
 
 
 def _start(server: config.ServerConfig, stdio: StdioServer, port: int, log_level: str) -> _Bridge:
