@@ -20,8 +20,8 @@ from pillion_core import config
 def command(files: tuple[str, ...], namespace: str | None, output: str) -> None:
     """Print the config.json that the controller would render.
 
-    It reads the MCPServers, Tools, Agents, Secrets, ConfigMaps, Services and Namespaces in the
-    files, and connects to nothing. The output holds the servers' credentials.
+    It reads the MCPServers, Tools, Agents, Models, Secrets, ConfigMaps, Services and Namespaces in
+    the files, and connects to nothing. The output holds the servers' and Models' credentials.
     """
     from pillion_controller.render.offline import render_manifests
 

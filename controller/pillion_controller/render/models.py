@@ -103,6 +103,9 @@ def overridden(
             if not override.label_selector.matches(model.labels):
                 continue
             for header in override.headers:
+                # It could steer the Model's key to another site behind the same address.
+                if headers.is_routing(header.name):
+                    raise Unresolved(f"{header.name} is a routing header; set it on the Model")
                 if _parameter(header):
                     given[header.name.lower()] = header, None
                 elif found := resolve.header_values([header], namespace, lookup):
@@ -225,9 +228,9 @@ class _Resolution:
         name, scheme = _KEY_HEADERS.get(self._provider, _BEARER)
         if key := self._key():
             own[name] = scheme + key
-        if isinstance(settings, Anthropic):
-            version = self._read(f"{self._field}.version", settings.version)
-            own["anthropic-version"] = version or "2023-06-01"
+        written_version = settings.version if isinstance(settings, Anthropic) else None
+        if version := self._read(f"{self._field}.version", written_version):
+            own["anthropic-version"] = version
         for header, value in own.items():
             if problem := headers.problem(header, value):
                 field = "apiKey" if header == name else "version"

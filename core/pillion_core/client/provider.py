@@ -13,6 +13,8 @@ from pillion_core.config import Model, ServerConfig
 from pillion_core.server_errors import NotRun
 from pillion_core.server_list import is_http_url
 
+FIRST_ANTHROPIC_VERSION = "2023-06-01"
+
 _DEPLOYMENT_OPERATIONS = ("chat/completions", "completions", "embeddings")
 # What users often leave at the end of a base URL, though the operation's path begins with it.
 _REPEATED_ENDINGS = {"anthropic": ("/v1",), "azure": ("/v1", "/openai")}
@@ -54,7 +56,9 @@ class ProviderClient:
         framing = {"Accept-Encoding": "gzip"}
         if body is not None:
             framing["Content-Type"] = "application/json"
-        sent = headers.merge(passed or {}, own, framing)
+        is_anthropic = self._model.provider == "anthropic"
+        usual = {"anthropic-version": FIRST_ANTHROPIC_VERSION} if is_anthropic else {}
+        sent = headers.merge(usual, passed or {}, own, framing)
         url = self._url(operation, query or {})
         return await self._client.send("GET" if body is None else "POST", url, sent, body, None)
 

@@ -56,7 +56,7 @@ class Anthropic(OpenAI):
     base_url: Address
     """The API's URL, without /v1."""
     version: Setting | None = None
-    """The header anthropic-version. Default: 2023-06-01."""
+    """The header anthropic-version. Default: the caller's, or else 2023-06-01."""
 
 
 class ManagedIdentity(Model):

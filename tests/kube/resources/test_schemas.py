@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pillion_kube.resources import crds
 from pillion_kube.resources.base import InvalidError
-from pillion_kube.resources.kinds import AGENT, MCP_SERVER, TOOL, TOOL_APPROVAL, USER_LOGIN
+from pillion_kube.resources.kinds import AGENT, MCP_SERVER, MODEL, TOOL, TOOL_APPROVAL, USER_LOGIN
 from pillion_kube.resources.parts.duration import seconds
 from tests.controller.objects import agent, tool
 from tests.kube.resources.schema_cases import INVALID, VALID, header, server
@@ -21,6 +21,7 @@ PAGES = {
     MCP_SERVER: "mcpserver",
     TOOL: "tool",
     AGENT: "agent-resource",
+    MODEL: "model",
     TOOL_APPROVAL: "broker",
     USER_LOGIN: "users",
 }

@@ -778,7 +778,8 @@ spec:
                         maxItems: 64
                         type: array
                       version:
-                        description: 'The header anthropic-version. Default: 2023-06-01.'
+                        description: 'The header anthropic-version. Default: the caller''s, or else
+                          2023-06-01.'
                         type: object
                         x-kubernetes-validations:
                         - message: 'set exactly one of: value, valueFrom'

@@ -19,6 +19,8 @@ from pillion_runtime.proxy.models.usage import Usage
 # OpenAI quotes the two ends of a key that it refuses, with stars between them.
 _MASKED_KEY = re.compile(r"[\w-]{1,64}\*{4,512}[\w-]{1,64}")
 _LONGEST_WORD = 15
+# One character for each byte. As UTF-8, one emoji would make a whole answer four times as large.
+_BYTES = "latin-1"
 _ERROR_TYPES = {
     400: "invalid_request_error",
     403: "permission_error",
@@ -44,13 +46,13 @@ class Cleaner:
         if status < 300:
             secrets = [secret for secret in secrets if not _is_word(secret)]
         self._redactor = Redactor()
-        self._redactor.learn("", secrets)
+        self._redactor.learn("", {*secrets, *(each.encode().decode(_BYTES) for each in secrets)})
 
-    def __call__(self, data: bytes) -> bytes:
-        text = self._redactor.text(data.decode(errors="surrogateescape"))
+    def __call__(self, data: bytes | bytearray) -> bytes:
+        text = self._redactor.text(data.decode(_BYTES))
         if self._may_be_masked:
             text = _MASKED_KEY.sub(MARK, text)
-        return text.encode(errors="surrogateescape")
+        return text.encode(_BYTES)
 
 
 def _is_word(text: str) -> bool:

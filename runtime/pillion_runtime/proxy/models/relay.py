@@ -147,7 +147,8 @@ class _Exchange:
                 said = f"The provider's error is larger than {MAX_ERROR_BYTES >> 10} KiB"
                 body = bytearray(answers.error_body(said, response.status))
                 break
-        whole = clean(bytes(body))
+        whole = clean(body)
+        del body
         self.record.usage.note(whole)
         self.record.outcome = "provider_error" if is_error else "success"
         media_type = _value(response, "content-type", clean) or b"application/json"

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
+from pillion_core.client.provider import FIRST_ANTHROPIC_VERSION
 from pillion_core.config import Model
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import Fields
@@ -25,7 +26,7 @@ _PATHS = {
 }
 _USUAL_PATHS = {"anthropic": "v1/messages", "bedrock": "v1/messages or model/ID/invoke"}
 # These choose a form or a feature of the API. No other header of the caller's is sent.
-_PASSED_HEADERS = (b"accept", b"anthropic-beta", b"openai-beta")
+_PASSED_HEADERS = (b"accept", b"anthropic-version", b"anthropic-beta", b"openai-beta")
 _PRINTABLE = re.compile(rb"[ -~]{1,2048}")
 _API_VERSION = re.compile(r"\d{4}-\d\d-\d\d(-preview)?")
 # Azure's earlier versions refuse `stream_options`.
@@ -90,7 +91,10 @@ def _as_invocation(request: Outgoing) -> None:
     request.operation = "invoke-with-response-stream" if request.wants_events else "invoke"
     fields.pop("model", None)
     fields.pop("stream", None)
-    fields.setdefault("anthropic_version", wire.raw("bedrock-2023-05-31"))
+    # Bedrock has a name of its own for the first version, and Anthropic's for later ones.
+    version = request.headers.get("anthropic-version", FIRST_ANTHROPIC_VERSION)
+    named = "bedrock-2023-05-31" if version == FIRST_ANTHROPIC_VERSION else version
+    fields.setdefault("anthropic_version", wire.raw(named))
     if betas := request.headers.get("anthropic-beta"):
         fields["anthropic_beta"] = wire.raw([beta.strip() for beta in betas.split(",")])
     request.headers = {"accept": "application/json"}
