@@ -1,11 +1,14 @@
 """`pillion query -f` runs Ark's manifests on this machine."""
 
+import contextlib
+
 import pytest
 
 from tests.agent.model import ScriptedModel, call, steps
 from tests.agent.tool_server import ToolServer
 from tests.cli.invoking import invoke
-from tests.support.processes import pillion
+from tests.cli.local.test_asking import Terminal
+from tests.support.processes import PILLION, pillion
 
 MANIFESTS = """
 apiVersion: v1
@@ -34,6 +37,11 @@ apiVersion: ark.mckinsey.com/v1alpha1
 kind: Tool
 metadata: {name: stop}
 spec: {type: builtin, builtin: {name: terminate}}
+---
+apiVersion: ark.mckinsey.com/v1alpha1
+kind: Tool
+metadata: {name: checked}
+spec: {type: builtin, builtin: {name: noop}, approval: {required: true}}
 ---
 apiVersion: ark.mckinsey.com/v1alpha1
 kind: Agent
@@ -97,6 +105,16 @@ def test_a_tool_and_a_model_can_be_asked_directly(parts):
     model.script = steps(call(("docs__search", {})))
     asked = pillion("query", "-f", file, "model/default", "Hello")
     assert asked.stdout == "Error: There is no tool named docs__search.\n", asked.stderr
+
+
+@pytest.mark.long
+def test_a_gated_call_is_put_to_the_person_at_the_terminal(parts):
+    command = "query", "-f", parts[0], "tool/checked", '{"word": "yes"}'
+    with contextlib.closing(Terminal(*PILLION, *command)) as terminal:
+        terminal.shows("[y, or n and a reason] ")
+        terminal.type("y\r")
+        terminal.shows('{"word":"yes"}')
+        assert terminal.run.wait(30) == 0
 
 
 @pytest.mark.parametrize(
