@@ -53,6 +53,7 @@ test-cluster: $(VENV) test-images
 test-long: $(VENV) test-images previous-images
 	tests/cluster/install.sh
 	tests/oidc/install.sh
+	tests/models/llama/install.sh
 	scripts/sandbox $(BIN)/pytest -m long $(TESTS)
 
 test-images:
