@@ -34,7 +34,8 @@ def command(
     if pod is not None and all_namespaces:
         raise click.UsageError("--pod needs one namespace, not -A")
     findings, heading = [], None
-    for finding in chain.walk(options.connect(target), all_namespaces, pod):
+    cluster = options.connect(target)
+    for finding in chain.walk(cluster, None if all_namespaces else cluster.namespace, pod):
         findings.append(finding)
         if output == "json":
             continue
@@ -49,7 +50,7 @@ def command(
     counts = Counter(finding.result for finding in findings)
     passed = counts["ok"] == len(findings) if strict else not counts["failure"]
     if output == "json":
-        terminal.print_json({"ok": passed, "checks": [finding._asdict() for finding in findings]})
+        terminal.print_json({"ok": passed, "checks": [finding.to_json() for finding in findings]})
     else:
         click.echo(
             f"\nPassed: {counts['ok']}. Failed: {counts['failure']}. "

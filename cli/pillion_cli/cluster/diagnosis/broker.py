@@ -5,10 +5,10 @@ import ssl
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from pillion_cli.checks.findings import Note, failure, ok, some, warning
 from pillion_cli.cluster import approvals, forward, pods
 from pillion_cli.cluster.access import Cluster
 from pillion_cli.cluster.diagnosis import control_plane, exposure
-from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, warning
 from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_cli.cluster.installation import Installation, serving
 from pillion_core import config

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator
 
+from pillion_cli.checks.findings import Finding, Note, failure, guarded, warning
 from pillion_cli.cluster import installation, pods
 from pillion_cli.cluster.access import Cluster
 from pillion_cli.cluster.diagnosis import (
@@ -12,27 +13,32 @@ from pillion_cli.cluster.diagnosis import (
     sidecars,
     users,
 )
-from pillion_cli.cluster.diagnosis.findings import Finding, Note, failure, guarded, warning
 from pillion_cli.cluster.installation import Installation
 from pillion_kube.resources import kinds
 from pillion_kube.resources.kinds import Json
 
 
-def walk(cluster: Cluster, all_namespaces: bool, pod: str | None) -> Iterator[Finding]:
+def of_namespace(cluster: Cluster, name: str) -> list[Finding]:
+    """What `pillion check -n NAME` finds. Findings on the control plane have no namespace."""
+    return list(walk(cluster, name))
+
+
+def walk(cluster: Cluster, only: str | None, pod: str | None = None) -> Iterator[Finding]:
+    """Checks one namespace or, with None, every labelled one."""
     if not (yield from _link("kubernetes", control_plane.version(cluster))):
         return
     if not (yield from _link("crds", control_plane.crds(cluster))):
         return
     installed: list[Installation] = []
     yield from _link("webhook", _find_installations(cluster, installed))
-    serving = None if all_namespaces else installation.serving(installed, cluster.namespace)
+    serving = installation.serving(installed, only) if only else None
     for each in [serving] if serving else installed:
         yield from _link("webhook", control_plane.webhook(cluster, each))
         yield from _link("certificate", control_plane.certificate(cluster, each))
         yield from _link("controller", control_plane.controller(cluster, each))
         yield from _link("broker", broker.installed(cluster, each))
-    names = [] if all_namespaces else [cluster.namespace]
-    if all_namespaces:
+    names = [only] if only else []
+    if not only:
         yield from _link("namespace", _find_namespaces(cluster, names))
     for name in names:
         yield from _namespace(namespace.Namespace(cluster, name, installed), pod)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
+from pillion_cli.checks.findings import Note, failure, ok, some, unknown, warning
 from pillion_cli.cluster import access, forward, installation
 from pillion_cli.cluster.access import Cluster
-from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, unknown, warning
 from pillion_cli.cluster.installation import Installation
 from pillion_core import conventions
 from pillion_kube.client.api import KubeError

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pillion_cli.checks.findings import Note, ok, some, warning
 from pillion_cli.cluster import access, pods
-from pillion_cli.cluster.diagnosis.findings import Note, ok, some, warning
 from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_core import broker_api, runner
 from pillion_core.conventions import CONFIG_SECRET, GROUP

@@ -8,9 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from pillion_cli.cluster import access, installation, overview, pods
-from pillion_cli.cluster.access import Cluster
-from pillion_cli.cluster.diagnosis.findings import (
+from pillion_cli.checks.findings import (
     Note,
     failure,
     guarded,
@@ -19,6 +17,8 @@ from pillion_cli.cluster.diagnosis.findings import (
     unknown,
     warning,
 )
+from pillion_cli.cluster import access, installation, overview, pods
+from pillion_cli.cluster.access import Cluster
 from pillion_core import config
 from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
 from pillion_kube.client.api import KubeError

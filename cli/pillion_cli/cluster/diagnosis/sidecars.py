@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pillion_cli.checks.findings import Note, failure, ok, some, unknown, warning
 from pillion_cli.cluster import pods, sidecar_client
-from pillion_cli.cluster.diagnosis.findings import Note, failure, ok, some, unknown, warning
 from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_kube.resources.kinds import Json
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from pillion_cli.checks.findings import Note, failure, some
 from pillion_cli.cluster import approvals
 from pillion_cli.cluster.diagnosis import broker
-from pillion_cli.cluster.diagnosis.findings import Note, failure, some
 from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_kube.resources.kinds import USER_LOGIN, Json
 

@@ -1,12 +1,21 @@
 """What a check finds. Each check is a generator of findings about one link of the chain."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pillion_core.errors import PillionError
 from pillion_kube.client.api import KubeError
 
 Result = Literal["ok", "warning", "failure", "unknown"]
+
+
+class Subject(NamedTuple):
+    """The object that a finding is about. `file` is None if it came from a cluster."""
+
+    kind: str
+    name: str
+    namespace: str | None = None
+    file: str | None = None
 
 
 class Note(NamedTuple):
@@ -15,6 +24,11 @@ class Note(NamedTuple):
     result: Result
     message: str
     fix: str | None = None
+    object: Subject | None = None
+    field: str | None = None
+
+    def about(self, subject: Subject, field: str | None = None) -> "Note":
+        return self._replace(object=subject, field=field)
 
 
 class Finding(NamedTuple):
@@ -25,6 +39,11 @@ class Finding(NamedTuple):
     result: Result
     message: str
     fix: str | None
+    object: Subject | None = None
+    field: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"object": self.object and self.object._asdict()}
 
 
 def ok(message: str) -> Note:
