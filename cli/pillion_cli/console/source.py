@@ -1,6 +1,6 @@
 """Where the console gets what it shows: a cluster, or a local proxy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -28,7 +28,12 @@ class Source(Protocol):
     def server(self, namespace: str, name: str) -> views.ServerDetail: ...
 
     def sidecar(self, namespace: str, pod: str) -> AbstractContextManager[Sidecar]:
-        """The pod's proxy, which the console asks for its tools and its calls, and to call."""
+        """The pod's proxy, which the console asks for its tools, and to call one."""
+
+    def known_tools(self, namespace: str) -> Mapping[str, Sequence[str]]:
+        """The tools of each server of the namespace, so that a pod's missing ones can be named."""
+
+    def calls(self, namespace: str | None, pod: str | None) -> views.Calls: ...
 
     def held_call(self, namespace: str, name: str) -> views.HeldCallDetail: ...
 
