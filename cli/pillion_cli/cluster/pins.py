@@ -61,17 +61,7 @@ class Review:
         if tool is not None and tool not in record.pending and tool not in record.approved:
             waiting = visible(", ".join(record.pending) or "none", limit=500)
             raise PillionError(f"{self.label} has no tool {tool!r} (waiting: {waiting})")
-        return [
-            Change(
-                name,
-                record.approved.get(name),
-                digest,
-                records.definition_of(record, record.approved.get(name)),
-                records.definition_of(record, digest),
-            )
-            for name, digest in sorted(record.pending.items())
-            if tool in (None, name)
-        ]
+        return [change for change in changes_in(record) if tool in (None, change.tool)]
 
     def is_offered(self, change: Change) -> bool:
         """Whether the server offered this version when the record was last read."""
@@ -82,7 +72,7 @@ class Review:
         for attempts_left in reversed(range(_ATTEMPTS)):
             record = self.record
             for change in changes:
-                record = self._with(record, change)
+                record = accepted(record, change)
             patch = {"metadata": {"resourceVersion": self._version}, **records.content(record)}
             try:
                 self._cluster.patch(kinds.CONFIG_MAP, self._name, self._cluster.namespace, patch)
@@ -107,16 +97,6 @@ class Review:
             return []
         return receipt.changes if receipt.version == 1 else []
 
-    def _with(self, record: Record, change: Change) -> Record:
-        if change.definition is None:
-            raise PillionError(refusal(change))
-        if record.approved.get(change.tool) not in (change.approved_digest, change.digest):
-            raise PillionError(
-                f"another version of {change.tool!r} was approved after yours was shown; "
-                "run `pillion diff` again"
-            )
-        return records.approve(record, change.definition)
-
     def _read(self) -> None:
         self._name = records.record_name(self._server)
         stored = self._cluster.find(kinds.CONFIG_MAP, self._name, self._cluster.namespace)
@@ -131,6 +111,31 @@ class Review:
         # By UID, so that a receipt never applies to another cluster's server of the same name.
         identity = hashlib.sha256(stored["metadata"]["uid"].encode()).hexdigest()[:32]
         self._receipt = state / "pillion/shown" / f"{identity}.json"
+
+
+def changes_in(record: Record) -> list[Change]:
+    return [
+        Change(
+            name,
+            record.approved.get(name),
+            digest,
+            records.definition_of(record, record.approved.get(name)),
+            records.definition_of(record, digest),
+        )
+        for name, digest in sorted(record.pending.items())
+    ]
+
+
+def accepted(record: Record, change: Change) -> Record:
+    """The record with the version that was shown approved, unless another was approved since."""
+    if change.definition is None:
+        raise PillionError(refusal(change))
+    if record.approved.get(change.tool) not in (change.approved_digest, change.digest):
+        raise PillionError(
+            f"another version of {change.tool!r} was approved after yours was shown; "
+            "run `pillion diff` again"
+        )
+    return records.approve(record, change.definition)
 
 
 def show(change: Change) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -30,7 +31,10 @@ class Sidecar:
         self._http, self._endpoint = http, endpoint.rstrip("/")
 
     def status(self) -> Json:
-        return self._ask("GET", str(httpx2.URL(self._endpoint).join("/status")), "servers")
+        url = httpx2.URL(self._endpoint)
+        # In a proxy that serves several Agents, each has a status of its own.
+        agent = re.match(r"/agents/[^/]+", url.path)
+        return self._ask("GET", str(url.join(f"{agent[0] if agent else ''}/status")), "servers")
 
     def tools(self, body: bytes | None = None) -> list[Json]:
         tools: list[Json] = self._ask("POST", f"{self._endpoint}/tools/list", "tools", body)[

@@ -1,11 +1,13 @@
-"""The real proxy as a child process on free ports, for `pillion run` and `pillion demo`."""
+"""The real proxy as a child process on free ports, for commands that need no cluster."""
 
 import contextlib
+import os
 import socket
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 from pillion_cli.local import children
 from pillion_core import config, conventions, server_list
@@ -19,11 +21,21 @@ STOP_SECONDS = 3
 
 @dataclass(frozen=True)
 class LocalProxy:
-    """A running proxy's ports and process."""
+    """A running proxy's ports, process and config file."""
 
     port: int
     admin_port: int
     process: children.Child
+    file: IO[bytes]
+
+    def reconfigure(self, rendered: config.Config) -> None:
+        """The proxy follows within a moment, as it follows a mounted Secret."""
+        descriptor = self.file.fileno()
+        # A file with no name cannot be swapped, so spaces cover the rest of a longer config.
+        os.pwrite(descriptor, config.dumps(rendered).ljust(os.fstat(descriptor).st_size), 0)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        # A proxy that read the file half written reads it again when its time changes.
+        os.utime(descriptor, ns=(time.time_ns(),) * 2)
 
     def environment(self, own: Mapping[str, str], names: list[str] | None) -> dict[str, str]:
         """A program's variables, with those that the webhook would add for these servers."""
@@ -42,9 +54,22 @@ class LocalProxy:
 def start(
     rendered: config.Config, flags: Sequence[str], approvals: socket.socket | None = None
 ) -> Iterator[LocalProxy]:
-    """Starts the proxy and yields once it is healthy. Its log goes to stderr.
+    """Starts the proxy and yields once it is healthy. Its log goes to stderr."""
+    with launch(rendered, flags, approvals) as proxy:
+        wait_until_healthy(proxy)
+        yield proxy
 
-    It asks about gated calls on `approvals`, which this process then closes.
+
+@contextlib.contextmanager
+def launch(
+    rendered: config.Config,
+    flags: Sequence[str],
+    approvals: socket.socket | None = None,
+    stderr: int | None = None,
+) -> Iterator[LocalProxy]:
+    """Yields at once, so that several proxies can start side by side.
+
+    The proxy asks about gated calls on `approvals`, which this process then closes.
     """
     port, admin_port = children.free_ports(2)
     # The config holds credentials. A file with no name cannot be found by others or left behind.
@@ -57,20 +82,19 @@ def start(
         if approvals:
             arguments.append(f"--approval-socket={approvals.fileno()}")
             descriptors.append(approvals.fileno())
-        process = children.start(arguments, descriptors=descriptors)
-    if approvals:
-        approvals.close()
-    try:
-        _wait_until_healthy(process, admin_port)
-        yield LocalProxy(port, admin_port, process)
-    finally:
-        children.stop([process], STOP_SECONDS)
+        process = children.start(arguments, descriptors=descriptors, stderr=stderr)
+        try:
+            if approvals:
+                approvals.close()
+            yield LocalProxy(port, admin_port, process, file)
+        finally:
+            children.stop([process], STOP_SECONDS)
 
 
-def _wait_until_healthy(process: children.Child, admin_port: int) -> None:
+def wait_until_healthy(proxy: LocalProxy) -> None:
     deadline = time.monotonic() + START_SECONDS
-    while not is_healthy("127.0.0.1", admin_port):
-        if (status := process.poll()) is not None:
+    while not is_healthy("127.0.0.1", proxy.admin_port):
+        if (status := proxy.process.poll()) is not None:
             raise PillionError(f"the proxy exited with status {status} before it was ready")
         if time.monotonic() > deadline:
             raise PillionError(f"the proxy was not ready within {START_SECONDS} s")

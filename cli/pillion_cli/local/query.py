@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import msgspec
 
+from pillion_cli.files.clients.convert import Server
 from pillion_cli.files.manifests import Manifest
 from pillion_cli.files.query_request import Request
 from pillion_cli.local import approvers, bridges, foreground, local_proxy, stdio_servers
@@ -40,6 +41,15 @@ def run(files: Sequence[str], namespace: str | None, request: Request) -> NoRetu
     namespace = local.rendered.namespace
     original = _original(objects, namespace, request.name) if request.type == "query" else None
     query = Query.parse(request.body(namespace, original))
+    local, plan = resolve(query, local, objects, entries)
+    foreground.exit_like(_execute(local, plan, duration.seconds(query.spec.timeout)))
+
+
+def resolve(
+    query: Query, local: stdio_servers.Plan, objects: list[Manifest], entries: list[Server]
+) -> tuple[stdio_servers.Plan, query_api.Plan]:
+    """The files with the Tools that the Query needs, and its plan. `local` is the files' own."""
+    namespace = local.rendered.namespace
     try:
         plans.check(query.spec)
         target = _target(query, local.rendered)
@@ -48,7 +58,7 @@ def run(files: Sequence[str], namespace: str | None, request: Request) -> NoRetu
         plan = plans.resolve(query, target, local.rendered.rendering, local.rendered.lookup)
     except Unresolved as error:
         raise PillionError(f"the Query cannot run: {error}") from None
-    foreground.exit_like(_execute(local, plan, duration.seconds(query.spec.timeout)))
+    return local, plan
 
 
 def _original(objects: list[Manifest], namespace: str, name: str) -> Json:
