@@ -272,6 +272,13 @@ class Call(View, kw_only=True):
     # ok, or the call log's word for what went wrong.
     outcome: str
     duration_ms: float
+    # Why it has no result.
+    reason: str | None = None
+    attempts: int = 1
+    agent: str | None = None
+    query: str | None = None
+    # How long it waited for a person, which `duration_ms` leaves out.
+    held_ms: float | None = None
 
 
 class Calls(View, kw_only=True):
