@@ -46,6 +46,14 @@ class Installation:
             if rule["key"] == "kubernetes.io/metadata.name" and "values" in rule
         )
 
+    def watches(self, namespace: str) -> bool:
+        """Whether its controller keeps status there, as it does even where nothing is injected."""
+        return all(
+            namespace in rule["values"]
+            for rule in self.webhook["namespaceSelector"].get("matchExpressions", [])
+            if rule["key"] == "kubernetes.io/metadata.name" and rule["operator"] == "In"
+        )
+
     def ready_pods(self, cluster: Cluster, service: str | None = None) -> set[tuple[str, int]]:
         """Each ready pod's name and port, once even if the Service is dual-stack.
 

@@ -1,5 +1,6 @@
 """`pillion status`."""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -16,14 +17,17 @@ Row = dict[str, Any]
 @options.output
 def command(all_namespaces: bool, output: str, **target: str | None) -> None:
     """Show the MCP servers, and which pods have a current sidecar."""
-    from pillion_cli.cluster import overview
+    from pillion_cli.cluster import freshness, overview
 
     cluster = options.connect(target)
     namespace = None if all_namespaces else cluster.namespace
     servers, pods = overview.servers(cluster, namespace), overview.injections(cluster, namespace)
+    controller = freshness.of_cluster(cluster, namespace)
     if output == "json":
-        terminal.print_json({"servers": servers, "pods": pods})
+        terminal.print_json({"controller": asdict(controller), "servers": servers, "pods": pods})
         return
+    if controller.state == "down":
+        click.secho(f"{controller.message}\n", fg="red")
     where = f"namespace {namespace}" if namespace else "any namespace"
     first = 0 if all_namespaces else 1
     if servers:
@@ -41,6 +45,8 @@ def command(all_namespaces: bool, output: str, **target: str | None) -> None:
         click.echo("\nA pod gets the current sidecar when it is created: restart its workload.")
     if any(row["image"] and not row["currentImage"] for row in pods):
         click.echo("\nOld sidecars are not marked, as the webhook's settings cannot be read.")
+    if controller.state == "unknown":
+        click.echo(f"\n{controller.message}")
 
 
 def _server(row: Row) -> list[object]:
