@@ -5,7 +5,7 @@ import socketserver
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
@@ -38,9 +38,12 @@ def run(
     scopes: Sequence[str],
     port: int | None,
     timeout: float,
-    open_browser: bool,
+    offer: Callable[[str], None],
 ) -> str | None:
-    """Carries out a login, and returns the access token's expiry time if it has one."""
+    """Carries out a login, and returns the access token's expiry time if it has one.
+
+    `offer` gets the URL that the person must open.
+    """
     with _listening(api, port) as relay:
         started = api.start(force, scopes, routes.loopback_callback(relay.server_address[1]))
         url = started["authorization_url"]
@@ -48,11 +51,15 @@ def run(
         if not urls.is_plain(url.partition("?")[0]):
             raise PillionError(f"{api.label}: the provider's authorization URL is not valid")
         relay.state = _state(url)
-        click.echo(f"To log {api.label} in, open:\n\n{visible(url)}\n")
-        if open_browser:
-            # It is opened on a thread, because a text browser blocks until it is closed.
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        offer(url)
         return _wait(api, started["auth_id"], timeout)
+
+
+def offer_at_terminal(label: str, open_browser: bool, url: str) -> None:
+    click.echo(f"To log {label} in, open:\n\n{visible(url)}\n")
+    if open_browser:
+        # It is opened on a thread, because a text browser blocks until it is closed.
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
 def _wait(api: LoginApi, auth_id: str, timeout: float) -> str | None:

@@ -1,6 +1,7 @@
 """Lets the commands, which are plain blocking code, use the asynchronous Kubernetes client."""
 
 import asyncio
+import copy
 import re
 import threading
 from collections.abc import AsyncIterator, Coroutine, Mapping
@@ -60,6 +61,13 @@ class Cluster:
         started.set()
         await self._done.wait()
         await self.kube.close()
+
+    def within(self, namespace: str) -> Self:
+        """The same connection with another default namespace, as `-n` would give."""
+        check_names(namespace)
+        other = copy.copy(self)
+        other.namespace = namespace
+        return other
 
     def run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         """Waits for `work`, from any thread. A refusal is reworded for someone at a terminal."""

@@ -58,10 +58,10 @@ def whole(record: ToolApproval, seconds_left: float) -> str:
         "Tool": call.tool,
     }
     lines = [f"{name + ':':11}{visible(value)}" for name, value in fields.items() if value]
-    return "\n".join([*lines, "Arguments:", _arguments(call.arguments)])
+    return "\n".join([*lines, "Arguments:", arguments(call.arguments)])
 
 
-def _arguments(text: str) -> str:
+def arguments(text: str) -> str:
     try:
         return shown_arguments.indented(text)
     except ValueError:

@@ -1,5 +1,7 @@
 """`pillion auth`."""
 
+import functools
+
 import click
 
 from pillion_cli import terminal
@@ -55,7 +57,8 @@ def login(
 
     seconds = login.timeout_seconds(timeout)
     api = LoginApi(options.connect(cluster), name, api_url)
-    expires_at = login.run(api, force, scopes, callback_port, seconds, open_browser=not no_open)
+    offer = functools.partial(login.offer_at_terminal, api.label, not no_open)
+    expires_at = login.run(api, force, scopes, callback_port, seconds, offer)
     until = f" Its access token is good until {visible(expires_at)}." if expires_at else ""
     click.echo(f"{api.label} is authorized.{until}")
 

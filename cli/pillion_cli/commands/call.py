@@ -2,12 +2,11 @@
 
 import json
 import sys
-from typing import Any
 
 import click
-import msgspec
 
 from pillion_cli import terminal
+from pillion_cli.cluster import pod_tools
 from pillion_cli.commands import options
 from pillion_cli.files import user_file
 
@@ -52,7 +51,7 @@ def command(
         terminal.print_json(result["structuredContent"])
     else:
         for block in result["content"]:
-            terminal.print_prose(_text(block), err=failed)
+            terminal.print_prose(pod_tools.block_text(block), err=failed)
     if failed:
         raise SystemExit(1)
 
@@ -64,20 +63,7 @@ def _request(tool: str, args: str) -> bytes:
             if len(given) > MAX_ARGUMENT_BYTES:
                 raise ValueError(f"it is larger than {MAX_ARGUMENT_BYTES >> 20} MiB")
             args = given.decode(json.detect_encoding(given))
-        # Raw values keep every digit of a number.
-        arguments = msgspec.json.decode(args.strip() or "{}", type=dict[str, msgspec.Raw])
-        return msgspec.json.encode({"name": tool.strip(), "arguments": arguments})
+        return pod_tools.call_body(tool.strip(), args)
     except (ValueError, RecursionError) as error:
         example = """'{"query": "pods"}'"""
         raise click.UsageError(f"ARGS must be a JSON object, such as {example}: {error}") from None
-
-
-def _text(block: Any) -> str:
-    match block:
-        case {"text": str(text)} | {"resource": {"text": str(text)}}:
-            return text
-        case {"uri": str(uri)}:
-            return f"[link to {uri}]"
-        case {"mimeType": str(kind)} | {"resource": {"mimeType": str(kind)}} | {"type": str(kind)}:
-            return f"[{kind}; -o json has the data]"
-    return "[unknown content; -o json has it]"

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from pillion_cli import terminal
+from pillion_cli.cluster import pod_tools
 from pillion_cli.commands import options
 from pillion_cli.files import user_file
 from pillion_core import conventions
@@ -15,7 +16,6 @@ from pillion_core.text import visible
 if TYPE_CHECKING:
     from pillion_cli.cluster.sidecar_client import Json, Sidecar
 
-_MARKS = ("rules", "approval", "fixed", "filtered")
 _SEARCH_SECONDS = 60
 
 
@@ -52,34 +52,14 @@ def command(
     with sidecar_client.chosen(pod, url, target, user_jwt) as sidecar:
         listed = whole = sidecar.tools()
         if any(tool["name"] == conventions.SEARCH_TOOL for tool in listed):
-            whole = sidecar.tools(_body("disabled"))
+            whole = sidecar.tools(pod_tools.search_body("disabled"))
         tools = whole if is_all else listed if search is None else _found(sidecar, search, limit)
         status = sidecar.status()
-    servers = status["servers"]
     view: dict[str, Any] = {
         "tools": tools,
         "size": {"listed": _size(listed), "all": _size(whole)},
-        "policy": {
-            entry["name"]: marks
-            for server in servers
-            for entry in server.get("tools", [])
-            if (marks := [mark for mark in _MARKS if entry.get(mark)])
-        },
-        "withheld": [
-            {"server": server["name"], "tool": entry["tool"], "reason": entry["reason"]}
-            for server in servers
-            for entry in server.get("withheldTools", [])
-        ],
-        "servers": [
-            {key: server.get(key) for key in ("name", "state", "reason", "limits")}
-            for server in servers
-        ],
-        "problems": list(filter(None, [status["config"].get("error"), *status["problems"]])),
+        **pod_tools.summary(status),
     }
-    view["problems"] += (
-        f"\"{pattern}\" in the Agent's spec.pillion.tools matches none of its servers' tools"
-        for pattern in status.get("unmatchedPatterns", ())
-    )
     if output == "json":
         terminal.print_json(view)
     else:
@@ -90,14 +70,10 @@ def command(
         _print_servers(view, has_user=user_jwt is not None)
 
 
-def _body(tool_search: str, **params: object) -> bytes:
-    return msgspec.json.encode({**params, "_meta": {conventions.TOOL_SEARCH_META: tool_search}})
-
-
 def _found(sidecar: "Sidecar", text: str, limit: int | None) -> "list[Json]":
     # A shell can pass bytes that are not text.
     arguments = {"query": text.encode(errors="replace").decode(), "limit": limit}
-    body = _body("enabled", name=conventions.SEARCH_TOOL, arguments=arguments)
+    body = pod_tools.search_body("enabled", name=conventions.SEARCH_TOOL, arguments=arguments)
     match sidecar.call(body, _SEARCH_SECONDS):
         case {"structuredContent": {"tools": list(tools)}}:
             return tools
