@@ -8,11 +8,11 @@ import click
 from pillion_core.text import visible
 
 # Python calls these unprintable, but ordinary text has them: layout, other spaces and joiners.
-_PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
+PROSE = "\n\t\u00a0\u00ad\u2002\u2003\u2009\u200c\u200d\u202f\u3000"
 
 
 def print_prose(text: str, err: bool = False) -> None:
-    click.echo(visible(text.replace("\r\n", "\n"), keep=_PROSE), err=err)
+    click.echo(visible(text.replace("\r\n", "\n"), keep=PROSE), err=err)
 
 
 def print_json(value: object) -> None:

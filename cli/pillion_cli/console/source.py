@@ -13,11 +13,15 @@ class NotFound(PillionError):
     """What the page names does not exist, or no longer does."""
 
 
+class Invalid(PillionError):
+    """What the page sent cannot be used."""
+
+
 class Source(Protocol):
     """Every method may block, and is called from any thread. A PillionError is shown as it is."""
 
     def overview(self) -> views.Overview:
-        """Called twice a second while a page is open, so it answers from memory.
+        """Called four times a second while a page is open, so it answers from memory.
 
         A section that is the same object as last time costs nothing.
         """

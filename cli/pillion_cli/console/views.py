@@ -147,6 +147,10 @@ class Finding(View, kw_only=True):
     result: Health
     message: str
     fix: str | None = None
+    # Where the fault is, if that is known: the kind and name, the file, and the field.
+    object: str | None = None
+    file: str | None = None
+    field: str | None = None
 
 
 class Findings(View, kw_only=True):

@@ -32,7 +32,7 @@ def test_a_port_forward_is_not_reached_through_the_users_proxy(remote, monkeypat
 
 def test_an_api_url_that_leads_to_something_else_is_named(remote):
     with pytest.raises(PillionError, match="is not Pillion's login API"):
-        login.run(api(remote, "start", {"ok": True}), False, (), 0, 1, open_browser=False)
+        login.run(api(remote, "start", {"ok": True}), False, (), 0, 1, print)
     with pytest.raises(PillionError, match="is not Pillion's login API"):
         api(remote, "logout", {"ok": True}).logout(False, False)
 
@@ -51,4 +51,4 @@ def test_the_relay_passes_on_only_this_logins_callback():
 def test_a_url_for_another_program_is_not_opened(remote):
     started = {"auth_id": "id", "authorization_url": "file:///notes?state=s"}
     with pytest.raises(PillionError, match="authorization URL is not valid"):
-        login.run(api(remote, "start", started), False, (), 0, 1, open_browser=False)
+        login.run(api(remote, "start", started), False, (), 0, 1, print)
