@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from pillion_cli.console import views
+from pillion_cli.console import shared_views, views
 from pillion_core import conventions
 from pillion_core.text import visible
 from pillion_kube.client.api import Kube, KubeError, path_of
@@ -54,7 +54,7 @@ def parse(line: bytes, namespace: str, pod: str) -> views.Call | None:
         tool=visible(found.tool or ""),
         outcome="ok" if found.outcome == "success" else found.outcome,
         duration_ms=found.duration_ms,
-        reason=found.reason and visible(found.reason, limit=600),
+        reason=found.reason and shared_views.sentence(found.reason),
         attempts=found.attempts,
         agent=found.agent,
         query=found.query,

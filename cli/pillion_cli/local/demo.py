@@ -80,6 +80,7 @@ def tell() -> None:
             }
             asyncio.run(_act_as_agent(variables[conventions.URL_VARIABLE], proxy, asked))
     click.secho("\nNext", bold=True)
+    _say("The same in your browser:      pillion demo --console")
     _say("Your own servers and program:  pillion run -f servers.yaml -- python agent.py")
     _say("A cluster:                     docs/install.md")
 

@@ -34,6 +34,11 @@ class Questions:
         self._socket.close()
         self.proxy_end.close()
 
+    def hang_up(self) -> None:
+        """As `close`, but for a thread other than the one that waits to `receive`."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
     def fileno(self) -> int:
         return self._socket.fileno()
 

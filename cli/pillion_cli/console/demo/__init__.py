@@ -1,0 +1,1 @@
+"""`pillion demo --console`: the console on sample servers, with agents that keep calling them."""

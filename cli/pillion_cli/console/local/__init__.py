@@ -1,0 +1,1 @@
+"""The console's source for files: real proxies on this machine, with no cluster."""
