@@ -204,7 +204,7 @@ def test_a_key_that_is_not_the_certificates_stops_the_start(tmp_path):
 
 
 @pytest.mark.parametrize(("status", "expected"), [(b"200 OK", True), (b"503 Waiting", False)])
-def test_the_startup_probe_passes_only_on_200(status, expected):
+def test_the_start_check_passes_only_on_200(status, expected):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         verdict = pool.submit(await_proxy.wait, *server.getsockname(), patience=0)
         with server.accept()[0] as connection:

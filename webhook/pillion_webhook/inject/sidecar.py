@@ -17,7 +17,7 @@ VOLUME = "pillion-config"
 CONFIG_FOLDER = "/etc/pillion"
 COMMAND = ("pillion",)
 # A mesh can cut the kubelet off from the pod until its own proxy runs, which may be after every
-# init container. So the probe runs inside the sidecar.
+# init container. So the check runs inside the sidecar.
 PROBE_COMMAND = ("python3", "-I", "-m", "pillion_runtime.await_proxy")
 POD_IP_VARIABLE = "PILLION_POD_IP"
 ADMIN_PORT_NAME = "pillion-admin"
@@ -96,13 +96,7 @@ def container(
         "args": ["proxy", *(_argument(flag, value) for flag, value in arguments.items())],
         "env": variables,
         "ports": [{"name": ADMIN_PORT_NAME, "containerPort": admin_port}],
-        "startupProbe": {
-            "exec": {"command": [*PROBE_COMMAND, str(admin_port)]},
-            "periodSeconds": 1,
-            "timeoutSeconds": 30,
-            # A restart would not bring an awaited server up any sooner.
-            "failureThreshold": 1_000_000 if options.wait_for else 10,
-        },
+        **_start_check(admin_port, options),
         "resources": resources.merge(
             settings.quantities(), options.resources(), pod.spec.resources
         ),
@@ -110,6 +104,19 @@ def container(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [config_mount, *tokens.mounts(options, settings)],
     }
+
+
+def _start_check(admin_port: int, options: Options) -> dict[str, Any]:
+    """What holds back the pod's other containers until the proxy serves."""
+    check = {"exec": {"command": [*PROBE_COMMAND, str(admin_port)]}}
+    if not options.wait_for:
+        # The kubelet runs a hook as soon as the container has started. A probe first waits until
+        # the kubelet has listed the new container, which puts the pod a second behind.
+        return {"lifecycle": {"postStart": check}}
+    # A server may stay away for long, and the kubelet shows no log while a hook runs.
+    # A restart would not bring that server up any sooner.
+    timing = {"periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 1_000_000}
+    return {"startupProbe": check | timing}
 
 
 def _argument(flag: str, value: str) -> str:
