@@ -74,7 +74,7 @@ class Cluster:
         try:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except KubeError as error:
-            raise KubeError(_reworded(error), error.status) from None
+            raise KubeError(reworded(error), error.status) from None
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Json:
         return self.request("GET", path(kind, namespace, name))
@@ -100,7 +100,7 @@ async def _items(pages: AsyncIterator[Json]) -> list[Json]:
     return [item async for page in pages for item in page.get("items") or []]
 
 
-def _reworded(error: KubeError) -> str:
+def reworded(error: KubeError) -> str:
     if error.status == 401:
         return "the cluster refused your credentials; log in to it again"
     if error.status == 404 and not error.said and GROUP in str(error):

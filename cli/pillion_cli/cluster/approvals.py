@@ -33,6 +33,11 @@ def serves(cluster: Cluster, kind: Kind) -> bool:
     return any(resource["name"] == kind.plural for resource in served)
 
 
+def user_name(cluster: Cluster) -> str:
+    review = cluster.request("POST", access.path(_WHO_AM_I), json={})
+    return str(review["status"]["userInfo"]["username"])
+
+
 def phase_of(record: ToolApproval) -> Phase:
     """A decision counts from when it is written, though the broker may not have seen it yet."""
     decision = record.spec.decision
@@ -58,8 +63,7 @@ def get(cluster: Cluster, reference: str) -> ToolApproval:
 
 def decide(cluster: Cluster, record: ToolApproval, verdict: str, reason: str) -> ToolApproval:
     _require_pending(cluster, record)
-    review = cluster.request("POST", access.path(_WHO_AM_I), json={})
-    user = review["status"]["userInfo"]["username"]
+    user = user_name(cluster)
     decision = Decision.model_validate({"verdict": verdict, "by": user, "reason": reason})
     namespace, name = record.key
     # With the UID, the decision cannot land on another request that has taken the name.
