@@ -76,7 +76,7 @@ async def _serve(context: Context, events: Events, login_api: str, synced: async
     configs = Configs(cluster, events, nudges, context.platform)
     broker = context.broker_ca and BrokerSupport(cluster, configs, context.broker_ca)
     agents = AgentStatuses(cluster, configs, events)
-    models = Models(cluster, configs, events, context.guard)
+    models = Models(cluster, configs, events, context)
     runs = Runs(cluster, context.runner)
     queries = Queries(cluster, context.platform)
     servers = Servers(cluster, configs, runs, events, context, authorizer, reviewer, login_api)

@@ -46,6 +46,14 @@ class ConnectFailed(NotRun):
     """The request never reached the server."""
 
 
+class ConnectionRefused(ConnectFailed):
+    """Nothing listens at the server's address. `fact` is the message without its likely causes."""
+
+    def __init__(self, fact: str, causes: str) -> None:
+        super().__init__(f"{fact}; {causes}")
+        self.fact = fact
+
+
 class Declined(NotRun):
     """The server answered the opening request, but not as this era's or transport's servers do."""
 

@@ -29,7 +29,7 @@ async def test_one_get_tells_whether_the_key_is_accepted(provider, name):
     assert refused == (
         "False",
         "ModelProbeFailed",
-        "The provider answered HTTP 401; check its apiKey",
+        "The provider answered HTTP 401; it refused the configured key, so check apiKey",
     )
     assert [seen.method for seen in provider.seen] == ["GET", "GET"]
 

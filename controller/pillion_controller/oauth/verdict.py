@@ -136,7 +136,8 @@ def _cause(facts: Facts) -> str:
     if secret:
         return secret.obstacle(subject.address) or ""
     if names := ", ".join(subject.target.headers):
-        return f"the server rejected the API key in spec.headers ({visible(names, limit=200)})"
+        shown = visible(names, limit=200)
+        return f"the server refused the header configured in spec.headers ({shown})"
     return ""
 
 
@@ -159,7 +160,7 @@ def _no_login(facts: Facts) -> str:
     if facts.secret:
         return problem
     if facts.subject.target.headers:
-        return f"no login can replace it, so check its value ({facts.metadata})"
+        return f"it offers no login, so check the header's value ({facts.metadata})"
     return f"{problem}. If it takes an API key, put that in spec.headers"
 
 
@@ -170,6 +171,8 @@ def _ask(facts: Facts, cause: str) -> str:
     if facts.challenge.insufficient_scope:
         command += facts.challenge.scope_flags
     fix = f"Run `{command}`"
+    if secret is None and subject.target.headers:
+        return f"{cause}. Check its value. Or, to log in, {NO_SECRET_REF}, and run `{command}`"
     if secret is None:
         fix = f"To log in, {NO_SECRET_REF}, and run `{command}`"
     elif not secret.is_writable:

@@ -5,6 +5,7 @@ No part of an answer goes into a message, since whoever writes a Model chooses w
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from pillion_core import config
@@ -29,7 +30,12 @@ _LOOPBACK = Claim(
 )
 
 
-async def probe(model: config.Model, guard: Guard) -> Claim:
+async def probe(
+    model: config.Model,
+    guard: Guard,
+    explain: Callable[[ServerError], Awaitable[str]] | None = None,
+) -> Claim:
+    """`explain` words a failure to reach the provider, with what the cluster knows of its cause."""
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS), Network(guard) as network:
             return await _ask(ProviderClient(network, model), model)
@@ -38,8 +44,9 @@ async def probe(model: config.Model, guard: Guard) -> Claim:
     except TimeoutError:
         return _failed(f"The provider gave no answer within {TIMEOUT_SECONDS:g} s")
     except ServerError as error:
-        cause = error.cause if isinstance(error, OutcomeUnknown) else error
-        return _failed(f"Cannot reach the provider: {cause}")
+        if isinstance(error, OutcomeUnknown):
+            return _failed(f"Cannot reach the provider: {error.cause}")
+        return _failed(f"Cannot reach the provider: {await explain(error) if explain else error}")
 
 
 async def _ask(client: ProviderClient, model: config.Model) -> Claim:
@@ -55,7 +62,8 @@ async def _ask(client: ProviderClient, model: config.Model) -> Claim:
         status, _ = await _fetch(client, _INFERENCE.get(model.provider, "chat/completions"), b"{}")
     if status in (200, 400, 405, 422, 429, 501):
         return _available("The provider answers. It lists no models, so the key is not checked")
-    advice = "check its apiKey" if status in (401, 403) else "check its baseUrl"
+    is_refused = status in (401, 403)
+    advice = "it refused the configured key, so check apiKey" if is_refused else "check its baseUrl"
     return _failed(f"The provider answered HTTP {status}{f'; {advice}' if status < 500 else ''}")
 
 

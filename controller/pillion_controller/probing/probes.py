@@ -18,10 +18,17 @@ from pillion_controller.probing.finding import (
     Finding,
 )
 from pillion_controller.probing.hooks import Authorizer, Context
+from pillion_controller.probing.services import Services
 from pillion_core import config, log
 from pillion_core.client.http.addresses import LoopbackRefused, is_loopback
 from pillion_core.errors import PillionError
-from pillion_core.server_errors import ListingFailed, ServerError, may_be_about_credentials
+from pillion_core.server_errors import (
+    HttpStatus,
+    ListingFailed,
+    ServerError,
+    may_be_about_credentials,
+)
+from pillion_core.text import visible
 from pillion_kube.resources.conditions import Failure
 from pillion_kube.resources.kinds import Key
 from pillion_kube.resources.mcpserver import MCPServer
@@ -80,6 +87,7 @@ class Probes:
     ) -> None:
         self._context, self._authorizer, self._concluded = context, authorizer, concluded
         self._subjects: dict[Key, _Subject] = {}
+        self._services = Services(context)
         self._slots = asyncio.Semaphore(_SLOTS)
         self._turns = asyncio.Semaphore(TURNS)
 
@@ -152,11 +160,13 @@ class Probes:
         result = attempt.result()
         error = result if isinstance(result, ServerError) else None
         finding = await self._assess(subject.server, target, error)
+        if finding and error and not finding.failure:
+            finding = replace(finding, failure=await self._failure(subject.server, target, error))
         if finding is None or (subject.target, subject.stamp) != (target, stamp):
             return None
         metrics.PROBES.labels("failure" if error and not finding.is_unlistable else "success").inc()
         if isinstance(result, ServerError):
-            return Outcome(replace(finding, failure=finding.failure or _failure(result)))
+            return Outcome(finding)
         return Outcome(replace(finding, tool_count=result.count), result)
 
     async def _probe(self, target: config.ServerConfig) -> Catalogue | ServerError:
@@ -189,6 +199,20 @@ class Probes:
             log.bug("cannot assess OAuth", failure, object=target.source)
         return Finding(authorization=server.status.authorization)
 
+    async def _failure(
+        self, server: MCPServer, target: config.ServerConfig, error: ServerError
+    ) -> Failure:
+        if isinstance(error, LoopbackRefused):
+            return _LOOPBACK
+        if isinstance(error, ListingFailed):
+            return Failure(TOOL_LISTING_FAILED, f"Connected, but cannot list the tools: {error}")
+        text = await self._services.explain(server.metadata.namespace, target, error)
+        is_forbidden = isinstance(error, HttpStatus) and error.status == 403
+        if is_forbidden and server.spec.headers and target.headers and not target.bearer:
+            names = visible(", ".join(target.headers), limit=200)
+            text += f" to the header configured in spec.headers ({names}), so check its value"
+        return Failure("ClientCreationFailed", f"Cannot connect to the server: {text}")
+
 
 def _lacking(server: MCPServer, target: config.ServerConfig) -> list[str]:
     """The headers that runs must set and the probe did not, whose absence explains a refusal."""
@@ -207,11 +231,3 @@ def _per_run_credentials(server: MCPServer, headers: list[str]) -> Failure:
     if server.spec.pillion.tools.pin:
         message += ". It cannot pin them either, so any that are not yet approved stay withheld"
     return Failure(PER_RUN_CREDENTIALS, message)
-
-
-def _failure(error: ServerError) -> Failure:
-    if isinstance(error, LoopbackRefused):
-        return _LOOPBACK
-    if isinstance(error, ListingFailed):
-        return Failure(TOOL_LISTING_FAILED, f"Connected, but cannot list the tools: {error}")
-    return Failure("ClientCreationFailed", f"Cannot connect to the server: {error}")

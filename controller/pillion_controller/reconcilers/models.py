@@ -8,12 +8,13 @@ from urllib.parse import urlsplit
 from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.live import Cluster, is_deleted
 from pillion_controller.machinery.loop import Loop
+from pillion_controller.probing.hooks import Context
 from pillion_controller.probing.models import probe
 from pillion_controller.probing.probes import pause
+from pillion_controller.probing.services import Services
 from pillion_controller.reconcilers.configs import Configs
 from pillion_controller.render import models
 from pillion_core import config
-from pillion_core.client.http.dialing import Guard
 from pillion_kube.resources.base import Metadata
 from pillion_kube.resources.conditions import Claim, Claims, with_claims
 from pillion_kube.resources.kinds import MODEL, Key
@@ -39,8 +40,11 @@ class _Subject:
 class Models:
     """The two loops over Models, and what each is being probed with."""
 
-    def __init__(self, cluster: Cluster, configs: Configs, events: Events, guard: Guard) -> None:
-        self._cluster, self._configs, self._events, self._guard = cluster, configs, events, guard
+    def __init__(
+        self, cluster: Cluster, configs: Configs, events: Events, context: Context
+    ) -> None:
+        self._cluster, self._configs, self._events = cluster, configs, events
+        self._guard, self._services = context.guard, Services(context)
         self._statuses = Loop("models", self._reconcile)
         self._probes = Loop("model-probes", self._probe, _CONCURRENT_PROBES)
         self.loops = self._statuses, self._probes
@@ -93,9 +97,12 @@ class Models:
     async def _probe(self, key: Key) -> float | None:
         if (subject := self._subjects.get(key)) is None:
             return None
+        explain = functools.partial(self._services.explain, key[0], subject.target)
         # In a task of its own, so that a corrected Model need not wait for a probe that hangs.
         async with asyncio.TaskGroup() as tasks:
-            attempt = subject.attempt = tasks.create_task(probe(subject.target, self._guard))
+            attempt = subject.attempt = tasks.create_task(
+                probe(subject.target, self._guard, explain)
+            )
         if attempt.cancelled():
             return None
         claim = attempt.result()

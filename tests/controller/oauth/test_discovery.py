@@ -153,7 +153,9 @@ async def test_a_wrong_api_key_is_reported_as_that(world, remote, has_metadata):
     if not has_metadata:
         remote.documents.clear()
     message = (await world.probe()).failure.message
-    assert "rejected the API key in spec.headers (X-Api-Key)" in message
+    assert message.startswith(
+        "The server refused the header configured in spec.headers (X-Api-Key)"
+    )
     assert "wrong-key" not in message
 
 

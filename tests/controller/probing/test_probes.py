@@ -130,3 +130,19 @@ async def test_a_refusal_is_no_fault_if_the_probe_lacks_what_runs_must_set(
         running.stop(SERVER.key)
         await docs.stop()
     assert found.finding.failure.reason == reason, found.finding.failure.message
+
+
+async def test_a_403_to_a_configured_header_names_that_header(authorizer):
+    docs, headers = await Scripted().start(), {"X-Key": "hunter2"}
+    docs.always["*"] = status(403)
+    server = MCPServer.parse(mcp_server("docs", headers=headers))
+    target = ServerConfig("docs", url=docs.url, headers=headers)
+    running = probes.Probes(Context(None, None, None, True), authorizer, lambda key: None)
+    try:
+        found = await eventually(lambda: running.latest(server, target, 1))
+    finally:
+        running.stop(server.key)
+        await docs.stop()
+    assert found.finding.failure.message.endswith(
+        "403 Forbidden to the header configured in spec.headers (X-Key), so check its value"
+    )

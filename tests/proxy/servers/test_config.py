@@ -81,6 +81,14 @@ async def test_a_rejected_bearer_waits_for_the_next_and_keeps_its_session(rig):
     assert len({call.session for call in server.got("tools/call")}) == 1
 
 
+async def test_a_refused_header_is_named_without_its_value(rig):
+    server, _, agent = await rig.path(headers={"X-Key": "hunter2"})
+    server.next["tools/call"].append(status(401))
+    refusal = failure_of(await agent.call("one__echo"))
+    assert "401 Unauthorized to the configured header (X-Key)" in refusal
+    assert "hunter2" not in refusal
+
+
 async def test_a_needed_login_names_its_command(rig):
     server, _, agent = await rig.path(login="pillion auth login one -n team")
     challenge = 'Bearer error="insufficient_scope", scope="write $(x)"'

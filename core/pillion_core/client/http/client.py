@@ -1,6 +1,7 @@
 """One HTTP request, from its text to its response. A failure says whether it had been sent."""
 
 import asyncio
+import errno
 import os
 import socket
 import ssl
@@ -9,12 +10,12 @@ from collections.abc import Callable, Mapping
 from yarl import URL
 
 from pillion_core import __version__, server_list
-from pillion_core.client.http import network, tls
+from pillion_core.client.http import addresses, network, tls
 from pillion_core.client.http.dialing import Route, TunnelRefused
 from pillion_core.client.http.response import Response
 from pillion_core.client.http.sockets import HttpSocket, HungUp
 from pillion_core.config import ServerConfig
-from pillion_core.server_errors import ConnectFailed, NotRun, ServerError
+from pillion_core.server_errors import ConnectFailed, ConnectionRefused, NotRun, ServerError
 
 _CONTROLS = bytes([*range(9), *range(10, 32), 127])
 
@@ -42,7 +43,7 @@ class HttpClient:
         route = Route(url.origin(), server.socket, URL(proxy) if proxy else None, None)
         if url.scheme == "https" or (route.proxy and route.proxy.scheme == "https"):
             route = route._replace(tls=direct or tls.context(server.ca))
-        self._pool = net.pool(route)
+        self._route, self._pool = route, net.pool(route)
         self._connect_seconds = server.timeout
         # Each line is sent unless a request's own headers hold what stands before it.
         self._usual_lines = (
@@ -110,7 +111,10 @@ class HttpClient:
                 raise ConnectFailed(f"{cannot} within {self._connect_seconds:g} s") from None
             if isinstance(error, ssl.SSLCertVerificationError):
                 raise self._untrusted(error.verify_message) from None
-            raise ConnectFailed(f"{cannot}: {_reason(error)}") from None
+            fact, route = f"{cannot}: {_reason(error)}", self._route
+            if error.errno == errno.ECONNREFUSED and not (route.proxy or route.unix_socket):
+                raise ConnectionRefused(fact, refusal_causes(route.origin)) from None
+            raise ConnectFailed(fact) from None
 
     def _untrusted(self, reason: str) -> ServerError:
         # The library's reason for a mismatch quotes the host, which may be a secret.
@@ -119,6 +123,18 @@ class HttpClient:
             f"({'it is for another name' if 'mismatch' in reason else reason}); "
             "a private CA goes in spec.pillion.tls.ca"
         )
+
+
+def refusal_causes(origin: URL) -> str:
+    """As much as the address alone tells of why a connection to it is refused."""
+    if addresses.is_loopback(str(origin)):
+        return (
+            "a loopback address means this very pod or machine, where nothing listens on that port"
+        )
+    rest = "the port is wrong, or the server listens only on a loopback address"
+    if (origin.host or "").rstrip(".").endswith((".svc", ".cluster.local")):
+        return f"its Service has no ready endpoints, {rest}"
+    return f"the server is down, {rest}"
 
 
 def _reason(error: OSError) -> str:

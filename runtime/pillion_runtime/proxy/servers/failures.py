@@ -23,13 +23,20 @@ def reason(account: Account, error: ServerError) -> str:
             return f"{error}; check the credentials in its spec.http.headers"
         if login:
             return f"{error} and needs a login; an operator must run: {login}"
-        return f"{error}; check the credentials in its MCPServer or in the Agent's overrides"
+        advice = "check the credentials in its MCPServer or in the Agent's overrides"
+        return f"{error}{_refused_headers(account)}; {advice}"
     if login and isinstance(error, HttpStatus) and error.status == 403:
         asked = challenge.parse(error.challenges)
         if asked.insufficient_scope:
             command = f"{login} --force{asked.scope_flags}"
             return f"{error} and needs more scopes; an operator must run: {command}"
     return str(error)
+
+
+def _refused_headers(account: Account) -> str:
+    server = account.target.server
+    names = ", ".join(server.secret_headers or server.headers)
+    return f" to the configured header ({names})" if names and not server.bearer else ""
 
 
 def sentence(account: Account, error: ServerError) -> str:

@@ -54,7 +54,7 @@ async def test_a_burst_shares_one_look_up_and_passes_a_dead_address(raw, sender,
 
 async def test_each_failure_to_connect_names_its_cause(raw, sender):
     plain, secure = await raw(), await raw("https")
-    with pytest.raises(ConnectFailed, match=r"connection refused$"):
+    with pytest.raises(ConnectFailed, match="connection refused; a loopback address means"):
         await sender(f"http://127.0.0.1:{free_port()}/")()
     # The plain server waits for the end of a head, and so never answers a handshake.
     with pytest.raises(ConnectFailed, match=r"within 0\.05 s$"):
@@ -62,6 +62,16 @@ async def test_each_failure_to_connect_names_its_cause(raw, sender):
     with pytest.raises(NotRun, match=r"its address is not trusted \(it is for another name\)"):
         await sender(secure.url.replace("127.0.0.1", "localhost"), secret_url=True)()
     assert secure.requests == []
+
+
+@pytest.mark.parametrize(
+    ("host", "cause"),
+    [("docs.team.svc", "its Service has no ready endpoints"), ("tools.test", "the server is down")],
+)
+async def test_a_refusal_has_the_causes_that_fit_the_address(sender, names, host, cause):
+    names[0][host] = [free_port()]
+    with pytest.raises(ConnectFailed, match=f"connection refused; {cause}, the port is wrong"):
+        await sender(f"http://{host}/")()
 
 
 async def test_a_socket_that_one_ca_vouched_for_is_not_lent_to_a_server_without_it(raw, sender):
