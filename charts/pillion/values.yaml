@@ -31,8 +31,8 @@ webhook:
   replicas: 2
   logLevel: info
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {cpu: "1", memory: 256Mi}
   env: {}
   podLabels: {}
   podAnnotations: {}
@@ -45,8 +45,8 @@ controller:
   replicas: 2
   logLevel: info
   resources:
-    requests: {cpu: 20m, memory: 160Mi}
-    limits: {memory: 512Mi}
+    requests: {cpu: 100m, memory: 160Mi}
+    limits: {cpu: "1", memory: 512Mi}
   env: {} # Such as HTTPS_PROXY and NO_PROXY.
   podLabels: {}
   podAnnotations: {}
@@ -69,8 +69,8 @@ broker:
   replicas: 2
   logLevel: info
   resources:
-    requests: {cpu: 20m, memory: 128Mi}
-    limits: {memory: 512Mi}
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {cpu: "1", memory: 512Mi}
   env: {} # Such as HTTPS_PROXY, for notifications.
   podLabels: {}
   podAnnotations: {}
@@ -93,7 +93,7 @@ runtime:
   logLevel: info
   maxNameLength: 59
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 96Mi}
     limits: {cpu: "1", memory: 384Mi}
   env: {} # Such as ARK_MCP_TOOL_CALL_MAX_ATTEMPTS, HTTPS_PROXY and OTEL_EXPORTER_OTLP_ENDPOINT.
 
@@ -109,8 +109,8 @@ runner:
   pypiIndex: "" # A mirror's URL, which usually ends in /simple. Empty: uv's default.
   user: 65532 # A service's user and group. 0: the cluster chooses, as OpenShift demands.
   resources:
-    requests: {cpu: 20m, memory: 192Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "1", memory: 1Gi}
   env: {} # Such as HTTPS_PROXY. The servers see these too.
 
 oauth:

@@ -75,7 +75,7 @@ _Quantities = dict[Literal["requests", "limits"], dict[str, str | int | float]]
 
 
 def _default_resources() -> _Quantities:
-    return {"requests": {"cpu": "20m", "memory": "192Mi"}, "limits": {"memory": "1Gi"}}
+    return {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
 
 
 class RunnerSettings(_Strict, frozen=True):

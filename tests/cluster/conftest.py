@@ -15,10 +15,15 @@ def _image(reference):
 
 _MIRROR_PORT = 4873
 _MIRROR = f"http://{NODE_IP}:{_MIRROR_PORT}"
+# The one node may have two cores, on which the chart's CPU requests would leave room for few pods.
+_SMALL = {"resources": {"requests": {"cpu": "10m"}}}
 VALUES = {
-    "webhook": _image(WEBHOOK_IMAGE),
-    "runtime": _image(RUNTIME_IMAGE),
+    "webhook": _image(WEBHOOK_IMAGE) | _SMALL,
+    "controller": _SMALL,
+    "broker": _SMALL,
+    "runtime": _image(RUNTIME_IMAGE) | _SMALL,
     "runner": _image(RUNNER_IMAGE)
+    | _SMALL
     | {"npmRegistry": f"{_MIRROR}/npm", "pypiIndex": f"{_MIRROR}/pypi"},
     "tls": {"provider": "self-signed"},
 }

@@ -19,6 +19,9 @@ SERVER_CONTAINER, ENTRYPOINT_CONTAINER = "server", "entrypoint"
 _KEY_VARIABLE = "PILLION_BRIDGE_KEY"
 # More than the runner allows for the install and the server's first answer together.
 _START_SECONDS = 1200
+# Enough for a program that only waits. As both request and limit, it fits any LimitRange's ratio
+# and leaves a Guaranteed pod in its class.
+_ENTRYPOINT_SIZE = {"cpu": "100m", "memory": "128Mi"}
 
 
 def in_pod(server: MCPServer, launch: Launch) -> dict[Kind, Json]:
@@ -163,17 +166,13 @@ def _entrypoint(container: Json, run: Run, launch: Launch, secret: str) -> Json:
     # A static program is not held back, and would exit without its variables or its input.
     own = [_from_secret(name, secret, f"env.{name}") for name in launch.env]
     hold = {"name": "LD_PRELOAD", "value": runner.HOLDING_PIPE}
-    limits = container["resources"].get("limits", {})
     return container | {
         "name": ENTRYPOINT_CONTAINER,
         "restartPolicy": "Always",
         "stdin": True,
         "args": list(run.args),
         "env": [*container["env"], *own, hold],
-        "resources": {
-            "requests": {"cpu": "1m", "memory": "16Mi"},
-            "limits": {name: limits[name] for name in ("cpu", "memory") if name in limits},
-        },
+        "resources": {"requests": _ENTRYPOINT_SIZE, "limits": _ENTRYPOINT_SIZE},
     }
 
 

@@ -37,6 +37,11 @@ MODELS: dict[Kind, type[Resource]] = {
     TOOL_APPROVAL: ToolApproval,
     USER_LOGIN: UserLogin,
 }
+# Deleting a CRD deletes every object of its kind, so neither Helm nor Argo CD may.
+_KEPT = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+}
 # The broker's kinds, each with the condition under which the chart installs it.
 _BROKERS = {
     TOOL_APPROVAL: ".Values.broker.enabled",
@@ -140,7 +145,7 @@ def definition(kind: Kind) -> Json:
         "metadata": {
             "name": f"{kind.plural}.{group}",
             "labels": {"app.kubernetes.io/part-of": "pillion"},
-            **({"annotations": {"helm.sh/resource-policy": "keep"}} if is_users else {}),
+            **({"annotations": _KEPT} if is_users else {}),
         },
         "spec": {
             "group": group,

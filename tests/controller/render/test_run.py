@@ -79,7 +79,7 @@ def test_a_servers_volumes_are_mounted_and_a_claim_gets_one_pod_at_a_time():
 
 def test_a_default_amount_never_conflicts_with_the_servers_own():
     pod = workload(npm="a", resources={"requests": {"memory": "2Gi"}})["template"]["spec"]
-    expected = {"requests": {"cpu": "20m", "memory": "2Gi"}, "limits": {}}
+    expected = {"requests": {"cpu": "100m", "memory": "2Gi"}, "limits": {"cpu": "1"}}
     assert pod["containers"][0]["resources"] == expected
 
 

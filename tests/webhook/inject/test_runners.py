@@ -78,8 +78,8 @@ def test_servers_start_after_a_mesh_and_after_what_fills_their_volume():
 def test_the_memory_annotation_sets_the_limit_and_lowers_a_request_above_it():
     raw = inject(pod(ask={"run": "files", "run-memory": "128Mi"}))
     assert named(raw, FILES)["resources"] == {
-        "requests": {"cpu": "20m", "memory": "128Mi"},
-        "limits": {"memory": "128Mi"},
+        "requests": {"cpu": "100m", "memory": "128Mi"},
+        "limits": {"cpu": "1", "memory": "128Mi"},
     }
 
 

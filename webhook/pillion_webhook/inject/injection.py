@@ -13,6 +13,7 @@ from pillion_webhook.inject import (
     exposure,
     meshes,
     patch,
+    qos,
     runners,
     sidecar,
     tokens,
@@ -86,6 +87,8 @@ def _inject(raw: dict[str, Any], pod: Pod, options: Options, settings: Settings)
     proxy["volumeMounts"] += runners.socket_mounts(options)
     start = runners.position(pod, options, position)
     stdio = runners.containers(pod, options, agents.values(), settings, is_late=start > position)
+    added = [(server, runners.asked_resources(options)) for server in stdio]
+    warnings += qos.keep_class(pod, [(proxy, options.resources()), *added])
     if start > position:
         edits.insert(("spec", "initContainers"), first=stdio, last=[], at=start)
         stdio = []

@@ -98,6 +98,13 @@ class SecurityContext(_View):
     run_as_group: int | None = None
 
 
+class Resources(_View):
+    """The requests and limits of a container, or of a whole pod."""
+
+    requests: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
+
+
 class Container(_View):
     """A container, an init container or an ephemeral container."""
 
@@ -116,6 +123,7 @@ class Container(_View):
     readiness_probe: Handler | None = None
     liveness_probe: Handler | None = None
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
+    resources: Resources = msgspec.field(default_factory=Resources)
     security_context: SecurityContext = msgspec.field(default_factory=SecurityContext)
 
     def index_of(self, variable: str, before: int | None = None) -> int | None:
@@ -150,13 +158,6 @@ class Volume(_View):
     secret: SecretSource | None = None
     projected: Projected | None = None
     empty_dir: dict[str, Any] | None = None
-
-
-class Resources(_View):
-    """The pod-level requests and limits."""
-
-    requests: dict[str, Any] = {}
-    limits: dict[str, Any] = {}
 
 
 class Requirement(_View):

@@ -1,5 +1,6 @@
 """The sidecar's requests and limits, from the chart's defaults and the pod's annotations."""
 
+import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal
@@ -14,6 +15,7 @@ Resources = dict[str, dict[str, str]]
 SMALLEST_LIMITS = {"cpu": "1m", "memory": "16Mi"}
 
 _QUANTITY = re.compile(r"\+?([0-9]{1,18}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})([eE][-+]?[0-9]{1,2}|\w*)")
+_LARGEST_NUMBER = 10**18 - 1
 _UNITS = {"n": Decimal("1e-9"), "u": Decimal("1e-6"), "m": Decimal("1e-3"), "": Decimal(1)}
 _UNITS |= {unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)}
 _UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
@@ -48,6 +50,9 @@ def merge(
         | asked[side]
         for side in ("requests", "limits")
     )
+    for name in (asked["limits"].keys() - asked["requests"].keys()) & requests.keys():
+        if usual := defaults.get("limits", {}).get(name):
+            requests[name] = _in_proportion(name, requests[name], usual, limits[name])
     for name in sorted(requests.keys() & limits.keys()):
         if amount(requests[name]) <= amount(limits[name]):
             continue
@@ -61,3 +66,12 @@ def merge(
                 f"pillion.dev/proxy-{name}-limit ({limits[name]}); lower it or raise the limit"
             )
     return {side: values for side, values in (("requests", requests), ("limits", limits)) if values}
+
+
+def _in_proportion(resource: str, request: str, usual_limit: str, limit: str) -> str:
+    """The default request, raised along with the limit, since a LimitRange may cap their ratio."""
+    if amount(limit) <= amount(usual_limit):
+        return request
+    unit = "m" if resource == "cpu" else "Mi"
+    raised = amount(request) * amount(limit) / amount(usual_limit)
+    return f"{min(math.ceil(raised / _UNITS[unit]), _LARGEST_NUMBER)}{unit}"

@@ -49,7 +49,7 @@ def containers(
         # As the agent's own user, so that each can change the files that the other makes.
         identity = msgspec.to_builtins(shared[0][0].security_context)
         context |= {name: number for name, number in identity.items() if number}
-    asked = {"requests": {}, "limits": {"memory": options.run_memory} if options.run_memory else {}}
+    asked = asked_resources(options)
     common = {
         "image": settings.runner.image,
         "imagePullPolicy": settings.runner.image_pull_policy,
@@ -61,6 +61,10 @@ def containers(
     }
     proxy_port = (options.port or settings.port) if is_late else None
     return [_own_fields(server, mounts, proxy_port) | common for server in options.run or ()]
+
+
+def asked_resources(options: Options) -> resources.Resources:
+    return {"requests": {}, "limits": {"memory": options.run_memory} if options.run_memory else {}}
 
 
 def position(pod: Pod, options: Options, first: int) -> int:

@@ -35,7 +35,10 @@ class Broker(_Strict, frozen=True):
 
 
 def _default_resources() -> dict[Literal["requests", "limits"], dict[str, str | int | float]]:
-    return {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
+    return {
+        "requests": {"cpu": "100m", "memory": "96Mi"},
+        "limits": {"cpu": "1", "memory": "384Mi"},
+    }
 
 
 class Settings(_Strict, frozen=True):

@@ -7,6 +7,7 @@ metadata:
     app.kubernetes.io/part-of: pillion
   annotations:
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: ark.mckinsey.com
   scope: Namespaced
