@@ -1,8 +1,11 @@
 """Causes that only the API server knows. tests/cluster has Services that really refuse."""
 
+import asyncio
+
 import pytest
 
 from pillion_cli.cluster.installation import SELECTOR
+from pillion_controller.machinery import leader
 from pillion_controller.probing import models, probes, services
 from pillion_controller.probing.finding import Finding
 from pillion_controller.probing.hooks import Context
@@ -11,11 +14,10 @@ from pillion_core.server_errors import ConnectionRefused
 from pillion_kube.client import kubeconfig
 from pillion_kube.client.api import Kube
 from pillion_kube.resources.mcpserver import MCPServer
-from tests.apiserver.controller import Controller
 from tests.cli.invoking import data, invoke
 from tests.support.kube.helm import SYSTEM
 from tests.support.kube.manifests import mcp_server, sample_server
-from tests.support.waiting import eventually, wait_until
+from tests.support.waiting import eventually
 
 
 class NoOAuth:
@@ -90,10 +92,19 @@ def installed(kubectl):
 
 
 @pytest.mark.usefixtures("installed")
-def test_status_says_when_the_controller_is_down(controller_kubeconfig):
-    with Controller(controller_kubeconfig, "--namespace=default", pod="only"):
-        wait_until(lambda: data("status")["controller"]["state"] == "running", "a leader")
-        assert "controller" not in invoke("status").stdout
+async def test_status_says_when_the_controller_is_down(kubectl, controller_kubeconfig):
+    kubectl.within(SYSTEM)("delete", "lease", leader.NAME, "--ignore-not-found")
+    kube, leads = Kube(kubeconfig.load(str(controller_kubeconfig), None), "test"), asyncio.Event()
+
+    async def lead():
+        leads.set()
+
+    async with asyncio.TaskGroup() as tasks:
+        election = tasks.create_task(leader.Election(kube, SYSTEM, "only").run(lead))
+        await leads.wait()
+        assert data("status")["controller"] == {"state": "running", "message": "", "since": None}
+        election.cancel()
+    await kube.close()
     first = invoke("status").stdout.splitlines()[0]
     assert first.startswith("The controller is down, since 20")
     assert "stale" in first

@@ -16,7 +16,7 @@ PAGE = (ROOT / "docs/install.md").read_text()
 
 def leaves(values, prefix=""):
     for name, value in values.items():
-        if value and isinstance(value, dict) and name != "resources":
+        if value and isinstance(value, dict) and name not in ("resources", "dashboardLabels"):
             yield from leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
