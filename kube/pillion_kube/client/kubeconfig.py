@@ -6,6 +6,7 @@
 import os
 import re
 import ssl
+import time
 from pathlib import Path
 
 import yaml
@@ -22,6 +23,8 @@ from pillion_core.text import without_userinfo
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LISTS = ("clusters", "contexts", "users")
+# The library applies the whole kubeconfig again whenever it is asked for the token.
+_TOKEN_REUSE_SECONDS = 1.0
 
 
 class KubeconfigError(PillionError):
@@ -31,9 +34,17 @@ class KubeconfigError(PillionError):
 class Target:
     """An API server, the way to reach it, and the credentials and default namespace to use."""
 
-    def __init__(self, configuration: Configuration, namespace: str, proxy: str | None) -> None:
+    def __init__(
+        self,
+        configuration: Configuration,
+        namespace: str,
+        proxy: str | None,
+        context: str | None = None,
+    ) -> None:
         self._configuration = configuration
         self.namespace, self.proxy = namespace, proxy
+        # The name of the kubeconfig's context. A pod's own cluster has none.
+        self.context = context
         self.url = without_userinfo(configuration.host)
         self.server_name: str | None = configuration.tls_server_name
         self.tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
@@ -44,10 +55,16 @@ class Target:
         if configuration.cert_file:
             self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
         # A token that cannot be sent is reported now, and not by every request.
-        self.credentials()
+        self._credentials = self._read_credentials()
+        self._read_at = time.monotonic()
 
     def credentials(self) -> dict[str, str]:
         """The headers that authenticate a request. A plugin's or a pod's token is kept fresh."""
+        if (now := time.monotonic()) - self._read_at > _TOKEN_REUSE_SECONDS:
+            self._credentials, self._read_at = self._read_credentials(), now
+        return self._credentials
+
+    def _read_credentials(self) -> dict[str, str]:
         token = self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
         if not (token := (token or "").strip()):
             return {}
@@ -132,4 +149,4 @@ def _from_context(configuration: Configuration, merged: _Files, context: str | N
     if proxy and not server_list.is_http_url(proxy):
         raise KubeconfigError("the kubeconfig's proxy-url, or a proxy variable, is not an HTTP URL")
     namespace = str(loader.current_context["context"].get("namespace") or "default")
-    return Target(configuration, namespace, proxy)
+    return Target(configuration, namespace, proxy, context)
