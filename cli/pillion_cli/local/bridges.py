@@ -120,7 +120,7 @@ def _those_that_start(
 
 def _through(server: config.ServerConfig, bridge: _Bridge | None) -> config.ServerConfig:
     if bridge is None:
-        reason = "its process did not start; pillion run printed the cause"
+        reason = "its process did not start; the cause is on the terminal"
         return config.ServerConfig(server.name, source=server.source, withheld=reason)
     return replace(
         server,

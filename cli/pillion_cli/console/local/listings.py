@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pillion_controller.probing import catalogue, probes
+from pillion_controller.reconcilers import status
 from pillion_core import log
 from pillion_core.config import ServerConfig
 from pillion_core.server_errors import ServerError
 from pillion_kube.resources.kinds import Json
+from pillion_kube.resources.mcpserver import MCPServer
+from pillion_kube.resources.parts import duration
 
 
 @dataclass(frozen=True)
 class Target:
-    """A server, and its `pollInterval` in seconds."""
+    """An MCPServer, and how to reach it."""
 
+    resource: MCPServer
     server: ServerConfig
-    interval: float
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Listing:
 
     tools: list[Json] | None = None
     error: ServerError | None = None
+    # The patterns of its policy that fit none of the tools.
+    unmatched: tuple[str, ...] = ()
 
 
 class Listings:
@@ -71,6 +76,7 @@ class Listings:
 
     async def _poll(self, name: str, turns: asyncio.Semaphore) -> None:
         failures, wake = 0, self._wakes[name]
+        interval = duration.seconds(self._targets[name].resource.spec.poll_interval)
         while True:
             wake.clear()
             self.latest[name] = listing = await self._visit(name, turns)
@@ -78,16 +84,18 @@ class Listings:
             # However many calls fail, the server is not asked more often than this.
             await asyncio.sleep(probes.SHORTEST_PAUSE)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(probes.pause(self._targets[name].interval, failures)):
+                async with asyncio.timeout(probes.pause(interval, failures)):
                     await wake.wait()
 
     async def _visit(self, name: str, turns: asyncio.Semaphore) -> Listing:
+        target = self._targets[name]
         try:
-            tools = (await catalogue.probe(self._targets[name].server, None, turns)).tools()
+            tools = (await catalogue.probe(target.server, None, turns)).tools()
             self._on_tools(name, tools)
         except ServerError as error:
-            return Listing(self.latest[name].tools, error.detached())
+            return replace(self.latest[name], error=error.detached())
         except Exception as error:
             log.bug("listing a server's tools failed", error, server=name)
             return Listing(error=ServerError("the console met an internal error; see its terminal"))
-        return Listing(tools)
+        names = [tool["name"] for tool in tools]
+        return Listing(tools, unmatched=status.unmatched_patterns(target.resource, names))

@@ -40,7 +40,7 @@ class Server:
 
     def summary(self, listing: Listing, pending: int) -> views.Server:
         health, reason, message = self._state(listing)
-        if health == "ok" and pending:
+        if health == "ok" and (pending or listing.unmatched):
             health = "warning"
         return views.Server(
             id=f"{self.namespace}/{self.entry.name}",
@@ -58,14 +58,12 @@ class Server:
     def detail(self, listing: Listing, entry: ServerConfig) -> views.ServerDetail:
         """`entry` is the server's as it is now, with the pins that were accepted."""
         grant, tools = Grant(entry), listing.tools or []
-        names = [tool["name"] for tool in tools]
-        unmatched = status.unmatched_patterns(self.resource, names) if tools else ()
         return views.ServerDetail(
             facts=self.facts,
             tools=tuple(_tool(grant, tool) for tool in tools),
             problems=tuple(
-                f"{pattern} in spec.pillion.tools matches none of the server's tools"
-                for pattern in unmatched
+                f"{visible(pattern)} in spec.pillion.tools matches none of the server's tools"
+                for pattern in listing.unmatched
             ),
         )
 
@@ -84,6 +82,10 @@ class Server:
             return "failure", "AuthorizationRequired", f"It needs a login: {error}. {NO_LOGIN}"
         if isinstance(error, Unauthorized):
             return "failure", "CredentialRefused", f"It refused the configured headers: {error}"
+        address = self.resource.spec.address
+        if address and address.value_from and address.value_from.service_ref:
+            advice = "Its address is a Service, which only a cluster has; give it a URL"
+            return "failure", "NeedsCluster", f"Cannot list the tools: {error}. {advice}"
         return "failure", "Unreachable", f"Cannot list the tools: {error}"
 
 

@@ -26,7 +26,6 @@ from pillion_core.errors import PillionError
 from pillion_core.text import visible
 from pillion_kube.pins import record as records
 from pillion_kube.resources.kinds import Json
-from pillion_kube.resources.parts import duration
 
 _LOG_LEVEL = "warning"
 
@@ -109,10 +108,7 @@ class LocalSource:
             if each.entry.tools.pins is not None
         }
         self.pins = pins.Pins(started, stored, self.proxies.reconfigure)
-        targets = {
-            name: Target(each.entry, duration.seconds(each.resource.spec.poll_interval))
-            for name, each in usable.items()
-        }
+        targets = {name: Target(each.resource, each.entry) for name, each in usable.items()}
         self.listings = Listings(targets, self.pins.observe)
 
     def overview(self) -> views.Overview:

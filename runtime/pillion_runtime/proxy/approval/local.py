@@ -1,4 +1,4 @@
-"""`pillion run` as an approver, over a socket that only it and this process hold.
+"""`pillion run` or the console as an approver, over a socket that only it and this process hold.
 
 Each side writes a JSON object per line. The socket has no name and no port, so the agent's process
 cannot connect to it.
@@ -87,4 +87,6 @@ class LocalApprover:
 
 
 def _gone() -> NoAnswer:
-    return NoAnswer("the terminal of pillion run is gone, so there is nobody to ask")
+    return NoAnswer(
+        "the command that started this proxy no longer answers, so there is nobody to ask"
+    )
