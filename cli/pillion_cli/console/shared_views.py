@@ -90,7 +90,7 @@ def finding(found: Finding) -> views.Finding:
         namespace=found.namespace,
         result=found.result,
         message=sentence(found.message),
-        fix=found.fix and visible(found.fix),
+        fix=found.fix and sentence(found.fix),
         object=subject and visible(f"{subject.kind} {subject.name}"),
         file=subject and subject.file and visible(subject.file),
         field=found.field and visible(found.field),

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
@@ -40,8 +41,9 @@ class Mirror(Generic[_Kept]):
             return self._copy
 
     async def follow(self, kube: Kube) -> None:
+        retry = RETRY_SECONDS
         while True:
-            pause = POLL_SECONDS
+            pause, started = POLL_SECONDS, time.monotonic()
             try:
                 if self.kind is NAMESPACE and self._namespace:
                     # A Role can allow a get of its own Namespace, but no list or watch.
@@ -54,7 +56,9 @@ class Mirror(Generic[_Kept]):
                 if error.status in (403, 404):
                     self._replace([], KubeError(access.reworded(error), error.status))
                 else:
-                    pause = RETRY_SECONDS
+                    # Each attempt lists everything, so one that fails at once waits longer.
+                    has_lasted = time.monotonic() - started > POLL_SECONDS
+                    pause = retry = RETRY_SECONDS if has_lasted else min(2 * retry, POLL_SECONDS)
                     if error.status != 410:
                         self.error = KubeError(access.reworded(error), error.status)
             except PillionError as error:

@@ -14,6 +14,7 @@ from pillion_core.query_api import EVERY
 from pillion_kube.resources.kinds import Json, Key, Kind
 
 Objects = Mapping[Key, Json]
+Given = tuple[bool, list[Key]]
 
 
 @dataclass
@@ -26,9 +27,16 @@ class Space:
     # Those that run only in the pods that name them.
     in_pods: set[str] = field(default_factory=set)
     agents: dict[str, dict[str, Key]] = field(default_factory=dict)
+    # Replicas have the same flags, and pods change far more often than servers do.
+    _known: dict[object, Given] = field(default_factory=dict, compare=False)
 
-    def of_pod(self, flags: Mapping[str, str]) -> tuple[bool, list[Key]]:
+    def of_pod(self, flags: Mapping[str, str]) -> Given:
         """Whether such a sidecar gets all the namespace's own servers, and which others."""
+        if (same := tuple(flags.items())) not in self._known:
+            self._known[same] = self._given(flags)
+        return self._known[same]
+
+    def _given(self, flags: Mapping[str, str]) -> Given:
         known = dict(self.servers)
         for name in (flags.get("--agent", ""), *_names(flags, "--agents")):
             for servers in self.agents.values() if name == EVERY else [self.agents.get(name, {})]:

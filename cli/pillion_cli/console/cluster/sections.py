@@ -138,18 +138,15 @@ class PodRows:
             body = namespaces.get(("", namespace))
             return webhooks.expected(namespace, pods.label(body) if body else None)
 
-        @functools.cache
-        def given(namespace: str, *flags: tuple[str, str]) -> tuple[bool, list[Key]]:
-            return spaces.get(namespace, Space(namespace)).of_pod(dict(flags))
-
         known, self._rows, found = self._rows, {}, []
         for (namespace, _), pod in bodies.items():
             state = pod["metadata"]["uid"], pod["metadata"]["resourceVersion"], expected(namespace)
             row = known[state] if state in known else overview.pod_row(pod, *state[2])
             self._rows[state] = row
             if row:
-                flags = ((f"--{name}", value) for name, value in pods.sidecar_flags(pod).items())
-                has_all, others = given(namespace, *flags) if row["image"] else (False, [])
+                flags = {f"--{name}": value for name, value in pods.sidecar_flags(pod).items()}
+                space = spaces.get(namespace) or Space(namespace)
+                has_all, others = space.of_pod(flags) if row["image"] else (False, [])
                 found.append(_pod(pod, row, has_all, others))
         return tuple(found)
 
