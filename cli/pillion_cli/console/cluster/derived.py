@@ -1,8 +1,10 @@
 """Values that are worked out again only when that is needed."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, Generic, TypeVar
 
 _Value = TypeVar("_Value")
@@ -52,7 +54,9 @@ class Background(Generic[_Value]):
     def _run(self) -> None:
         started = time.monotonic()
         try:
-            self.value = self._work()
+            # The client cancels its requests when the console ends.
+            with contextlib.suppress(CancelledError):
+                self.value = self._work()
         finally:
             self._ended = time.monotonic()
             self._took = self._ended - started

@@ -25,7 +25,7 @@ def open_cluster(cluster: Cluster, namespace: str | None) -> Iterator[Source]:
     access.check_names(namespace)
     about = views.About(
         mode="cluster",
-        title=visible(cluster.target.url),
+        title=visible(cluster.target.context or cluster.target.url),
         namespace=namespace,
         user=visible(approvals.user_name(cluster)),
         version=__version__,
