@@ -26,7 +26,7 @@ export function callsPage(visit) {
       calls = visit.load(["calls"], { query: { namespace }, every: CALLS_EVERY_MS });
     }
     return [
-      heading("Calls", { about: "The latest calls that have ended. Arguments and results are not kept." }),
+      heading("Calls", { about: "The latest calls that have ended. Arguments and results are never shown." }),
       whenLoaded(calls, show),
     ];
   };

@@ -15,7 +15,8 @@ const RESULTS = { ok: "Passed", warning: "Warning", failure: "Failed", unknown: 
 
 export function checkPage() {
   const action = new Action();
-  const finding = ({ message, fix }) => [
+  const finding = ({ message, fix, file, object, field }) => [
+    (file || object) && h("div.note.mono", {}, [file, object, field].filter(Boolean).join(" › ")),
     h("div", {}, prose(message)),
     fix && h("div.note", {}, h("strong", {}, "Fix: "), prose(fix)),
   ];
@@ -29,7 +30,7 @@ export function checkPage() {
     { id: (each) => `${each.check} ${each.namespace} ${each.message}` },
   );
   const show = (findings) => {
-    const found = searched(findings, (each) => [each.check, each.namespace, each.message]);
+    const found = searched(findings, (each) => [each.check, each.namespace, each.object, each.message]);
     const [choice, rows] = grouped(found, {
       Problems: (each) => each.result !== "ok",
       Passed: (each) => each.result === "ok",

@@ -8,9 +8,9 @@ export const SEVERITY = { failure: 0, warning: 1, unknown: 2, ok: 3 };
 export const HEALTH = { ok: "Healthy", warning: "Warning", failure: "Failing", unknown: "Unknown" };
 
 const TONES = {
-  ok: ["ok", "success", "task", "done", "ready", "approved", "used", "consumed", "authorized"],
+  ok: ["ok", "success", "task", "done", "ready", "approved", "used", "authorized"],
   waiting: ["pending", "running", "connecting", "provisioning", "queued"],
-  warning: ["refused", "denied", "withheld", "approval_timeout", "required", "input-required"],
+  warning: ["refused", "denied", "withheld", "approval_timeout", "timedout", "lapsed", "required", "input-required"],
   failure: ["error", "failed", "tool_error", "protocol_error", "timeout", "unreachable"],
 };
 const POLICIES = {

@@ -69,7 +69,7 @@ export function decision(visit, namespace, name, next = () => null) {
             button("Approve", decide(call, "Approved"), { kind: "primary", isOff }),
           ),
         failure(action.error),
-        !isOpen && outcome(call, action.result ?? phase, next()),
+        !isOpen && outcome(call, phase === "Ended" ? action.result : phase, next()),
       ),
     );
   }
@@ -84,7 +84,7 @@ function size(text) {
 function outcome(call, phase, action) {
   const by = call.decidedBy ? ` by ${call.decidedBy}` : "";
   const advice = call.reason && `Reason: ${call.reason}`;
-  if (phase === "Approved") return callout("ok", `Approved${by}.`, { advice, action });
+  if (phase === "Approved" || phase === "Used") return callout("ok", `Approved${by}.`, { advice, action });
   if (phase === "Denied") return callout("warning", `Denied${by}. The call is not sent.`, { advice, action });
   return callout("unknown", `This call no longer waits.${by && ` It was decided${by}.`}`, { advice, action });
 }
