@@ -52,7 +52,7 @@ function caption({ name, kind, required }) {
 
 function hint({ schema }, id) {
   const description = typeof schema.description === "string" ? schema.description : "";
-  const text = [description, limitsOf(schema).join(", ")].filter(Boolean).join(" · ");
+  const text = [description, ...limitsOf(schema)].filter(Boolean).join(" · ");
   return text && h("p.hint", { id }, text);
 }
 

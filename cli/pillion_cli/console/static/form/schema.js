@@ -44,21 +44,21 @@ export function choicesOf(schema) {
 /** The schema's limits, in words. The server enforces them: its pattern is never run here. */
 export function limitsOf(schema) {
   const phrases = {
-    format: "format",
-    minimum: "at least",
-    exclusiveMinimum: "above",
-    maximum: "at most",
-    exclusiveMaximum: "below",
-    minLength: "shortest length",
-    maxLength: "longest length",
-    minItems: "fewest items",
-    maxItems: "most items",
-    pattern: "pattern",
-    default: "default",
+    format: "Format: %",
+    minimum: "At least %",
+    exclusiveMinimum: "Above %",
+    maximum: "At most %",
+    exclusiveMaximum: "Below %",
+    minLength: "% or more characters",
+    maxLength: "Up to % characters",
+    minItems: "% or more items",
+    maxItems: "Up to % items",
+    pattern: "Pattern: %",
+    default: "Default: %",
   };
   return Object.entries(phrases)
     .filter(([name]) => schema[name] !== undefined && schema[name] !== null)
-    .map(([name, phrase]) => `${phrase} ${shown(schema[name])}`);
+    .map(([name, phrase]) => phrase.split("%").join(shown(schema[name])));
 }
 
 export function shown(value) {

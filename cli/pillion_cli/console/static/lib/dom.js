@@ -24,6 +24,8 @@ export function h(selector, props, ...children) {
 export function element(selector, props, ...children) {
   const holder = document.createDocumentFragment();
   render(holder, h(selector, props, ...children));
+  // It was never a described child of its future parent, so no description may claim it there.
+  drawn.delete(holder.firstChild);
   return holder.firstChild;
 }
 

@@ -61,12 +61,23 @@ function namespaces() {
   return [...new Set([...callers.keys(), ...own.keys()])]
     .sort()
     .map((name) => {
-      const nodes = callers.get(name) ?? [];
+      const nodes = underTheirAgents(callers.get(name) ?? []);
       const ids = new Set([...(own.get(name) ?? []).map((server) => server.id), ...nodes.flatMap((node) => node.servers)]);
       const servers = [...ids].filter((id) => byId.has(id)).map((id) => serverNode(byId.get(id), name));
       return { name, ...narrowed(nodes, worstFirst(servers)) };
     })
     .filter((space) => space.callers.length + space.servers.length > 0);
+}
+
+// Pods that reach just what their Agent does are drawn under it, and share its lines.
+function underTheirAgents(nodes) {
+  const reach = (node) => node.servers.toSorted().join(" ");
+  const agents = new Map(nodes.filter((node) => node.symbol === "agents").map((node) => [node.name, node]));
+  const placed = nodes.map((node) => {
+    const agent = agents.get(node.agent);
+    return agent && reach(agent) === reach(node) ? { ...node, under: agent.id } : node;
+  });
+  return [...Map.groupBy(placed, (node) => node.under ?? node.id).values()].flat();
 }
 
 // A search keeps what it matches, and whatever that is connected to.
@@ -102,6 +113,7 @@ function podNodes() {
       id,
       name,
       namespace: pod.namespace,
+      agent: pod.agent,
       health: pod.health,
       servers: reachedBy(pod),
       symbol: "pods",

@@ -29,7 +29,7 @@ export function overviewPage() {
     "Namespaces",
     [
       ["Namespace", (row) => named(link(["servers"], row.name, { ns: row.name })), "main"],
-      ["Injection", (row) => row.injection ?? h("span.note", {}, "Not labelled"), "wide"],
+      ["Injection", (row) => injection(row), "wide"],
       ["Health", (row) => summary(row.servers)],
       ["Servers", (row) => count(row.servers.length, "server"), "number"],
       ["Tools", (row) => count(toolCount(row.servers), "tool"), "number"],
@@ -71,14 +71,14 @@ function whatNeedsYou() {
     ...troubled("servers")
       .filter((server) => server.health === "failure" || !changedIds.has(server.id))
       .map((server) => {
-        const needsLogin = server.canLogIn && server.auth === "Required";
+        const needsLogin = server.auth === "Required";
         const trouble = server.health === "failure" ? "is failing" : "has a warning";
         return {
           tone: needsLogin ? "warning" : server.health,
           symbol: needsLogin ? "lock" : "servers",
           title: `Server ${server.name}${where(server)} ${needsLogin ? "needs a login" : trouble}`,
           note: server.message,
-          verb: needsLogin ? "Log in" : "Open",
+          verb: needsLogin && server.canLogIn ? "Log in" : "Open",
           parts: ["servers", server.namespace, server.name],
         };
       }),
@@ -156,6 +156,11 @@ function tiles() {
     tile("Tools", "servers", "servers", toolCount, withheld),
     tile("Pods", "pods", "pods", length, summary),
   );
+}
+
+function injection(namespace) {
+  const none = live.about.mode === "local" ? "Local proxy" : "Not labelled";
+  return namespace.injection ?? h("span.note", {}, none);
 }
 
 function summary(rows) {

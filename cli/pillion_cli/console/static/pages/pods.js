@@ -55,10 +55,11 @@ export function podPage(visit, namespace, name) {
     const pod = find("pods", namespace, name);
     const isAskable = !pod || hasSidecar(pod);
     if (isAskable) sidecar ??= sidecarView(visit, namespace, name);
-    const about = [namespace, pod?.workload, pod?.agent && `Agent ${pod.agent}`].filter(Boolean).join(" · ");
+    const isWell = pod?.health === "ok";
+    const about = [namespace, pod?.workload, pod?.agent && `Agent ${pod.agent}`, isWell && pod.detail].filter(Boolean).join(" · ");
     return [
       heading(name, { trail: [["Pods", ["pods"]]], beside: pod && sidecarBadge(pod), about }),
-      pod?.detail && callout(pod.health === "ok" ? "unknown" : pod.health, pod.detail),
+      !isWell && pod?.detail && callout(pod.health, pod.detail),
       isAskable ? sidecar() : card(null, null, empty("pods", "This pod has no sidecar, so it has no tools")),
     ];
   };
@@ -77,10 +78,10 @@ function sidecarView(visit, namespace, name) {
   const missing = table(
     "Missing tools",
     [
-      ["Tool", (row) => named(h("span.mono", {}, row.tool), `on ${row.server}`), "main"],
+      ["Tools", (row) => named(h("span.mono", {}, row.tools.join(", ")), `on ${row.server}`), "main"],
       ["Why", (row) => prose(row.reason), "text"],
     ],
-    { id: (row) => `${row.server} ${row.tool}`, size: 10 },
+    { id: (row) => `${row.server} ${row.reason}`, size: 10 },
   );
   const servers = table(
     "Servers",
@@ -105,7 +106,7 @@ function sidecarView(visit, namespace, name) {
           ? tools(searched(data.tools, (tool) => [tool.name, tool.server, tool.description]))
           : empty("pods", "This pod has no tools"),
       ),
-      lacking.length > 0 && card("May not call", h("span.note", {}, count(lacking.length, "tool")), missing(lacking)),
+      lacking.length > 0 && card("May not call", h("span.note", {}, count(lacking.length, "tool")), missing(byReason(lacking))),
       data.servers.length > 0 && card("Its servers", null, servers(troubledFirst)),
       whenLoaded(calls, (found) =>
         card("Recent calls", null, found.calls.length ? recent(found.calls) : noCalls(found.problems)),
@@ -113,6 +114,11 @@ function sidecarView(visit, namespace, name) {
     ];
   };
   return () => whenLoaded(detail, show);
+}
+
+function byReason(missing) {
+  const groups = Map.groupBy(missing, (row) => `${row.server} ${row.reason}`);
+  return [...groups.values()].map((rows) => ({ ...rows[0], tools: rows.map((row) => row.tool) }));
 }
 
 function serverLink(namespace, name) {

@@ -18,13 +18,14 @@ export function graph() {
     const rows = Math.max(callers.length, servers.length);
     const middle = (nodes, index) => (rows - nodes.length) / 2 + index + 0.5;
     const places = new Map(servers.map((server, index) => [server.id, index]));
+    const starts = new Map(callers.map((caller, index) => [caller.id, index]));
     const edges = callers.flatMap((caller, index) =>
       caller.servers
         .filter((id) => places.has(id))
         .map((id) => ({
           caller,
           server: servers[places.get(id)],
-          from: middle(callers, index),
+          from: middle(callers, starts.get(caller.under) ?? index),
           to: middle(servers, places.get(id)),
         })),
     );
@@ -34,7 +35,8 @@ export function graph() {
 
     // Lines of one look share one path, so a dense picture is still a few elements.
     const lines = (kind, some) => {
-      const d = some.map(({ from, to }) => `M0 ${from}C.5 ${from} .5 ${to} 1 ${to}`).join("");
+      const curves = some.map(({ from, to }) => `M0 ${from}C.5 ${from} .5 ${to} 1 ${to}`);
+      const d = [...new Set(curves)].join("");
       return d && h("path", { class: kind, d });
     };
     const node = (verb, other) => (each) => {
@@ -44,7 +46,7 @@ export function graph() {
       const events = { onpointerenter: on, onfocus: on, onpointerleave: off, onblur: off };
       return h(
         "li",
-        { key: each.id },
+        { key: each.id, class: starts.has(each.under) ? "under" : null },
         h(
           "a.node",
           { href: each.href, class: isDim ? "dim" : null, title: `${each.name}: ${each.note}`, ...events },
