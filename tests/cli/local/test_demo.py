@@ -7,6 +7,10 @@ from pathlib import Path
 from tests.support.processes import ROOT, free_port
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):
     pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
     subprocess.run(
@@ -26,6 +30,9 @@ def test_the_demo_runs_from_a_built_wheel_outside_the_checkout(tmp_path):
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     paths = subprocess.check_output([python, "-c", "import sys; print(*sys.path)"], text=True)
     assert ROOT / "cli" not in map(Path, paths.split())
+    page = files_in(ROOT / "cli/pillion_cli/console/static")
+    assert Path("index.html") in page
+    assert files_in(site / "pillion_cli/console/static") == page
 
     # Many laptops have a proxy set, and the demo must not send loopback traffic to it.
     environment = {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
