@@ -1,32 +1,38 @@
 """`bare_forwarder PORT URL`: the proxy's HTTP server and client, with none of its work between."""
 
+import asyncio
+import socket
 import sys
 
-import uvicorn
+import uvloop
 from yarl import URL
 
 from pillion_core.client.http.client import HttpClient
 from pillion_core.client.http.network import Network
 from pillion_core.config import ServerConfig
-from pillion_runtime.proxy.http.exchange import Receive, Scope, Send
+from pillion_core.memory import Budget
+from pillion_runtime.proxy.http import connections, heap
+from pillion_runtime.proxy.http.exchange import Http
 
 PORT, TARGET = int(sys.argv[1]), URL(sys.argv[2])
 PASSED = (b"mcp-", b"content-type", b"accept")
 CLIENT = HttpClient(Network(), ServerConfig("only", url=str(TARGET)), TARGET)
 
 
-async def forward(scope: Scope, receive: Receive, send: Send) -> None:
-    sent = {k.decode(): v.decode() for k, v in scope["headers"] if k.startswith(PASSED)}
-    response = await CLIENT.send("POST", TARGET, sent, (await receive())["body"], None)
+async def forward(http: Http) -> None:
+    sent = {k.decode(): v.decode() for k, v in http.headers.items() if k.startswith(PASSED)}
+    response = await CLIENT.send("POST", TARGET, sent, await http.body(), None)
     chunks = []
     while chunk := await response.next_chunk():
         chunks.append(chunk)
-    body = b"".join(chunks)
-    headers = [(b"content-length", b"%d" % len(body))]
-    for name in ("content-type", "mcp-session-id"):
-        headers += [(name.encode(), value.encode()) for value in response.every(name)]
-    await send({"type": "http.response.start", "status": response.status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+    session = [(b"mcp-session-id", value.encode()) for value in response.every("mcp-session-id")]
+    await http.respond(response.status, b"".join(chunks), session, response.media_type.encode())
 
 
-uvicorn.run(forward, port=PORT, lifespan="off", proxy_headers=False, log_level="error")
+async def serve() -> None:
+    await connections.listen(forward, socket.create_server(("127.0.0.1", PORT)), 4096, Budget())
+    await asyncio.Event().wait()
+
+
+heap.configure()
+uvloop.run(serve())

@@ -44,3 +44,15 @@ def merge(*layers: Mapping[str, str]) -> dict[str, str]:
     """Merges without regard to case. The last layer wins."""
     merged = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
     return dict(merged.values())
+
+
+def date(text: str) -> float | None:
+    """An HTTP date as seconds since 1970, or None if it is no date."""
+    # Few servers send one that matters, and this import would slow every sidecar's start.
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        parts = parsedate_tz(text)
+        return mktime_tz(parts) if parts else None
+    except (ValueError, OverflowError, IndexError):
+        return None

@@ -36,7 +36,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         pool = Pool(settings, family)
         app = App(settings, pool)
         address = listener.getsockname()
-        server = await connections.listen(app, listener, MAX_CONNECTIONS)
+        server = await connections.listen(app, listener, MAX_CONNECTIONS, app.budget)
         if settings.address.path:
             log.info("listening", socket=address)
         else:

@@ -63,9 +63,9 @@ async def _serve(settings: Settings, main: socket.socket, admin: socket.socket) 
             log.warning("waiting for the config file", path=str(settings.config))
         app = _app(registry, config_file)
         ports = [
-            await connections.listen(app, main, MAX_CONNECTIONS),
+            await connections.listen(app, main, MAX_CONNECTIONS, network.budget),
             await connections.listen(
-                Admin(registry, config_file, app), admin, MAX_ADMIN_CONNECTIONS
+                Admin(registry, config_file, app), admin, MAX_ADMIN_CONNECTIONS, network.budget
             ),
         ]
         log.info("listening", port=main.getsockname()[1], admin_port=admin.getsockname()[1])

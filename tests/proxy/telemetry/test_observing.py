@@ -85,4 +85,5 @@ def test_the_proxy_command_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     heavy = {"fastapi", "kubernetes", "mcp", "opentelemetry", "pydantic", "rich"}
+    heavy |= {"aiohttp", "email", "prometheus_client", "uvicorn"}
     assert heavy.isdisjoint(loaded.stdout.split())

@@ -6,8 +6,9 @@ They only ever go back to the origin that set them, so Domain, Path and Secure c
 import re
 import time
 from collections.abc import Iterable
-from email.utils import mktime_tz, parsedate_tz
 from math import inf
+
+from pillion_core import headers
 
 MAX_COOKIES = 32
 MAX_COOKIE_LENGTH = 4096
@@ -45,8 +46,5 @@ def _expiry(attributes: list[str]) -> float:
     values = {name.strip().lower(): value.strip() for name, _, value in pairs}
     if _SECONDS.fullmatch(values.get("max-age", "")):
         return time.time() + int(values["max-age"])
-    try:
-        date = parsedate_tz(values.get("expires", ""))
-        return mktime_tz(date) if date else inf
-    except (ValueError, OverflowError, IndexError):
-        return inf
+    date = headers.date(values["expires"]) if "expires" in values else None
+    return inf if date is None else date

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import urllib.request
+import os
 from collections import defaultdict
 from ipaddress import ip_address, ip_network
 from weakref import WeakValueDictionary
@@ -18,13 +18,15 @@ from pillion_core.memory import Budget
 def proxy_for(url: str) -> str | None:
     """The egress proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose for `url`."""
     target = URL(url)
-    proxies = urllib.request.getproxies_environment()
-    proxy, host = proxies.get(target.scheme, "").strip(), (target.host or "").rstrip(".")
+    # A name may be in any letter case. Lower case sorts last, and so it wins, as is the custom.
+    variables = {name.lower(): value for name, value in sorted(os.environ.items())}
+    proxy = variables.get(f"{target.scheme}_proxy", "").strip()
+    host = (target.host or "").rstrip(".")
     if not proxy or host.endswith((".svc", ".cluster.local")):
         return None
     # No proxy can reach the pod's own loopback, where servers speak plain HTTP.
     local = ["localhost", "127.0.0.0/8", "::1"] if target.scheme == "http" else []
-    rules = [*proxies.get("no", "").lower().replace(",", " ").split(), *local]
+    rules = [*variables.get("no_proxy", "").lower().replace(",", " ").split(), *local]
     if any(_exempts(rule, host, target.port) for rule in rules):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

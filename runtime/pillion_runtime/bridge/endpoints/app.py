@@ -1,4 +1,4 @@
-"""The bridge's ASGI application: checks who is calling, and routes by protocol era."""
+"""The bridge's application: checks who is calling, and routes by protocol era."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from pillion_runtime.bridge.link import LISTEN
 from pillion_runtime.bridge.pool import Pool
 from pillion_runtime.bridge.settings import KEY_VARIABLE, Settings
 from pillion_runtime.proxy.http import heap
-from pillion_runtime.proxy.http.exchange import JSON, Gone, Http, HttpError, Receive, Scope, Send
+from pillion_runtime.proxy.http.exchange import JSON, Gone, Http, HttpError
 
 MAX_BYTES_IN_FLIGHT = 64 << 20
 
@@ -33,7 +33,7 @@ class App:
         self._legacy = LegacyEndpoint(self.sessions)
         self._key = settings.key and settings.key.encode()
         self._is_on_port = settings.address.path is None
-        self._budget = Budget()
+        self.budget = Budget()
         self._answering: set[Http] = set()
         self._bytes_in_flight = 0
         self._is_draining = False
@@ -46,10 +46,9 @@ class App:
                 while any(not http.gone().done() for http in self._answering):
                     await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http = Http(scope, receive, send, self._budget)
+    async def __call__(self, http: Http) -> None:
         try:
-            await self._route(http, scope["method"], scope["path"].rstrip("/"))
+            await self._route(http, http.method, http.path.rstrip("/"))
         except RpcError as error:
             await _refuse(http, error)
         except Gone:

@@ -1,18 +1,17 @@
 """The port that the cluster can reach: `/healthz` and `/metrics`, and nothing that calls a tool."""
 
 from collections.abc import Iterator
-
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from typing import TYPE_CHECKING
 
 from pillion_core.client import listing
 from pillion_runtime.proxy.endpoints import status
 from pillion_runtime.proxy.endpoints.app import App
-from pillion_runtime.proxy.http.exchange import Http, Receive, Scope, Send
+from pillion_runtime.proxy.http.exchange import TEXT, Http
 from pillion_runtime.proxy.servers.config_file import ConfigFile
 from pillion_runtime.proxy.servers.registry import ServerRegistry
 
-_TEXT = b"text/plain; charset=utf-8"
+if TYPE_CHECKING:
+    from pillion_runtime.proxy.telemetry.exposition import Reading
 
 
 class Admin:
@@ -24,36 +23,39 @@ class Admin:
         self._app = app
         self._awaited = set(registry.settings.wait_for)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http = Http(scope, receive, send, self._registry.sidecar.network.budget)
-        if scope["path"] == "/metrics":
-            page = generate_latest(REGISTRY) + generate_latest(self)
-            await http.respond(200, page, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
-        elif scope["path"] != "/healthz":
-            await http.respond(404, b"This port serves /healthz and /metrics\n", content_type=_TEXT)
-        elif awaited := self._still_awaited():
-            await http.respond(503, f"waiting for {awaited}\n".encode(), content_type=_TEXT)
-        else:
-            await http.respond(200, b"ok\n", content_type=_TEXT)
+    async def __call__(self, http: Http) -> None:
+        if http.path == "/metrics":
+            from pillion_runtime.proxy.telemetry import exposition
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+            page = exposition.page(self._readings())
+            await http.respond(200, page, content_type=exposition.CONTENT_TYPE)
+        elif http.path != "/healthz":
+            await http.respond(404, b"This port serves /healthz and /metrics\n", content_type=TEXT)
+        elif awaited := self._still_awaited():
+            await http.respond(503, f"waiting for {awaited}\n".encode(), content_type=TEXT)
+        else:
+            await http.respond(200, b"ok\n", content_type=TEXT)
+
+    def _readings(self) -> Iterator["Reading"]:
         servers = status.servers(self._registry)
         for name, meaning, values in (
             ("server_up", "Whether the server answers", [s["state"] == "ready" for s in servers]),
             ("tools", "Tools that the pod may call", [len(s["tools"]) for s in servers]),
             ("withheld_tools", "Tools that it may not", [len(s["withheldTools"]) for s in servers]),
         ):
-            family = GaugeMetricFamily(f"pillion_proxy_{name}", meaning, labels=["server"])
-            for server, value in zip(servers, values, strict=True):
-                family.add_metric([server["source"]], value)
-            yield family
-        yield GaugeMetricFamily(
-            "pillion_proxy_sessions", "Legacy sessions and listen streams", self._app.session_count
-        )
+            keys = [(server["source"],) for server in servers]
+            yield (
+                f"pillion_proxy_{name}",
+                meaning,
+                ("server",),
+                dict(zip(keys, values, strict=True)),
+            )
         is_valid = self._registry.plan is not None and self._config_file.error is None
-        yield GaugeMetricFamily(
-            "pillion_proxy_config_valid", "Whether the config file is in force", is_valid
-        )
+        for name, meaning, value in (
+            ("sessions", "Legacy sessions and listen streams", self._app.session_count),
+            ("config_valid", "Whether the config file is in force", is_valid),
+        ):
+            yield f"pillion_proxy_{name}", meaning, (), {(): value}
 
     def _still_awaited(self) -> str:
         """A server counts for good once it has answered, so an outage restarts nothing."""

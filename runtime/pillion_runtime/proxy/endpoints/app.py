@@ -1,4 +1,4 @@
-"""The loopback port's ASGI application: checks where a request is from, and routes it."""
+"""The loopback port's application: checks where a request is from, and routes it."""
 
 import json
 import re
@@ -20,9 +20,6 @@ from pillion_runtime.proxy.http.exchange import (
     Gone,
     Http,
     HttpError,
-    Receive,
-    Scope,
-    Send,
 )
 from pillion_runtime.proxy.servers.config_file import ConfigFile
 from pillion_runtime.proxy.servers.registry import ServerRegistry
@@ -63,8 +60,7 @@ class App:
         for subscription in self._modern.subscriptions:
             subscription.end()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http = Http(scope, receive, send, self._registry.sidecar.network.budget)
+    async def __call__(self, http: Http) -> None:
         try:
             _check_source(http)
             await self.route(http)
@@ -79,9 +75,9 @@ class App:
             http.allowance.release()
 
     async def route(self, http: Http) -> None:
-        verb, match = http.scope["method"], _ROUTE.fullmatch(http.scope["path"])
+        verb, match = http.method, _ROUTE.fullmatch(http.path)
         if match is None:
-            await self._serve_page(http, http.scope["path"].rstrip("/"))
+            await self._serve_page(http, http.path.rstrip("/"))
             return
         route, plain_method = match.groups()
         if route is not None and not self._registry.has_route(route):
@@ -126,11 +122,11 @@ class App:
             return
         if path not in ("/status", "/agent"):
             raise HttpError(404, "No such path; MCP is at /mcp and /servers/NAME/mcp")
-        allow(http.scope["method"], ("GET",))
+        allow(http.method, ("GET",))
         if path == "/status":
             code, page = 200, status.report(self._registry, self._config_file)
         else:
-            code, page = await status.agent(self._registry, http.scope["root_path"])
+            code, page = await status.agent(self._registry, http.root_path)
         await http.respond(code, json.dumps(page, indent=2).encode() + b"\n")
 
 
@@ -152,10 +148,8 @@ def _check_source(http: Http) -> None:
     """Keeps web pages out, which reach loopback from a browser that the agent drives."""
     if sum(map(len, http.headers.values())) > MAX_HEADER_BYTES:
         raise HttpError(400, f"The headers are larger than {MAX_HEADER_BYTES >> 10} KiB")
-    if len(http.headers) != len(http.scope["headers"]):
-        names = [name for name, _ in http.scope["headers"] if name.startswith(_SINGLE)]
-        if len(names) != len(set(names)):
-            raise wire.Malformed("A routing header appears twice", protocol.HEADER_MISMATCH)
+    if http.repeated and any(name.startswith(_SINGLE) for name in http.repeated):
+        raise wire.Malformed("A routing header appears twice", protocol.HEADER_MISMATCH)
     origin = http.headers.get(b"origin")
     if origin is not None and not _ORIGIN.fullmatch(origin):
         raise HttpError(403, "The Origin is not allowed: only loopback is")
@@ -174,6 +168,6 @@ def _is_modern(http: Http, body: Message | list[Message]) -> bool:
         return _has_modern_header(http)
     if _has_modern_header(http):
         return body.method != "initialize" or "_meta" in (body.params or {})
-    if SESSION_HEADER in http.headers or http.scope["query_string"]:
+    if SESSION_HEADER in http.headers or http.query:
         return False
     return body.method != "initialize" and protocol.VERSION_KEY in meta_of(body)

@@ -20,7 +20,7 @@ from pillion_core.mcp.wire import Fields, Message, RpcError
 from pillion_core.memory import FREE_BYTES
 from pillion_runtime.proxy.caller import Call
 from pillion_runtime.proxy.calls import unrouted
-from pillion_runtime.proxy.http.connections import STALL_SECONDS
+from pillion_runtime.proxy.http.sockets import STALL_SECONDS
 from pillion_runtime.proxy.methods import dispatch
 from pillion_runtime.proxy.methods.dispatch import Result
 from pillion_runtime.proxy.servers.registry import ServerRegistry

@@ -90,7 +90,7 @@ class LegacyEndpoint:
         return self.callers.find(identifier, route)
 
     def _event_source_of(self, http: Http, route: str | None) -> LegacyCaller | None:
-        query = http.scope["query_string"]
+        query = http.query
         if query and (found := parse_qs(query.decode("latin-1")).get("sessionId")):
             return self.callers.find(found[0], route, event_source=True)
         return None
@@ -101,7 +101,7 @@ class LegacyEndpoint:
         # Some clients send their headers with the GET alone, and the run is theirs throughout.
         own = http.headers.keys() & OWN_HEADERS
         caller.standing_headers = {name: http.headers[name] for name in own}
-        endpoint = b"%b?sessionId=%b" % (http.scope["raw_path"], caller.id.encode())
+        endpoint = b"%b?sessionId=%b" % (http.raw_path, caller.id.encode())
         caller.stream.put_event(sse.frame(endpoint, b"endpoint"))
         try:
             await caller.stream.serve(http)

@@ -41,16 +41,16 @@ class ExecutorApp(App):
             tenant.close()
 
     async def route(self, http: Http) -> None:
-        path = http.scope["path"]
+        path = http.path
         if path in (executor_api.TAKE_PATH, executor_api.SETTLE_PATH):
-            allow(http.scope["method"], ("POST",))
+            allow(http.method, ("POST",))
             is_take = path == executor_api.TAKE_PATH
             await (self._queries.take if is_take else self._queries.settle)(http)
             return
         name = None
         if match := _AGENT.fullmatch(path):
-            http.scope["root_path"], name, rest = match.groups()
-            http.scope["path"] = "/agent" if rest in (None, "/") else rest
+            http.root_path, name, rest = match.groups()
+            http.path = "/agent" if rest in (None, "/") else rest
         if (identifier := http.header(_RUN_HEADER)) is not None:
             await self._of_run(identifier, name).app.route(http)
         elif name is not None:

@@ -4,24 +4,23 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from prometheus_client import Counter, Histogram
-
 from pillion_core import log
 from pillion_runtime.proxy.models.usage import Usage
+from pillion_runtime.proxy.telemetry.series import Counter, Histogram
 
 _REQUESTS = Counter(
-    "pillion_proxy_model_requests", "Requests to Models, by how they ended", ["model", "outcome"]
+    "pillion_proxy_model_requests", "Requests to Models, by how they ended", ("model", "outcome")
 )
 _TOKENS = Counter(
     "pillion_proxy_model_tokens",
     "Tokens that providers reported. The cached ones are also among the input",
-    ["model", "type"],
+    ("model", "type"),
 )
 _DURATION = Histogram(
     "pillion_proxy_model_request_duration_seconds",
     "Time from a request to a Model to the end of its answer",
-    ["model"],
-    buckets=(0.25, 1, 2.5, 10, 30, 120, 600),
+    ("model",),
+    bounds=(0.25, 1, 2.5, 10, 30, 120, 600),
 )
 
 
@@ -41,10 +40,10 @@ class Record:
     def write(self) -> None:
         seconds, usage = time.monotonic() - self.started, self.usage
         tokens = {"input": usage.input, "output": usage.output, "cached": usage.cached}
-        _REQUESTS.labels(self.model, self.outcome).inc()
-        _DURATION.labels(self.model).observe(seconds)
+        _REQUESTS.add((self.model, self.outcome))
+        _DURATION.observe((self.model,), seconds)
         for type, count in tokens.items():
-            _TOKENS.labels(self.model, type).inc(count)
+            _TOKENS.add((self.model, type), count)
         log.info(
             "model request",
             model=self.model,

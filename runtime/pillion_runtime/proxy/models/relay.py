@@ -51,7 +51,7 @@ async def serve(
             await _relay(http, model, rest, network, running)
         else:
             _allow(http, "GET")
-            await http.respond(200, wire.encode(card(model, http.scope.get("root_path", ""))))
+            await http.respond(200, wire.encode(card(model, http.root_path)))
     except RpcError as error:
         if not http.started:
             status = 500 if error.status == 200 else error.status
@@ -74,14 +74,14 @@ def _usable(models: Mapping[str, Model] | None, name: str) -> Model:
 
 
 def _allow(http: Http, verb: str) -> None:
-    if http.scope["method"] != verb:
+    if http.method != verb:
         raise HttpError(405, f"This path takes {verb}", ((b"allow", verb.encode()),))
 
 
 async def _relay(http: Http, model: Model, path: str, network: Network, running: Running) -> None:
     operation = requests.operation(model, path)
     _allow(http, "POST")
-    query = http.scope["query_string"]
+    query = http.query
     request = requests.outgoing(model, operation, await http.body(), http.headers, query)
     exchange, work = _Exchange(http, model, request), Work()
     running.enter(http)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 
+from pillion_core import headers
 from pillion_core.config import RetryPolicy
 from pillion_core.errors import PillionError
 from pillion_core.server_errors import ConnectFailed, HttpStatus, ServerError
@@ -72,8 +72,5 @@ def retry_after(header: str | None, now: float) -> float | None:
     text = (header or "").strip()
     if text.isascii() and text.isdigit():
         return float(text)
-    try:
-        date = parsedate_tz(text)
-        return max(mktime_tz(date) - now, 0.0) if date else None
-    except (ValueError, OverflowError, IndexError):
-        return None
+    date = headers.date(text)
+    return None if date is None else max(date - now, 0.0)
