@@ -69,8 +69,10 @@ def servers(bodies: Objects, owned: Owned) -> tuple[views.Server, ...]:
 def _server(key: Key, body: Json, tools: list[Json]) -> views.Server:
     row = overview.server_row(body, sum(map(_is_pending, tools)))
     health = _HEALTH.get(row["available"], "unknown")
-    if health == "ok" and (row["pendingTools"] or server_problems(body)):
-        health = "warning"
+    message, waiting = sentence(row["message"]), row["pendingTools"]
+    warnings = (*server_problems(body), *([f"Changes to review: {waiting}"] if waiting else []))
+    if health == "ok" and warnings:
+        health, message = "warning", ". ".join(each.removesuffix(".") for each in warnings)
     authorization = body["spec"].get("authorization")
     return views.Server(
         id="/".join(key),
@@ -78,13 +80,13 @@ def _server(key: Key, body: Json, tools: list[Json]) -> views.Server:
         name=key[1],
         health=health,
         reason=row["reason"],
-        message=sentence(row["message"]),
+        message=message,
         auth=row["auth"],
         can_log_in=(row["auth"] == "Required" or bool(authorization))
         and "clientCredentials" not in (authorization or {}),
         tool_count=row["tools"],
         tool_names=tuple(map(tool_name, tools)),
-        pending_tools=row["pendingTools"],
+        pending_tools=waiting,
     )
 
 
