@@ -23,9 +23,10 @@ def test_an_approver_with_no_other_right_decides_exactly_the_call_that_was_shown
         assert "already approved by reviewer" in again["error"]
         console.section("approvals", lambda found: found[0]["phase"] == "Used")
 
-        notices = console.section("notices", lambda found: len(found) >= 6)
-        lacking = {name for each in notices for name in each["sections"]}
-        assert {each["kind"] for each in notices} == {"forbidden"}
+        *refused, controller = console.section("notices", lambda found: len(found) == 7)
+        lacking = {name for each in refused for name in each["sections"]}
+        assert {each["kind"] for each in refused} == {"forbidden"}
+        assert "Cannot tell whether the controller" in controller["message"]
         assert lacking == {"namespaces", "servers", "changes", "agents", "pods", "queries"}
         assert console.section("servers", lambda found: found == []) == []
         assert "cannot get" in console.read(f"pods/{team.name}/agent", 403)["error"]

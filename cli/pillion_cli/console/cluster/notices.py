@@ -39,6 +39,8 @@ def of_errors(errors: Mapping[Kind, KubeError], namespace: str | None) -> Iterat
 def of_controller(found: Freshness | None) -> Iterator[Notice]:
     if found and found.state == "down":
         yield Notice(kind="stale", message=sentence(found.message))
+    elif found and found.state == "unknown":
+        yield Notice(kind="absent", sections=("servers",), message=sentence(found.message))
 
 
 def _forbidden(kind: Kind, namespace: str | None) -> Notice:

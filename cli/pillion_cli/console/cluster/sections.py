@@ -73,7 +73,6 @@ def _server(key: Key, body: Json, tools: list[Json]) -> views.Server:
     warnings = (*server_problems(body), *([f"Changes to review: {waiting}"] if waiting else []))
     if health == "ok" and warnings:
         health, message = "warning", ". ".join(each.removesuffix(".") for each in warnings)
-    authorization = body["spec"].get("authorization")
     return views.Server(
         id="/".join(key),
         namespace=key[0],
@@ -82,12 +81,18 @@ def _server(key: Key, body: Json, tools: list[Json]) -> views.Server:
         reason=row["reason"],
         message=message,
         auth=row["auth"],
-        can_log_in=(row["auth"] == "Required" or bool(authorization))
-        and "clientCredentials" not in (authorization or {}),
+        can_log_in=_has_login(body),
         tool_count=row["tools"],
         tool_names=tuple(map(tool_name, tools)),
         pending_tools=waiting,
     )
+
+
+def _has_login(body: Json) -> bool:
+    """A server that asks for a login counts even with no Secret for it, which the login says."""
+    written, found = (body.get(part, {}).get("authorization", {}) for part in ("spec", "status"))
+    is_shared = not found.get("mode") and "clientCredentials" not in written
+    return is_shared and (bool(written) or found.get("state") == "Required")
 
 
 def server_problems(body: Json) -> tuple[str, ...]:
