@@ -229,7 +229,7 @@ def test_check_warns_of_a_version_that_is_not_pinned(team):
     team.apply(notes(), stdio_server("loose", pypi="loose>=1"))
     done = pillion("check", "-n", team.namespace, "-ojson")
     [found] = (it for it in json.loads(done.stdout)["checks"] if "pinned" in it["message"])
-    assert (found["result"], found["message"].partition(":")[0]) == ("warning", "loose")
+    assert (found["result"], found["object"]["name"]) == ("warning", "loose")
     assert found["fix"].endswith("pypi: loose==VERSION")
 
 

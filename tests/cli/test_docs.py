@@ -13,7 +13,7 @@ from tests.support.processes import ROOT
 
 PAGES = {
     name: (ROOT / f"docs/{name}.md").read_text()
-    for name in ("broker", "cli", "guardrails", "stdio", "troubleshooting")
+    for name in ("broker", "check", "cli", "guardrails", "stdio", "troubleshooting")
 }
 # These have their reference on these pages. The others have a page of their own.
 DESCRIBED = ("approve", "call", "check", "diff", "import", "run", "status", "tools")
@@ -45,7 +45,8 @@ def test_the_table_has_every_command_and_no_other():
 
 @pytest.mark.parametrize("name", DESCRIBED)
 def test_every_flag_is_described(name):
-    written = set(re.findall(r"(?<![\w-])--?[A-Za-z][a-z-]*", PAGES["cli"] + PAGES["guardrails"]))
+    text = PAGES["cli"] + PAGES["check" if name == "check" else "guardrails"]
+    written = set(re.findall(r"(?<![\w-])--?[A-Za-z][a-z-]*", text))
     assert flags(dict(commands())[name]) <= written
 
 

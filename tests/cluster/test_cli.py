@@ -40,9 +40,8 @@ def team(new_module_namespace):
                 "template": {"metadata": pod["metadata"], "spec": pod["spec"]},
             },
         },
-        manifests.agent_pod("lost", annotations={"pillion.dev/agent": "nobody"}),
     )
-    team.wait_ready("docs", "lost")
+    team.wait_ready("docs")
     headers = {"X-Api-Key": manifests.from_secret("docs", "key")}
     team.apply(manifests.mcp_server("docs", headers=headers))
     team("rollout", "status", "deployment/agent")
@@ -50,6 +49,16 @@ def team(new_module_namespace):
     wait_until(lambda: "docs__search" in invoke("tools", *agent(team)).stdout, interval=0.3)
     until_failing(team)
     return team
+
+
+@pytest.fixture(scope="module")
+def lost(new_module_namespace):
+    """A namespace whose one pod names an Agent that does not exist."""
+    space = new_module_namespace()
+    space.wait_for("secret", "pillion-config")
+    space.apply(manifests.agent_pod("lost", annotations={"pillion.dev/agent": "nobody"}))
+    space.wait_ready("lost")
+    return space
 
 
 def agent(team):
@@ -67,31 +76,31 @@ def test_a_healthy_chain_passes_even_strictly(team):
     checks = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("ok")]
     assert checks == [
         *("kubernetes", "crds", "webhook", "certificate", "controller"),
-        *("namespace", "admission", "config", "server", "pod", "exposure"),
+        *("namespace", "admission", "config", "server", "workload", "pod", "exposure"),
     ]
     assert KEY not in done.stdout
     assert "\x1b" not in done.stdout
 
 
-def test_status_shows_servers_and_pods(team):
+def test_status_shows_servers_and_pods(team, lost):
     status = data("status", "-n", team.namespace)
     (server,) = status["servers"]
     assert (server["name"], server["available"], server["tools"]) == ("docs", "True", 3)
     states = {pod["name"].split("-")[0]: pod["sidecar"] for pod in status["pods"]}
-    assert states == {"agent": "injected", "lost": "injected", "docs": "skipped"}
+    assert states == {"agent": "injected", "docs": "skipped"}
     rows = [line.split() for line in invoke("status", "-A").stdout.splitlines()]
     assert [team.namespace, "docs", "True", "-", "3", "-"] in rows
-    assert [team.namespace, "lost", "injected", "agent=nobody"] in rows
+    assert [lost.namespace, "lost", "injected", "agent=nobody"] in rows
 
 
-def test_tools_and_call_see_what_each_pod_sees(team):
+def test_tools_and_call_see_what_each_pod_sees(team, lost):
     called = invoke("call", "docs__search", '{"query": "pods"}', *agent(team))
     assert (called.exit_code, called.stdout) == (0, "docs results for pods\n")
-    lost = "-n", team.namespace, "--pod", "lost"
-    view = data("tools", *lost)
+    in_lost = "-n", lost.namespace, "--pod", "lost"
+    view = data("tools", *in_lost)
     assert view["tools"] == []
     assert "nobody" in view["problems"][0]
-    assert invoke("call", "docs__search", '{"query": "pods"}', *lost).exit_code == 1
+    assert invoke("call", "docs__search", '{"query": "pods"}', *in_lost).exit_code == 1
     assert "has no sidecar" in invoke("tools", "-n", team.namespace, "--pod", "docs").stderr
 
 
@@ -159,10 +168,10 @@ def test_check_names_each_broken_server_agent_and_import(team, new_namespace):
     assert "gone" in found["agent"]
 
 
-def test_check_names_what_is_wrong_with_one_pod(team, namespace):
-    found = problems("-n", team.namespace, "--pod", "lost")
-    assert list(found) == ["pod"]
-    assert "nobody" in found["pod"]
+def test_check_names_what_is_wrong_with_one_pod(lost, namespace):
+    found = problems("-n", lost.namespace, "--pod", "lost")
+    assert list(found) == ["workload", "pod"]
+    assert "nobody" in found["workload"] and "nobody" in found["pod"]
     namespace.apply(unscheduled("stuck"))
     assert "not running" in problems("-n", namespace.namespace, "--pod", "stuck")["pod"]
     assert "not found" in problems("-n", namespace.namespace, "--pod", "absent")["pod"]
@@ -205,7 +214,7 @@ def test_an_old_sidecar_is_marked(team, chart):
     with replaced(chart.kubectl, "configmap", "pillion-webhook", "/data/settings.json", settings):
         pods = data("status", "-n", team.namespace)["pods"]
         assert "old sidecar" in problems("-n", team.namespace, result="warning")["pod"]
-    assert sorted(pod["sidecar"] for pod in pods) == ["outdated", "outdated", "skipped"]
+    assert sorted(pod["sidecar"] for pod in pods) == ["outdated", "skipped"]
 
 
 def test_check_warns_of_each_way_round_the_sidecar(namespace):

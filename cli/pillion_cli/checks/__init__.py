@@ -1,1 +1,1 @@
-"""The checks that need only objects, which a cluster and a set of files share. No I/O."""
+"""The checks that a cluster and a set of files share, and those that only files need."""

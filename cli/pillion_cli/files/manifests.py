@@ -32,7 +32,7 @@ _KINDS = {
     "v1": "ConfigMap List Namespace Pod PodTemplate ReplicationController Secret Service",
     "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
     "batch/v1": "CronJob Job",
-    API_VERSION: "Agent MCPServer Tool",
+    API_VERSION: "Agent MCPServer Model Query Tool",
 }
 _SPELLINGS = {
     kind.lower(): (kind, version) for version, kinds in _KINDS.items() for kind in kinds.split()
@@ -99,7 +99,7 @@ def load(paths: Iterable[str | Path]) -> list[Manifest]:
 
 def read(paths: Iterable[str | Path]) -> list[Manifest | ClientFile]:
     """As `load`, but with clients' files left whole."""
-    files = dict.fromkeys(file for path in paths for file in _files(str(path)))
+    files = dict.fromkeys(file for path in paths for file in files_at(str(path)))
     return [item for file in files for item in _items(file)]
 
 
@@ -168,19 +168,18 @@ def _source(path: str) -> str:
     return "standard input" if path == "-" else visible(path)
 
 
-def _files(path: str) -> list[str]:
+def is_read(file: Path) -> bool:
+    """Whether a folder's entry is one of the files that `-f` takes from it."""
+    return file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir()
+
+
+def files_at(path: str) -> list[str]:
     if not path:
         raise ManifestError("-f needs a file, a folder or -")
     try:
         if path == "-" or not Path(path).is_dir():
             return [str(Path(path))]
-        files = sorted(
-            str(file)
-            for file in Path(path).iterdir()
-            if file.suffix.lower() in SUFFIXES
-            and not file.name.startswith(".")
-            and not file.is_dir()
-        )
+        files = sorted(map(str, filter(is_read, Path(path).iterdir())))
     except OSError as error:
         raise ManifestError(f"{_source(path)}: {error.strerror}") from None
     if not files:

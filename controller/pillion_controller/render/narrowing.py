@@ -20,9 +20,12 @@ def needs_query(tool: config.ToolRef) -> bool:
     return bool(tool.query_parameters or tool.query_templates)
 
 
+def is_gated(wanted: AgentTool) -> bool:
+    return wanted.approval is not None and is_gate(wanted.approval.to_json())
+
+
 def restricts(wanted: AgentTool) -> bool:
-    is_gated = wanted.approval is not None and is_gate(wanted.approval.to_json())
-    return is_gated or bool(wanted.functions) or wanted.partial is not None
+    return is_gated(wanted) or bool(wanted.functions) or wanted.partial is not None
 
 
 def entry(

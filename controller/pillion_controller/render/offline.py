@@ -192,6 +192,19 @@ def render_manifests(manifests: Iterable[Manifest], namespace: str | None = None
     return Rendered(rendered, warnings, files, chosen, rendering)
 
 
+def as_stored(kind: Kind, written: Json, namespace: str) -> Json:
+    """What rendering reads of an object, as the API server would give it. Raises InvalidError."""
+    metadata = {**(written.get("metadata") or {}), "namespace": namespace or None}
+    body = {**written, "metadata": metadata}
+    parsed = _MODELS[kind].parse(body)
+    if kind not in _OWN_KINDS:
+        return parsed.model_dump(mode="json", by_alias=True)
+    if isinstance(parsed, Tool):
+        # Gates are read without the model, so a quoted "false" must be a boolean by then.
+        body["spec"] = parsed.spec.to_json()
+    return body
+
+
 def _kind(manifest: Manifest) -> Kind | None:
     written = manifest.body["kind"], manifest.body["apiVersion"]
     return next((kind for kind in _MODELS if (kind.name, kind.api_version) == written), None)
@@ -241,20 +254,13 @@ class _Files:
         _refuse([error for place, error in self.broken.items() if place[0] in _OWN_KINDS])
 
     def _add(self, kind: Kind, manifest: Manifest, namespace: str) -> None:
-        metadata = {**(manifest.body.get("metadata") or {}), "namespace": namespace or None}
-        body = {**manifest.body, "metadata": metadata}
-        name = metadata.get("name", "")
+        name = (manifest.body.get("metadata") or {}).get("name", "")
         place = kind, namespace, name
         try:
-            parsed = _MODELS[kind].parse(body)
+            body = as_stored(kind, manifest.body, namespace)
         except InvalidError as error:
             self.broken[place] = f"{manifest}: {error}"
             return
-        if kind not in _OWN_KINDS:
-            body = parsed.model_dump(mode="json", by_alias=True)
-        elif isinstance(parsed, Tool):
-            # Gates are read without the model, so a quoted "false" must be a boolean by then.
-            body["spec"] = parsed.spec.to_json()
         if self._bodies[kind, namespace].setdefault(name, body) != body:
             self.broken[place] = f"{manifest}: it differs from {self._labels[place]}; remove one"
         self._labels.setdefault(place, str(manifest))

@@ -98,9 +98,13 @@ def test_check_names_gates_with_no_broker_and_pods_that_are_older_than_it(team, 
         return problems("-n", team.name, result="warning").get("approval", "")
 
     write_gated_config(team)
+    gated = {"tools": {"approval": [{}]}}
+    server = manifests.mcp_server("gated", url="http://127.0.0.1:1/mcp", pillion=gated)
+    team.create(f"/apis/{server['apiVersion']}/namespaces/{team.name}/mcpservers", server)
     assert "older than the broker, so their calls that need approval are refused: agent" in warned()
     with replaced(kubectl, "crd", "toolapprovals.pillion.dev", "/spec/versions/0/served", False):
-        wait_until(lambda: "of Agent writer, server files need approval, and with no" in warned())
+        wait_until(lambda: "older than" not in warned())
+        assert "needs the broker, and with none calls" in problems("-n", team.name)["approval"]
         assert "set the chart's broker.enabled" in invoke("approvals", "list").stderr
         assert "set the chart's broker.enabled" in invoke("approvals", "list", "-w").stderr
     wait_until(lambda: "id" in pod.open(), "the broker")

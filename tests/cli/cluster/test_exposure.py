@@ -48,4 +48,4 @@ def test_the_sidecars_token_for_the_broker_gives_the_agent_no_rights():
     spec = {"initContainers": [SIDECAR], "volumes": []}
     token = {"serviceAccountToken": {"audience": "pillion-broker"}}
     spec["volumes"].append({"name": "pillion-broker", "projected": {"sources": [token]}})
-    assert list(exposure.of_accounts(SimpleNamespace(servers=[]), [{"spec": spec}])) == []
+    assert list(exposure.of_accounts(SimpleNamespace(), [{"spec": spec}], None)) == []

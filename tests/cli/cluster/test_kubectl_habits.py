@@ -12,8 +12,9 @@ from aiohttp import test_utils, web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pillion_cli.checks import services
 from pillion_cli.cluster import access
-from pillion_cli.cluster.diagnosis import control_plane, namespace
+from pillion_cli.cluster.diagnosis import control_plane
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources.kinds import POD
 from tests.cli.invoking import invoke, problems
@@ -114,7 +115,7 @@ def test_check_knows_which_kubernetes_is_too_old(version, result):
     ],
 )
 def test_an_address_leads_to_its_service(url, service):
-    assert namespace.service_of(url, "here") == service
+    assert services.named_by(url, "here") == service
 
 
 @given(st.text())

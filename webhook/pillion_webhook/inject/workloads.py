@@ -33,30 +33,62 @@ POD_PATHS: dict[tuple[str, str], tuple[str, ...]] = {
 
 
 def decide(group: str, kind: str, body: dict[str, Any], settings: Settings) -> injection.Decision:
-    """The decision for the workload's pod, with paths from its root."""
-    steps = POD_PATHS.get((group, kind))
-    if steps is None:
+    """The decision for an object of any kind, with warnings on what lies outside its pod."""
+    if (group, kind) not in POD_PATHS:
         return injection.Decision(warnings=[*map(_unknown_template, _templates(body, ""))])
+    decision, path = of_pod(group, kind, body, settings), ".".join(POD_PATHS[group, kind])
+    warnings = [
+        f"{field.rpartition('.')[2].removesuffix('s')} {quoted(key)} has no effect on a workload; "
+        f"move it to {path}.metadata"
+        for field, key in misplaced(group, kind, body)
+    ]
+    return injection.Decision(decision.patch, warnings + decision.warnings, decision.skipped)
+
+
+def of_pod(group: str, kind: str, body: dict[str, Any], settings: Settings) -> injection.Decision:
+    """The decision for the pod of one of `POD_PATHS`, with paths from the workload's root."""
     spec = body.get("spec")
     if kind == "Rollout" and isinstance(spec, dict) and spec.get("workloadRef"):
         # Its pods are those of the Deployment that it names, which is patched in its own right.
         return injection.Decision()
+    steps = POD_PATHS[group, kind]
     path = ".".join(steps)
-    pod: Any = body
-    owners = []
-    for step in steps:
-        owners.append(pod)
-        pod = pod.get(step)
-        if not isinstance(pod, dict):
-            raise MalformedError(f"{path} is missing or is not a mapping")
+    if (pod := pod_of(group, kind, body)) is None:
+        raise MalformedError(f"{path} is missing or is not a mapping")
     _check_letter_case(pod, path)
-    decision = injection.decide(
-        _as_knative_names(pod) if group == _KNATIVE else pod, settings, path
-    )
-    warnings = [warning for owner in owners for warning in _misplaced(owner, pod, path)]
+    decision = injection.decide(pod, settings, path)
     prefix = "".join(f"/{step}" for step in steps)
     operations = [operation | {"path": prefix + operation["path"]} for operation in decision.patch]
-    return injection.Decision(operations, warnings + decision.warnings, decision.skipped)
+    return injection.Decision(operations, decision.warnings, decision.skipped)
+
+
+def pod_of(group: str, kind: str, body: dict[str, Any]) -> dict[str, Any] | None:
+    pod: Any = body
+    for step in POD_PATHS[group, kind]:
+        if not isinstance(pod := pod.get(step), dict):
+            return None
+    return _as_knative_names(pod) if group == _KNATIVE else dict(pod)
+
+
+def misplaced(group: str, kind: str, body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Pillion's labels and annotations on a workload, which its pods lack: each field and key."""
+    if (pod := pod_of(group, kind, body)) is None:
+        return
+    owner, path = body, ""
+    for step in POD_PATHS[group, kind]:
+        for field in ("labels", "annotations"):
+            for key, value in metadata(owner, field).items():
+                # Kustomize and many charts write the same in both places.
+                if annotations.is_meant_for_pillion(key) and metadata(pod, field).get(key) != value:
+                    yield f"{path}metadata.{field}", key
+        owner, path = owner[step], f"{path}{step}."
+
+
+def metadata(body: dict[str, Any], field: str) -> dict[str, Any]:
+    """An object's labels or annotations, or none if they are malformed."""
+    written = body.get("metadata")
+    values = written.get(field) if isinstance(written, dict) else None
+    return values if isinstance(values, dict) else {}
 
 
 def _templates(value: Any, path: str) -> Iterator[str]:
@@ -98,20 +130,3 @@ def _check_letter_case(pod: dict[str, Any], path: str) -> None:
     for key in metadata if isinstance(metadata, dict) else ():
         if key != key.lower() and key.lower() in ("labels", "annotations"):
             raise MalformedError(f"{path}.metadata.{key}: write {key.lower()}".lstrip("."))
-
-
-def _misplaced(owner: dict[str, Any], pod: dict[str, Any], path: str) -> list[str]:
-    """Warns of Pillion's labels and annotations on a workload, which its pods do not inherit."""
-    return [
-        f"{what} {quoted(key)} has no effect on a workload; move it to {path}.metadata"
-        for what, field in (("label", "labels"), ("annotation", "annotations"))
-        for key, value in _metadata(owner, field).items()
-        # Kustomize and many charts write the same in both places.
-        if annotations.is_meant_for_pillion(key) and _metadata(pod, field).get(key) != value
-    ]
-
-
-def _metadata(body: dict[str, Any], field: str) -> dict[str, Any]:
-    metadata = body.get("metadata")
-    values = metadata.get(field) if isinstance(metadata, dict) else None
-    return values if isinstance(values, dict) else {}

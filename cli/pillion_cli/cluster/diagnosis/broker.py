@@ -2,33 +2,23 @@
 
 import base64
 import ssl
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from pillion_cli.checks.findings import Note, failure, ok, some, warning
 from pillion_cli.cluster import approvals, forward, pods
 from pillion_cli.cluster.access import Cluster
-from pillion_cli.cluster.diagnosis import control_plane, exposure
+from pillion_cli.cluster.diagnosis import control_plane
 from pillion_cli.cluster.diagnosis.namespace import Namespace
 from pillion_cli.cluster.installation import Installation, serving
 from pillion_core import config
 from pillion_core.broker_api import CA_KEY
 from pillion_core.conventions import AGENTS_ANNOTATION, BROKER_URL_VARIABLE, CONFIG_SECRET
-from pillion_kube.resources.kinds import TOOL_APPROVAL, Json, Kind
+from pillion_kube.resources.kinds import Json, Kind
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _POLICY = (
     Kind("ValidatingAdmissionPolicy", "validatingadmissionpolicies", _ADMISSION),
     Kind("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", _ADMISSION),
-)
-_WAYS_TO_DECIDE = (
-    exposure.Right(
-        "decide ToolApprovals",
-        ("patch", "update"),
-        TOOL_APPROVAL.plural,
-        TOOL_APPROVAL.api_version.partition("/")[0],
-    ),
-    exposure.Right("act as any user", ("impersonate",), "users"),
 )
 
 
@@ -51,15 +41,8 @@ def installed(cluster: Cluster, release: Installation) -> Iterator[Note]:
 
 def gates(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
     """Says nothing if none of the namespace's calls needs approval."""
-    if not (gated := _gated(space.rendered) if space.rendered else []):
-        return
-    if not approvals.has_broker(space.cluster):
-        yield warning(
-            f"calls of {some(gated)} need approval, and with no broker they are refused",
-            "set the chart's broker.enabled, then restart the pods",
-        )
-        return
-    yield from reach(space, among, "their calls that need approval")
+    if space.rendered and _has_gates(space.rendered) and approvals.has_broker(space.cluster):
+        yield from reach(space, among, "their calls that need approval")
 
 
 def executors(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
@@ -67,12 +50,7 @@ def executors(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
     meant = [
         pod for pod in among if AGENTS_ANNOTATION in (pod["metadata"].get("annotations") or {})
     ]
-    if meant and not approvals.has_broker(space.cluster):
-        yield failure(
-            f"with no broker, no Query reaches {some([pod['metadata']['name'] for pod in meant])}",
-            "set the chart's broker.enabled, then restart the pods",
-        )
-    elif meant:
+    if meant and approvals.has_broker(space.cluster):
         yield from reach(space, meant, "their requests for Queries")
 
 
@@ -87,30 +65,10 @@ def reach(space: Namespace, among: Iterable[Json], calls: str) -> Iterator[Note]
         yield from _certificate(space, release)
 
 
-def accounts(space: Namespace, among: Iterable[Json]) -> Iterator[Note]:
-    users: dict[str, list[str]] = defaultdict(list)
-    for pod in filter(pods.sidecar, among):
-        users[pod["spec"].get("serviceAccountName", "default")].append(pod["metadata"]["name"])
-    if not users or not approvals.has_broker(space.cluster):
-        return
-    for account, names in sorted(users.items()):
-        if held := [way.words for way in _WAYS_TO_DECIDE if exposure.may(space, account, way)]:
-            yield warning(
-                f"ServiceAccount {account} ({some(names)}) may {' and '.join(held)}, "
-                "so an agent could approve calls",
-                "take that right away, and give it only to people",
-            )
-        else:
-            yield ok(f"ServiceAccount {account} cannot approve calls")
-
-
-def _gated(rendered: config.Config) -> list[str]:
-    servers = [f"server {server.name}" for server in rendered.servers if server.tools.gates]
-    return servers + [
-        f"Agent {agent.name}"
-        for agent in rendered.agents
-        if agent.gates or any(entry.gate for entry in agent.narrowed)
-    ]
+def _has_gates(rendered: config.Config) -> bool:
+    return any(server.tools.gates for server in rendered.servers) or any(
+        agent.gates or any(entry.gate for entry in agent.narrowed) for agent in rendered.agents
+    )
 
 
 def _cannot_ask(pod: Json) -> bool:

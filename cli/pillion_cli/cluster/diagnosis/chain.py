@@ -2,11 +2,14 @@
 
 from collections.abc import Generator, Iterable, Iterator
 
+from pillion_cli.checks import shared
 from pillion_cli.checks.findings import Finding, Note, failure, guarded, warning
+from pillion_cli.checks.setup import Setup
 from pillion_cli.cluster import installation, pods
 from pillion_cli.cluster.access import Cluster
 from pillion_cli.cluster.diagnosis import (
     broker,
+    contents,
     control_plane,
     exposure,
     namespace,
@@ -52,16 +55,33 @@ def _namespace(space: namespace.Namespace, pod: str | None) -> Iterator[Finding]
     elif space.body is None:
         return
     yield from _link("server", namespace.servers(space), name)
+    yield from _link("tool", namespace.tools(space), name)
+    yield from _link("model", namespace.models(space), name)
     yield from _link("agent", namespace.agents(space), name)
+    setups: list[Setup] = []
+    yield from _link("workload", contents.gather(space, setups), name)
+    for setup in setups:
+        yield from _link("workload", shared.of_workloads(setup), name)
+        for check, notes in shared.of_resources(setup):
+            yield from _link(check, notes, name)
+    setup_seen = next(iter(setups), None)
+    yield from _link("policy", _patterns_left(space, setup_seen), name)
     chosen: list[Json] = []
     yield from _link("pod", _pods(space, pod, chosen), name)
     yield from _link("approval", broker.gates(space, chosen), name)
-    yield from _link("approval", broker.accounts(space, chosen), name)
+    yield from _link("approval", exposure.of_approvers(space, chosen), name)
     yield from _link("queries", broker.executors(space, chosen), name)
     yield from _link("users", users.servers(space, chosen), name)
-    yield from _link("exposure", namespace.injected_servers(space), name)
+    yield from _link("exposure", exposure.of_servers(space), name)
     yield from _link("exposure", exposure.of_pods(space, chosen), name)
-    yield from _link("exposure", exposure.of_accounts(space, chosen), name)
+    yield from _link("exposure", exposure.of_accounts(space, chosen, setup_seen), name)
+
+
+def _patterns_left(space: namespace.Namespace, setup: Setup | None) -> Iterator[Note]:
+    for server in space.servers:
+        name = server["metadata"]["name"]
+        if setup is None or setup.listing(name) is None:
+            yield from namespace.unmatched(server, name)
 
 
 def _link(

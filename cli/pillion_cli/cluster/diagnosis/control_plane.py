@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from pillion_cli.checks.findings import Note, failure, ok, some, unknown, warning
-from pillion_cli.cluster import access, forward, installation
+from pillion_cli.cluster import access, forward, freshness, installation
 from pillion_cli.cluster.access import Cluster
 from pillion_cli.cluster.installation import Installation
 from pillion_core import conventions
@@ -19,7 +19,6 @@ from pillion_kube.resources.kinds import Kind
 
 MINIMUM_VERSION = (1, 33)
 EXPIRY_WARNING = timedelta(days=14)
-LEASE = "pillion-controller"
 INSTALL = "install or upgrade the chart: helm upgrade --install pillion charts/pillion ..."
 _CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io/v1")
 _KINDS = ("mcpservers", "tools", "agents", "models", "queries")
@@ -130,13 +129,14 @@ def controller(cluster: Cluster, installed: Installation) -> Iterator[Note]:
     if not any(kinds.condition(pod, "Ready").get("status") == "True" for pod in found):
         yield failure(f"no pod of it is ready, {effect}", fix)
         return
-    lease = (cluster.find(kinds.LEASE, LEASE, installed.namespace) or {}).get("spec", {})
-    if lease.get("holderIdentity") and lease.get("renewTime"):
-        age = cluster.kube.now - datetime.fromisoformat(lease["renewTime"])
-        if age.total_seconds() <= 2 * lease.get("leaseDurationSeconds", 0):
-            yield ok(f"{lease['holderIdentity']} leads")
-            return
-    yield failure(f"no replica holds the Lease {LEASE}, {effect}", fix)
+    lease = cluster.find(kinds.LEASE, freshness.LEASE, installed.namespace)
+    if (
+        lease
+        and freshness.of_lease(lease, installed.namespace, cluster.kube.now).state == "running"
+    ):
+        yield ok(f"{lease['spec']['holderIdentity']} leads")
+    else:
+        yield failure(f"no replica holds the Lease {freshness.LEASE}, {effect}", fix)
 
 
 def look_at(installed: Installation, component: str) -> str:

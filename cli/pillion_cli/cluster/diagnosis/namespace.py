@@ -1,15 +1,13 @@
 """One namespace's links: its label, admission, the rendered config, its servers and Agents."""
 
 import base64
-import contextlib
 from collections.abc import Iterator
 from functools import cached_property
-from urllib.parse import urlsplit
 
-from pydantic import ValidationError
-
+from pillion_cli.checks import setup
 from pillion_cli.checks.findings import (
     Note,
+    Subject,
     failure,
     guarded,
     ok,
@@ -23,8 +21,8 @@ from pillion_core import config
 from pillion_core.conventions import CONFIG_KEY, CONFIG_SECRET, INJECT_LABEL
 from pillion_kube.client.api import KubeError
 from pillion_kube.resources import kinds
-from pillion_kube.resources.kinds import Json
-from pillion_kube.resources.parts.run import Run, pinning_advice
+from pillion_kube.resources.kinds import Json, Kind
+from pillion_kube.resources.model import MODEL_AVAILABLE
 
 _CONTROLLER = "if this lasts, see the controller's log"
 _SERVER_FIXES = {
@@ -47,6 +45,15 @@ class Namespace:
         self, cluster: Cluster, name: str, installed: list[installation.Installation]
     ) -> None:
         self.cluster, self.name, self.installed = cluster, name, installed
+        self._items: dict[Kind, list[Json]] = {}
+
+    def items(self, kind: Kind) -> list[Json]:
+        if kind not in self._items:
+            self._items[kind] = self.cluster.items(kind, self.name)
+        return self._items[kind]
+
+    def subject(self, kind: Kind, body: Json) -> Subject:
+        return Subject(kind.name, body["metadata"]["name"], self.name)
 
     @cached_property
     def body(self) -> Json | None:
@@ -63,11 +70,11 @@ class Namespace:
 
     @cached_property
     def servers(self) -> list[Json]:
-        return self.cluster.items(kinds.MCP_SERVER, self.name)
+        return self.items(kinds.MCP_SERVER)
 
     @cached_property
     def live_pods(self) -> list[Json]:
-        return list(filter(pods.is_live, self.cluster.items(kinds.POD, self.name)))
+        return list(filter(pods.is_live, self.items(kinds.POD)))
 
     @cached_property
     def secret(self) -> Json | None:
@@ -179,24 +186,13 @@ def servers(space: Namespace) -> Iterator[Note]:
     waiting = overview.awaiting_approval(space.cluster, space.name, space.servers)
     for server in space.servers:
         name = server["metadata"]["name"]
-        yield from _server(server, name)
+        subject = space.subject(kinds.MCP_SERVER, server)
+        yield from (note.about(subject) for note in _server(server, name))
         if count := waiting[server["metadata"]["uid"]]:
             fix = f"pillion diff {name} -n {space.name}"
-            yield warning(f"{name}: tools withheld until approved: {count}", fix)
-        yield from _unpinned(server, name)
+            yield warning(f"{name}: tools withheld until approved: {count}", fix).about(subject)
     for entry in shared:
         yield from guarded(_shared(space, entry))
-
-
-def _unpinned(server: Json, name: str) -> Iterator[Note]:
-    written = server["spec"].get("pillion", {}).get("run")
-    # The server's own condition reports a spec that does not parse.
-    with contextlib.suppress(ValidationError):
-        if written and (advice := pinning_advice(Run.model_validate(written))):
-            yield warning(
-                f"{name}: its version is not pinned, so each new pod may run other code",
-                f"in spec.pillion.run, write {advice}",
-            )
 
 
 def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:
@@ -205,6 +201,7 @@ def _shared(space: Namespace, entry: config.ServerConfig) -> Iterator[Note]:
         yield failure(f"{entry.name}: {entry.withheld}", "ask its owner, or end the import")
     elif server := space.cluster.find(kinds.MCP_SERVER, name, owner):
         yield from _server(server, entry.source)
+        yield from unmatched(server, entry.source)
     else:
         yield failure(f"{entry.source} is deleted, yet still in the config", _CONTROLLER)
 
@@ -220,12 +217,19 @@ def _server(server: Json, shown: str) -> Iterator[Note]:
         yield unknown(message, "`--pod` shows whether a pod reaches it")
     else:
         fix = _SERVER_FIXES.get(str(reason), "kubectl -n {namespace} describe mcpserver {name}")
+        # A refused key has the same reasons as a missing login, which would not help.
+        if "configured in spec.headers" in message:
+            fix = "correct that header's value"
         yield failure(f"{message} ({reason})", fix.format_map(server["metadata"]))
     if broken := kinds.condition(server, "RulesValid"):
         yield failure(f"{shown}: {broken.get('message')}", "see docs/rules.md")
-    if unmatched := kinds.condition(server, "PatternsMatched"):
-        yield warning(f"{shown}: {unmatched.get('message')}", "see docs/guardrails.md")
     yield from _fits(server, shown)
+
+
+def unmatched(server: Json, shown: str) -> Iterator[Note]:
+    """The controller's word on a server's patterns, for where its Tools do not show its list."""
+    if found := kinds.condition(server, "PatternsMatched"):
+        yield warning(f"{shown}: {found.get('message')}", "see docs/guardrails.md")
 
 
 def _fits(resource: Json, shown: str) -> Iterator[Note]:
@@ -235,46 +239,37 @@ def _fits(resource: Json, shown: str) -> Iterator[Note]:
 
 
 def agents(space: Namespace) -> Iterator[Note]:
-    for agent in space.cluster.items(kinds.AGENT, space.name):
-        name, available = agent["metadata"]["name"], kinds.condition(agent, "Available")
-        if not available:
-            yield warning(f"{name}: the controller has not yet seen it", _CONTROLLER)
-        elif available["status"] == "True":
-            yield ok(f"{name}: {available.get('message')}")
-        else:
-            yield failure(
-                f"{name}: {available.get('message')} ({available['reason']})",
-                f"compare its spec with `kubectl -n {space.name} get tools`",
-            )
-        yield from _fits(agent, name)
+    fix = f"compare its spec with `kubectl -n {space.name} get tools`"
+    for agent in space.items(kinds.AGENT):
+        subject = space.subject(kinds.AGENT, agent)
+        yield from (note.about(subject) for note in _available(agent, "Available", fix))
 
 
-def injected_servers(space: Namespace) -> Iterator[Note]:
-    for server in space.servers:
-        address = server.get("status", {}).get("resolvedAddress", "")
-        if place := service_of(address, space.name):
-            yield from guarded(_injected_server(space.cluster, server["metadata"]["name"], *place))
+def models(space: Namespace) -> Iterator[Note]:
+    for model in space.items(kinds.MODEL):
+        subject = space.subject(kinds.MODEL, model)
+        fix = f"kubectl -n {space.name} describe model {subject.name}; see docs/model.md"
+        yield from (note.about(subject) for note in _available(model, MODEL_AVAILABLE, fix))
 
 
-def _injected_server(cluster: Cluster, server: str, namespace: str, service: str) -> Iterator[Note]:
-    labels = (cluster.find(kinds.SERVICE, service, namespace) or {}).get("spec", {}).get("selector")
-    behind = cluster.items(kinds.POD, namespace, pods.selector(labels)) if labels else []
-    if names := [
-        pod["metadata"]["name"] for pod in behind if pods.is_live(pod) and pods.sidecar(pod)
-    ]:
-        yield warning(
-            f"the server {server} runs in an injected pod ({some(names)}), "
-            "so it can call the other servers with their credentials",
-            f"label its pod template {INJECT_LABEL}: disabled",
-        )
+def _available(resource: Json, type: str, fix: str) -> Iterator[Note]:
+    name, available = resource["metadata"]["name"], kinds.condition(resource, type)
+    message = f"{name}: {available.get('message')}"
+    if not available:
+        yield warning(f"{name}: the controller has not yet seen it", _CONTROLLER)
+    elif available["status"] == "True":
+        yield ok(message)
+    elif available["status"] == "Unknown":
+        yield unknown(message, fix)
+    else:
+        yield failure(f"{message} ({available['reason']})", fix)
+    yield from _fits(resource, name)
 
 
-def service_of(url: str, namespace: str) -> tuple[str, str] | None:
-    """The namespace and name of the Service that a pod in `namespace` would reach at this URL."""
-    try:
-        parts = (urlsplit(url).hostname or "").rstrip(".").split(".")
-    except ValueError:
-        return None
-    if not all(map(access.is_name, parts)) or parts[2:3] not in ([], ["svc"]):
-        return None
-    return parts[1] if parts[1:] else namespace, parts[0]
+def tools(space: Namespace) -> Iterator[Note]:
+    """Says nothing of a Tool that is ready, or that its server's own status speaks for."""
+    for tool in space.items(kinds.TOOL):
+        subject, status = space.subject(kinds.TOOL, tool), tool.get("status") or {}
+        if status.get("message") and not setup.generator(tool):
+            note = warning if status["state"] in ("Ready", "Unsupported") else failure
+            yield note(f"{subject.name}: {status['message']}", "see docs/tool.md").about(subject)
