@@ -19,7 +19,7 @@ TAG ?= $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' charts/pillion/Chart.yaml)
 IMAGES := webhook runtime runner
 
 .PHONY: demo test test-3.13 lint test-apiserver test-cluster test-long test-images \
-	previous-images conformance bench fuzz images push
+	previous-images conformance bench soak fuzz images push
 
 demo: $(VENV)
 	@$(BIN)/pillion demo
@@ -69,6 +69,9 @@ conformance: $(VENV)
 
 bench: $(VENV)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(VENV)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 fuzz: $(VENV)
 	$(BIN)/python -m benchmarks.fuzz $(ARGS)
