@@ -3,6 +3,7 @@
 The rendered config would say so too, but reading it takes the right to read Secrets.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -108,12 +109,16 @@ def _of_agent(spec: Json, space: Space, tools: Objects) -> dict[str, Key]:
             key = space.servers.get(key[1], key) if key[0] == space.namespace else key
             is_taken = space.servers.get(key[1], key) != key
             given["_".join(key) if is_taken else key[1]] = key
-    globs = [glob.strip() for glob in spec.get("pillion", {}).get("tools", {}).get("allow", ())]
-    for glob in globs:
-        given |= {
-            name: key for name, key in space.servers.items() if patterns.may_reach(glob, name)
-        }
+    names = tuple(space.servers)
+    for glob in spec.get("pillion", {}).get("tools", {}).get("allow", ()):
+        given |= {name: space.servers[name] for name in _reached(glob.strip(), names)}
     return given
+
+
+# A server's status changes far more often than its namespace's names do.
+@functools.lru_cache(maxsize=1024)
+def _reached(glob: str, servers: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in servers if patterns.may_reach(glob, name))
 
 
 def _own(server: Json) -> Json:
