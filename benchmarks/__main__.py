@@ -8,7 +8,18 @@ import aiohttp
 import click
 import uvloop
 
-from benchmarks import chart, growth, guardrails, large_results, peers, report, rules, soak, users
+from benchmarks import (
+    burst,
+    chart,
+    growth,
+    guardrails,
+    large_results,
+    peers,
+    report,
+    rules,
+    soak,
+    users,
+)
 from benchmarks.bridge import costs as bridge
 from benchmarks.client import CallFailed, WrongReply
 from benchmarks.programs import CORES
@@ -22,6 +33,7 @@ PARTS = {
     "rules": rules,
     "users": users,
     "large-results": large_results,
+    "burst": burst,
     "soak": soak,
     "bridge": bridge,
 }
@@ -30,7 +42,8 @@ PARTS = {
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--quick", is_flag=True, help="Short, rough runs that leave the docs alone.")
-def main(parts: tuple[str, ...], quick: bool) -> None:
+@click.option("--envoy", is_flag=True, help="Also install Envoy, and measure it among the peers.")
+def main(parts: tuple[str, ...], quick: bool, envoy: bool) -> None:
     """Measures the proxy and the bridge on loopback, and rewrites their figures in docs/.
 
     Runs every part unless some are named. Fails on a wrong reply or a missed target.
@@ -41,7 +54,9 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
         part, start = PARTS[name], time.monotonic()
         click.echo(f"# {name}\n")
         try:
-            result = uvloop.run(part.measure(quick))
+            result = uvloop.run(
+                peers.measure(quick, envoy) if part is peers else part.measure(quick)
+            )
         except (CallFailed, WrongReply, PillionError, aiohttp.ClientError) as error:
             raise click.ClickException(f"{name}: {error}") from None
         blocks = part.blocks(result)
@@ -50,8 +65,8 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
         if not quick:
             report.publish(name, result, blocks, bridge.PAGE if part is bridge else report.PAGE)
             if part is peers:
-                groups = [comparison[:4] for comparison in peers.comparisons(result)]
-                report.PAGE.with_suffix(".svg").write_text(chart.draw(groups), "utf-8")
+                drawn = chart.draw(peers.chart_groups(result))
+                report.PAGE.with_suffix(".svg").write_text(drawn, "utf-8")
     for target in missed:
         click.echo(f"Missed: {target.what} is {target.value:.3g}, over {target.at_most:.3g}")
     sys.exit(bool(missed))

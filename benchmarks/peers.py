@@ -5,14 +5,15 @@ import compileall
 import contextlib
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 
 from benchmarks.client import WrongReply, connect
-from benchmarks.programs import Bare, FastMCP, Nginx, Pillion, Program, Upstream
+from benchmarks.programs import Bare, Envoy, FastMCP, Nginx, Pillion, Program, Upstream
 from benchmarks.protocol import TOOLS
 from benchmarks.report import figure, machine, table
 from benchmarks.rounds import TURN_SECONDS, Subject, interleave
@@ -22,44 +23,71 @@ from tests.support.processes import ROOT
 SMALL, LARGE = 100, 1_000_000
 # Result size, connections, rounds and the seconds of a turn. A shared machine's speed drifts
 # within a second, so the turns that measure latency are short and many.
-LOADS = ((SMALL, 1, 45, 0.1), (SMALL, 32, 9, TURN_SECONDS), (LARGE, 1, 5, TURN_SECONDS))
+LOADS = ((SMALL, 1, 45, 0.1), (SMALL, 32, 9, TURN_SECONDS), (LARGE, 1, 7, TURN_SECONDS))
 REPLIES = {"json": "JSON", "stream": "SSE"}
+SERVERS = ("tools", "more")
 PODS = 5000
+# What each measure may be at most, as a share of a peer's.
+BOUNDS = {
+    "CPU per call, 100-byte result, 32 connections": {"Envoy": 1, "FastMCP": 1 / 15},
+    "Added median latency, one connection": {"Envoy": 1.25, "FastMCP": 1 / 6},
+    "CPU per call, 1 MB result": {"Envoy": 1},
+    "Idle memory": {"Envoy": 1 / 2},
+    "Start to first tool list": {"FastMCP": 1 / 5},
+}
+UNITS = ("µs", "µs", "µs", "MiB", "ms")
+
+Launchers = dict[str, Callable[[], Program]]
+# One measure in one case, by proxy.
+Figures = dict[str, float]
 
 
-async def measure(quick: bool) -> dict[str, Any]:
+class Comparison(NamedTuple):
+    """Pillion beside one peer, in the case in which it compares worst."""
+
+    what: str
+    unit: str
+    peer: str
+    ours: float
+    theirs: float
+    bound: float | None
+
+
+async def measure(quick: bool, with_envoy: bool = False) -> dict[str, Any]:
     # The image holds bytecode, as pip's FastMCP does. A checkout may have none.
     for package in ("cli", "core", "runtime"):
         compileall.compile_dir(ROOT / package, quiet=1)
     with Upstream() as upstream:
-        server = upstream.server("tools", "modern", "json")
-        launchers: dict[str, Callable[[], Program]] = {
-            "Pillion": lambda: Pillion([server]),
-            "FastMCP": lambda: FastMCP([server]),
-        }
+        launchers = proxies(upstream, "modern", "json", with_envoy)
         starts = await cold_starts(launchers, rounds=2 if quick else 7)
         calls = []
         for era, reply in itertools.product(("modern", "legacy"), REPLIES):
-            calls += await call_costs(upstream, era, reply, quick)
+            launchers = proxies(upstream, era, reply, with_envoy)
+            calls += await call_costs(upstream, launchers, era, reply, quick)
     return {"starts": starts, "calls": calls}
 
 
-async def call_costs(upstream: Upstream, era: str, reply: str, quick: bool) -> list[dict[str, Any]]:
+def proxies(upstream: Upstream, era: str, reply: str, with_envoy: bool) -> Launchers:
+    """Each has two servers, so that each has to route a call by its tool's name."""
+    servers = [upstream.server(name, era, reply) for name in SERVERS]
+    kinds = (Pillion, Envoy, FastMCP) if with_envoy else (Pillion, FastMCP)
+    return {kind.__name__: partial(kind, servers) for kind in kinds}
+
+
+async def call_costs(
+    upstream: Upstream, launchers: Launchers, era: str, reply: str, quick: bool
+) -> list[dict[str, Any]]:
     server = upstream.server("tools", era, reply)
     rows = []
-    with (
-        Nginx(upstream) as nginx,
-        Bare(server) as bare,
-        Pillion([server]) as pillion,
-        FastMCP([server]) as fastmcp,
-    ):
+    with Nginx(upstream) as nginx, Bare(server) as bare, contextlib.ExitStack() as running:
         routes = {
             "direct": (None, server.url, "read"),
             "nginx": (nginx, server.url.replace(upstream.origin, nginx.origin), "read"),
             "Bare": (bare, bare.url, "read"),
-            "Pillion": (pillion, pillion.url, "tools__read"),
-            "FastMCP": (fastmcp, fastmcp.url, "tools__read"),
         }
+        for name, launch in launchers.items():
+            proxy = running.enter_context(launch())
+            routes[name] = (proxy, proxy.url, "tools__read")
         async with contextlib.AsyncExitStack() as stack:
             clients = {
                 name: await stack.enter_async_context(connect(url, era))
@@ -78,7 +106,7 @@ async def call_costs(upstream: Upstream, era: str, reply: str, quick: bool) -> l
     return rows
 
 
-async def cold_starts(launchers: dict[str, Callable[[], Program]], rounds: int) -> dict[str, Any]:
+async def cold_starts(launchers: Launchers, rounds: int) -> dict[str, Any]:
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in launchers}
     for _ in range(rounds):
         for name, launch in launchers.items():
@@ -103,7 +131,7 @@ async def cold_start(program: Program) -> tuple[float, float]:
                     raise
                 await asyncio.sleep(0.002)
         seconds = time.perf_counter() - program.started
-        if sorted(names) != sorted(f"tools__{name}" for name in TOOLS):
+        if sorted(names) != sorted(f"{server}__{tool}" for server in SERVERS for tool in TOOLS):
             raise WrongReply(f"the first list was {names}")
         await asyncio.sleep(0.5)
         return seconds, program.mebibytes()
@@ -121,45 +149,71 @@ def added_latency(case: dict[str, Any], name: str) -> float:
     return float(case["figures"][name]["median_us"] - case["figures"]["direct"]["median_us"])
 
 
-def comparisons(result: dict[str, Any]) -> list[tuple[str, str, float, float, float]]:
-    """Measure, unit, Pillion's figure, FastMCP's and the target ratio, in Pillion's worst case."""
+def measures(result: dict[str, Any]) -> Iterator[tuple[str, str, list[Figures]]]:
+    """Each measure of `BOUNDS`, with its unit and its figures in every case."""
+    starts = result["starts"]
 
-    def worst(measure: Callable[[Any, str], float], *load: int) -> tuple[float, float]:
-        pairs = [(measure(c, "Pillion"), measure(c, "FastMCP")) for c in cases(result, *load)]
-        return max(pairs, key=lambda pair: pair[0] / pair[1])
+    def in_calls(measure: Callable[[Any, str], float], *load: int) -> list[Figures]:
+        return [{name: measure(case, name) for name in starts} for case in cases(result, *load)]
 
-    def at_start(field: str, scale: int = 1) -> tuple[float, float]:
-        starts = result["starts"]
-        return starts["Pillion"][field] * scale, starts["FastMCP"][field] * scale
+    def at_start(field: str, scale: int = 1) -> list[Figures]:
+        return [{name: figures[field] * scale for name, figures in starts.items()}]
 
-    return [
-        ("CPU per call, 100-byte result, 32 connections", "µs", *worst(cpu, SMALL, 32), 1 / 10),
-        ("Added median latency, one connection", "µs", *worst(added_latency, SMALL, 1), 1 / 5),
-        ("CPU per call, 1 MB result", "µs", *worst(cpu, LARGE, 1), 1 / 2),
-        ("Idle memory", "MiB", *at_start("idle_mib"), 1 / 2),
-        ("Start to first tool list", "ms", *at_start("seconds", 1000), 1 / 3),
-    ]
+    figures = (
+        in_calls(cpu, SMALL, 32),
+        in_calls(added_latency, SMALL, 1),
+        in_calls(cpu, LARGE, 1),
+        at_start("idle_mib"),
+        at_start("seconds", 1000),
+    )
+    return zip(BOUNDS, UNITS, figures, strict=True)
+
+
+def worst(figures: list[Figures], peer: str) -> Figures:
+    return max(figures, key=lambda case: case["Pillion"] / case[peer])
+
+
+def peers_in(result: dict[str, Any]) -> list[str]:
+    return [name for name in result["starts"] if name != "Pillion"]
+
+
+def comparisons(result: dict[str, Any]) -> Iterator[Comparison]:
+    for what, unit, figures in measures(result):
+        for peer in peers_in(result):
+            case = worst(figures, peer)
+            yield Comparison(what, unit, peer, case["Pillion"], case[peer], BOUNDS[what].get(peer))
+
+
+def chart_groups(result: dict[str, Any]) -> list[tuple[str, str, Figures]]:
+    """The cases in which Pillion compares worst with the strongest peer."""
+    peer = peers_in(result)[0]
+    return [(what, unit, worst(figures, peer)) for what, unit, figures in measures(result)]
 
 
 def targets(result: dict[str, Any]) -> list[Target]:
     return [
-        Target(f"{what}, as a share of FastMCP's", ours / theirs, bound)
-        for what, _, ours, theirs, bound in comparisons(result)
+        Target(f"{each.what}, as a share of {each.peer}'s", each.ours / each.theirs, each.bound)
+        for each in comparisons(result)
+        if each.bound
     ]
+
+
+def headline_row(each: Comparison) -> tuple[str, ...]:
+    ratio = each.ours / each.theirs
+    verdict = ("", "")
+    if each.bound:
+        verdict = (share(each.bound), "yes" if ratio <= each.bound else "**no**")
+    ours, theirs = (f"{figure(value)} {each.unit}" for value in (each.ours, each.theirs))
+    return each.what, each.peer, ours, theirs, share(ratio), *verdict
+
+
+def share(ratio: float) -> str:
+    return f"1/{1 / ratio:.3g}" if 0 < ratio < 0.4 else f"{ratio:.3g}"
 
 
 def blocks(result: dict[str, Any]) -> dict[str, str]:
-    headline = [
-        (
-            *(what, f"{figure(ours)} {unit}", f"{figure(theirs)} {unit}"),
-            *(f"1/{theirs / ours:.1f}", f"1/{1 / bound:.0f}"),
-            "yes" if ours / theirs <= bound else "**no**",
-        )
-        for what, unit, ours, theirs, bound in comparisons(result)
-    ]
-
     def by_case(title: str, measure: Callable[[Any, str], float], *load: int) -> str:
-        names = ("nginx", "Bare", "Pillion", "FastMCP")
+        names = ("nginx", "Bare", *result["starts"])
         rows = [
             (f"{case['era']}, {REPLIES[case['reply']]}", *(measure(case, name) for name in names))
             for case in cases(result, *load)
@@ -172,7 +226,8 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
         by_case("Added median µs: 100 bytes, one connection", added_latency, SMALL, 1),
         by_case("CPU µs per call: 1 MB, one connection", cpu, LARGE, 1),
     ]
-    head = ("Measure", "Pillion", "FastMCP", "Ratio", "Target", "Met")
+    head = ("Measure", "Peer", "Pillion's", "The peer's", "Ratio", "Target", "Met")
+    headline = map(headline_row, comparisons(result))
     return {
         "headline": f"{table(head, headline)}\n\nMeasured on {machine()}.",
         "peers": "\n\n".join(details),
@@ -187,4 +242,4 @@ def sizing(result: dict[str, Any]) -> str:
         return name, PODS * result["starts"][name]["idle_mib"] / 1024, PODS * call_seconds
 
     head = (f"{PODS:,} sidecars", "Idle memory, GiB", "Cores, at one call a second each")
-    return table(head, map(fleet, ("Pillion", "FastMCP")))
+    return table(head, map(fleet, result["starts"]))

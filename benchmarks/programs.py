@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from benchmarks import envoy_config
 from benchmarks.environments import python_with
 from pillion_core import config
 from pillion_core.errors import PillionError
@@ -138,6 +139,22 @@ class FastMCP(Program):
             FASTMCP_TELEMETRY_MODE="off",
             FASTMCP_LOG_ENABLED="false",
         )
+
+
+class Envoy(Program):
+    """With one worker, and no access log."""
+
+    def __init__(self, servers: Sequence[config.ServerConfig]) -> None:
+        port = free_port()
+        settings = json.dumps(envoy_config.build(port, servers))
+        options = "--concurrency", 1, "--disable-hot-restart", "--log-level", "error"
+        super().__init__(envoy_path(), "--config-yaml", settings, *options, port=port)
+
+
+def envoy_path() -> Path:
+    """The program itself, since the package's launcher would add a Python to its start."""
+    environment = python_with(HERE / "envoy-requirements.txt").parents[1]
+    return next(environment.glob("lib/*/site-packages/envoy/_bin/envoy"))
 
 
 class Nginx(Program):
