@@ -1,29 +1,31 @@
-"""The fixtures `chromium` and `page`, which a test module imports.
+"""The fixtures `chromium`, `tab` and `page`, which a test module imports together.
 
 Playwright keeps an event loop running in this thread, so the browser lasts for one module only,
 and that module has no async test.
 """
 
+import contextlib
 import re
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.processes import require_tool
+from tests.support.processes import PILLION, Process, require_tool
+from tests.support.waiting import wait_until
 
 TIMEOUT_MS = 60_000
 # The browser can resolve no name, so it reaches nothing but this machine.
-_FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    """A browser context, whose pages share nothing but the process."""
+    """A browser context."""
     program = require_tool("chromium")
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
         context = browser.new_context(viewport={"width": 1200, "height": 800})
         context.set_default_timeout(TIMEOUT_MS)
         yield context
@@ -70,6 +72,23 @@ def page(tab):
         if not any(re.search(pattern, problem) for pattern in tab.expected_errors)
     ]
     assert not unexpected
+
+
+@contextlib.contextmanager
+def running_console(*arguments, **options):
+    """Runs `pillion ARGUMENTS --no-open`, and yields the address that it prints."""
+
+    def address():
+        assert process.popen.poll() is None, process.output
+        return re.search(r"The console is at (\S+)\n", process.output)
+
+    with Process(*PILLION, *arguments, "--no-open", **options) as process:
+        try:
+            yield wait_until(address, "the console's address", timeout=110)[1]
+        finally:
+            # It may have proxies of its own to stop.
+            process.popen.terminate()
+            process.popen.wait()
 
 
 def visit(page, url, place=""):

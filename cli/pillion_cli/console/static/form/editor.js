@@ -16,7 +16,9 @@ export function argumentEditor(schema) {
   });
   const simple = simplify(schema, schema);
   const hasFields = kindOf(simple) === "object";
-  const isOpenEnded = ["anyOf", "oneOf", "allOf", "additionalProperties"].some((key) => simple[key]);
+  const isOpenEnded = ["anyOf", "oneOf", "allOf", "additionalProperties"].some(
+    (key) => simple[key],
+  );
   let form = hasFields || !isOpenEnded ? argumentFields(schema, {}) : null;
 
   function draw(problem) {

@@ -78,7 +78,10 @@ function singleField(about) {
     return undefined;
   };
   const label = h("label", { for: id }, caption(about));
-  return { node: element("div.field", {}, label, control, hint(about, `${id}-hint`), problem), read };
+  return {
+    node: element("div.field", {}, label, control, hint(about, `${id}-hint`), problem),
+    read,
+  };
 }
 
 const PLAIN = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };

@@ -12,16 +12,28 @@ import { table } from "../ui/table.js";
 
 const pathOf = (call) => ["approvals", call.namespace, call.name];
 const CALL = ["Call", (call) => named(link(pathOf(call), call.tool), `on ${call.server}`), "main"];
-const FROM = ["From", (call) => named(call.pod, [call.namespace, call.user].filter(Boolean).join(" · "))];
+const FROM = [
+  "From",
+  (call) => named(call.pod, [call.namespace, call.user].filter(Boolean).join(" · ")),
+];
 
 export function approvalsPage() {
   const id = (call) => call.uid;
   // A list has no Approve button, because nobody should approve arguments that they have not seen.
   const open = (call) =>
-    h("a.button.small.primary", { href: href(pathOf(call)), "aria-label": `Decide: ${call.tool}` }, "Decide");
+    h(
+      "a.button.small.primary",
+      { href: href(pathOf(call)), "aria-label": `Decide: ${call.tool}` },
+      "Decide",
+    );
   const waiting = table(
     "Waiting calls",
-    [CALL, FROM, ["Time", (call) => badge("waiting", timeLeft(call)), "number"], ["Action", open, "number"]],
+    [
+      CALL,
+      FROM,
+      ["Time", (call) => badge("waiting", timeLeft(call)), "number"],
+      ["Action", open, "number"],
+    ],
     { id },
   );
   const settled = table(
@@ -38,9 +50,15 @@ export function approvalsPage() {
   return () => {
     const all = section("approvals")?.toSorted((a, b) => a.createdAt.localeCompare(b.createdAt));
     const past = (all ?? []).filter((call) => call.phase !== "Pending").reverse();
-    const none = empty("approvals", "No call is waiting", "A call that an `approval` gate holds appears here at once.");
+    const none = empty(
+      "approvals",
+      "No call is waiting",
+      "A call that an `approval` gate holds appears here at once.",
+    );
     return [
-      heading("Approvals", { about: "Calls that wait for a person. An approval sends those arguments once." }),
+      heading("Approvals", {
+        about: "Calls that wait for a person. An approval sends those arguments once.",
+      }),
       notices("approvals"),
       card("Waiting", null, whenListed("approvals", all && waitingCalls(all), none, waiting)),
       past.length > 0 && card("Settled", null, settled(past)),
@@ -51,9 +69,14 @@ export function approvalsPage() {
 export function approvalPage(visit, namespace, name) {
   const next = () => {
     const other = waitingCalls(section("approvals")).find((call) => call.name !== name);
-    const [parts, label] = other ? [pathOf(other), "Next waiting call"] : [[], "Back to the overview"];
+    const [parts, label] = other
+      ? [pathOf(other), "Next waiting call"]
+      : [[], "Back to the overview"];
     return h("a.button.small", { href: href(parts) }, label);
   };
   const call = decision(visit, namespace, name, next);
-  return () => [heading("Held call", { trail: [["Approvals", ["approvals"]]], about: name }), call()];
+  return () => [
+    heading("Held call", { trail: [["Approvals", ["approvals"]]], about: name }),
+    call(),
+  ];
 }

@@ -14,8 +14,12 @@ export function callsPage(visit) {
 
   const show = (data) => {
     const found = searched(data.calls, (call) => [call.tool, call.server, call.pod, call.outcome]);
-    const [choice, rows] = grouped(found, { Unsuccessful: (call) => toneOf(call.outcome) !== "ok" });
-    const body = data.calls.length ? [toolbar(searchBox("Search calls"), choice), list(rows)] : noCalls(data.problems);
+    const [choice, rows] = grouped(found, {
+      Unsuccessful: (call) => toneOf(call.outcome) !== "ok",
+    });
+    const body = data.calls.length
+      ? [toolbar(searchBox("Search calls"), choice), list(rows)]
+      : noCalls(data.problems);
     return [card(null, null, body), data.problems.map((each) => callout("warning", each))];
   };
 
@@ -26,7 +30,9 @@ export function callsPage(visit) {
       calls = visit.load(["calls"], { query: { namespace }, every: CALLS_EVERY_MS });
     }
     return [
-      heading("Calls", { about: "The latest calls that have ended. Arguments and results are never shown." }),
+      heading("Calls", {
+        about: "The latest calls that have ended. Arguments and results are never shown.",
+      }),
       whenLoaded(calls, show),
     ];
   };

@@ -11,13 +11,17 @@ import { announce } from "../ui/announce.js";
 import { badge } from "../ui/badges.js";
 import { diff } from "../ui/diff.js";
 import { button, card, heading, link, named, padded } from "../ui/layout.js";
-import { callout, empty, failure, notices, whenListed, whenLoaded } from "../ui/states.js";
+import { empty, failure, notices, whenListed, whenLoaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
 
 const AT_ONCE = 10;
 
 const noChanges = () =>
-  empty("changes", "No change is waiting", "When a server with `tools.pin` changes a tool, the tool is withheld and shown here.");
+  empty(
+    "changes",
+    "No change is waiting",
+    "When a server with `tools.pin` changes a tool, the tool is withheld and shown here.",
+  );
 
 /** Each server that has changes, with the names of those tools. */
 export function changedServers() {
@@ -34,7 +38,11 @@ export function changedServers() {
 export function changesPage() {
   const pathOf = (row) => ["changes", row.namespace, row.name];
   const open = (row) =>
-    h("a.button.small.primary", { href: href(pathOf(row)), "aria-label": `Review: ${row.name}` }, "Review");
+    h(
+      "a.button.small.primary",
+      { href: href(pathOf(row)), "aria-label": `Review: ${row.name}` },
+      "Review",
+    );
   const list = table("Changed servers", [
     ["Server", (row) => named(link(pathOf(row), row.name), row.namespace), "main"],
     ["Tools", (row) => h("span.mono.clamp", {}, row.tools.slice(0, 20).join(", "))],
@@ -42,7 +50,10 @@ export function changesPage() {
     ["Action", open, "number"],
   ]);
   return () => [
-    heading("Changes", { about: "Tools of pinned servers that are new or different, and withheld until you accept them." }),
+    heading("Changes", {
+      about:
+        "Tools of pinned servers that are new or different, and withheld until you accept them.",
+    }),
     notices("changes"),
     card(null, null, whenListed("changes", changedServers(), noChanges(), list)),
   ];
@@ -74,16 +85,20 @@ export function changePage(visit, namespace, server) {
       redraw();
     };
     const isOff = !isCurrent || isAccepted || action.isBusy || Boolean(change.problem);
-    const state = isAccepted ? badge("ok", "Accepted") : badge("warning", approvedDigest ? "Changed" : "New tool");
+    const state = isAccepted
+      ? badge("ok", "Accepted")
+      : badge("warning", approvedDigest ? "Changed" : "New tool");
+    const isReplaced = latest && !isCurrent;
+    const hasGone = !latest && !isAccepted && !action.isBusy;
     const remark =
-      change.problem ??
-      (isAccepted ? "Pods get this version in a few seconds." : "A model reads all of this, so look for instructions in it.");
-    const sequel = latest
-      ? callout("warning", "This tool has changed again since you opened it.", {
-          action: button("Show the new version", showLatest, { kind: "small" }),
-          role: "alert",
-        })
-      : !isAccepted && !action.isBusy && callout("unknown", "This change no longer waits.");
+      (hasGone && "This change no longer waits.") ||
+      (isAccepted && "Pods get this version in a few seconds.") ||
+      (change.problem ?? "A model reads all of this, so look for instructions in it.");
+    // News goes in the row of the button, so that it does not move the cards below.
+    const news = [
+      h("span.field-problem.grow", { role: "alert" }, "This tool has changed again."),
+      button("Show the new version", showLatest),
+    ];
     return card(
       tool,
       state,
@@ -91,10 +106,10 @@ export function changePage(visit, namespace, server) {
       h(
         "div.card-foot",
         {},
-        h("span.note.grow", {}, remark),
+        isReplaced ? news : h("span.note.grow", {}, remark),
         button("Accept", accept, { kind: "primary", isOff, "aria-label": `Accept ${tool}` }),
       ),
-      (action.error || (!isCurrent && sequel)) && padded(failure(action.error), !isCurrent && sequel),
+      action.error && padded(failure(action.error)),
     );
   }
 

@@ -30,7 +30,12 @@ export function checkPage() {
     { id: (each) => `${each.check} ${each.namespace} ${each.message}` },
   );
   const show = (findings) => {
-    const found = searched(findings, (each) => [each.check, each.namespace, each.object, each.message]);
+    const found = searched(findings, (each) => [
+      each.check,
+      each.namespace,
+      each.object,
+      each.message,
+    ]);
     const [choice, rows] = grouped(found, {
       Problems: (each) => each.result !== "ok",
       Passed: (each) => each.result === "ok",

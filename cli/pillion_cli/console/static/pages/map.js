@@ -27,7 +27,12 @@ export function mapPage() {
       name,
       h("span.note", {}, `${count(callers.length, "caller")}, ${count(servers.length, "server")}`),
       picture(name, left, right),
-      leftOut > 0 && h("p.card-foot.note", {}, `${leftOut} more are not drawn. Search for one to see its connections.`),
+      leftOut > 0 &&
+        h(
+          "p.card-foot.note",
+          {},
+          `${leftOut} more are not drawn. Search for one to see its connections.`,
+        ),
     );
   };
   const showMore = () => {
@@ -36,13 +41,19 @@ export function mapPage() {
   };
   const show = (all) => [
     all.slice(0, limit).map(namespaceCard),
-    all.length > limit && button(`Show more (${count(all.length - limit, "namespace")} left)`, showMore),
+    all.length > limit &&
+      button(`Show more (${count(all.length - limit, "namespace")} left)`, showMore),
   ];
 
   return () => {
     const latest = [live.servers, live.pods, live.agents, location.hash];
-    if (latest.some((each, index) => each !== inputs[index])) [inputs, spaces] = [latest, live.servers && namespaces()];
-    const none = card(null, null, empty("map", "Nothing to draw", "No server, Agent or pod matches."));
+    if (latest.some((each, index) => each !== inputs[index]))
+      [inputs, spaces] = [latest, live.servers && namespaces()];
+    const none = card(
+      null,
+      null,
+      empty("map", "Nothing to draw", "No server, Agent or pod matches."),
+    );
     return [
       heading("Map", {
         about: "Which Agents and pods reach which servers. Point at one to follow its lines.",
@@ -62,8 +73,13 @@ function namespaces() {
     .sort()
     .map((name) => {
       const nodes = underTheirAgents(callers.get(name) ?? []);
-      const ids = new Set([...(own.get(name) ?? []).map((server) => server.id), ...nodes.flatMap((node) => node.servers)]);
-      const servers = [...ids].filter((id) => byId.has(id)).map((id) => serverNode(byId.get(id), name));
+      const ids = new Set([
+        ...(own.get(name) ?? []).map((server) => server.id),
+        ...nodes.flatMap((node) => node.servers),
+      ]);
+      const servers = [...ids]
+        .filter((id) => byId.has(id))
+        .map((id) => serverNode(byId.get(id), name));
       return { name, ...narrowed(nodes, worstFirst(servers)) };
     })
     .filter((space) => space.callers.length + space.servers.length > 0);
@@ -72,7 +88,9 @@ function namespaces() {
 // Pods that reach just what their Agent does are drawn under it, and share its lines.
 function underTheirAgents(nodes) {
   const reach = (node) => node.servers.toSorted().join(" ");
-  const agents = new Map(nodes.filter((node) => node.symbol === "agents").map((node) => [node.name, node]));
+  const agents = new Map(
+    nodes.filter((node) => node.symbol === "agents").map((node) => [node.name, node]),
+  );
   const placed = nodes.map((node) => {
     const agent = agents.get(node.agent);
     return agent && reach(agent) === reach(node) ? { ...node, under: agent.id } : node;
@@ -87,7 +105,9 @@ function narrowed(callers, servers) {
   const foundServers = new Set(matching(servers).map((server) => server.id));
   const reached = new Set([...foundCallers].flatMap((caller) => caller.servers));
   return {
-    callers: callers.filter((caller) => foundCallers.has(caller) || caller.servers.some((id) => foundServers.has(id))),
+    callers: callers.filter(
+      (caller) => foundCallers.has(caller) || caller.servers.some((id) => foundServers.has(id)),
+    ),
     servers: servers.filter((server) => foundServers.has(server.id) || reached.has(server.id)),
   };
 }
@@ -105,7 +125,8 @@ function agentNodes() {
 // Replicas that reach the same servers are drawn as one.
 function podNodes() {
   const pods = (section("pods") ?? []).filter((pod) => pod.sidecar !== "skipped");
-  const alike = (pod) => [pod.namespace, pod.workload ?? pod.name, pod.agent, pod.allServers, pod.servers].join(" ");
+  const alike = (pod) =>
+    [pod.namespace, pod.workload ?? pod.name, pod.agent, pod.allServers, pod.servers].join(" ");
   return [...Map.groupBy(pods, alike)].map(([id, replicas]) => {
     const [pod] = worstFirst(replicas);
     const name = pod.workload ?? pod.name;
@@ -117,8 +138,11 @@ function podNodes() {
       health: pod.health,
       servers: reachedBy(pod),
       symbol: "pods",
-      note: [count(replicas.length, "pod"), pod.agent && `as ${pod.agent}`].filter(Boolean).join(" · "),
-      href: replicas.length > 1 ? href(["pods"], { q: name }) : href(["pods", pod.namespace, pod.name]),
+      note: [count(replicas.length, "pod"), pod.agent && `as ${pod.agent}`]
+        .filter(Boolean)
+        .join(" · "),
+      href:
+        replicas.length > 1 ? href(["pods"], { q: name }) : href(["pods", pod.namespace, pod.name]),
     };
   });
 }

@@ -8,7 +8,7 @@ import { badge } from "../ui/badges.js";
 import { timeLeft } from "../ui/decision.js";
 import { icon } from "../ui/icons.js";
 import { card, heading, link, named, prose } from "../ui/layout.js";
-import { empty, isUnreadable, loading, notices, whenListed } from "../ui/states.js";
+import { empty, isUnreadable, loading, notice, noticesAbout, whenListed } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { changedServers } from "./changes.js";
 
@@ -39,7 +39,11 @@ export function overviewPage() {
   );
   return () => {
     const found = whatNeedsYou();
-    const none = empty("servers", "No namespace uses Pillion yet", "Label one `pillion.dev/inject=enabled`.");
+    const none = empty(
+      "servers",
+      "No namespace uses Pillion yet",
+      "Label one `pillion.dev/inject=enabled`.",
+    );
     return [
       heading("Overview"),
       tiles(),
@@ -48,24 +52,40 @@ export function overviewPage() {
         found.length > 0 && h("span.note", {}, count(found.length, "item")),
         found.length ? needs(found) : allClear(),
       ),
-      notices(...SECTIONS, "namespaces", "agents"),
+      noticesAbout(...SECTIONS, "namespaces", "agents")
+        .filter(isNews)
+        .map(notice),
       card("Namespaces", null, whenListed("namespaces", namespaces(), none, spaces)),
     ];
   };
 }
 
+// Having no broker is a choice, which only the page of approvals needs to mention.
+function isNews({ kind, sections }) {
+  return kind !== "absent" || !sections.includes("approvals");
+}
+
 function needLink({ parts, verb, title, tone }) {
   const kind = tone === "waiting" ? "primary" : null;
-  return h("a.button.small", { href: href(parts), class: kind, "aria-label": `${verb}: ${title}` }, verb);
+  return h(
+    "a.button.small",
+    { href: href(parts), class: kind, "aria-label": `${verb}: ${title}` },
+    verb,
+  );
 }
 
 function whatNeedsYou() {
-  const troubled = (name) => (section(name) ?? []).filter((row) => ["failure", "warning"].includes(row.health));
+  const troubled = (name) =>
+    (section(name) ?? []).filter((row) => ["failure", "warning"].includes(row.health));
   const where = (row) => (live.namespaces?.length > 1 ? ` in ${row.namespace}` : "");
-  const calls = waitingCalls(section("approvals")).toSorted((a, b) => a.deadline.localeCompare(b.deadline));
+  const calls = waitingCalls(section("approvals")).toSorted((a, b) =>
+    a.deadline.localeCompare(b.deadline),
+  );
   const changed = changedServers() ?? [];
   const changedIds = new Set(changed.map((row) => `${row.namespace}/${row.name}`));
-  const findings = inNamespace(live.findings.findings).filter((each) => ["failure", "warning"].includes(each.result));
+  const findings = inNamespace(live.findings.findings).filter((each) =>
+    ["failure", "warning"].includes(each.result),
+  );
   const failures = findings.filter((each) => each.result === "failure");
   const problems = [
     ...troubled("servers")
@@ -125,11 +145,19 @@ function whatNeedsYou() {
 
 function allClear() {
   if (SECTIONS.some(isUnreadable)) {
-    return empty("lock", "Nothing needs you in what can be read", "The notices say what is missing.");
+    return empty(
+      "lock",
+      "Nothing needs you in what can be read",
+      "The notices say what is missing.",
+    );
   }
   if (SECTIONS.some((name) => !live[name])) return loading();
   const pending = live.findings.checkedAt ? "" : " The check has not finished yet.";
-  return empty("ok", "Nothing needs you", `No call is held, no change waits, and nothing is failing.${pending}`);
+  return empty(
+    "ok",
+    "Nothing needs you",
+    `No call is held, no change waits, and nothing is failing.${pending}`,
+  );
 }
 
 function tiles() {
@@ -176,9 +204,15 @@ function toolCount(servers) {
 }
 
 function namespaces() {
-  const [servers, pods] = ["servers", "pods"].map((name) => Map.groupBy(live[name] ?? [], (row) => row.namespace));
+  const [servers, pods] = ["servers", "pods"].map((name) =>
+    Map.groupBy(live[name] ?? [], (row) => row.namespace),
+  );
   const chosen = filter("ns");
   return live.namespaces
     ?.filter(({ name }) => !chosen || name === chosen)
-    .map((row) => ({ ...row, servers: servers.get(row.name) ?? [], pods: pods.get(row.name) ?? [] }));
+    .map((row) => ({
+      ...row,
+      servers: servers.get(row.name) ?? [],
+      pods: pods.get(row.name) ?? [],
+    }));
 }

@@ -11,7 +11,12 @@ import { card, heading, link, named, prose } from "../ui/layout.js";
 import { callout, empty, notices, whenListed, whenLoaded } from "../ui/states.js";
 import { table } from "../ui/table.js";
 
-const SIDECARS = { injected: "Injected", outdated: "Outdated", missing: "No sidecar", skipped: "Skipped" };
+const SIDECARS = {
+  injected: "Injected",
+  outdated: "Outdated",
+  missing: "No sidecar",
+  skipped: "Skipped",
+};
 
 const hasSidecar = (pod) => ["injected", "outdated"].includes(pod.sidecar);
 
@@ -27,7 +32,11 @@ function reach(pod) {
 
 export function podsPage() {
   const list = table("Pods", [
-    ["Pod", (pod) => named(link(["pods", pod.namespace, pod.name], pod.name), pod.namespace), "main"],
+    [
+      "Pod",
+      (pod) => named(link(["pods", pod.namespace, pod.name], pod.name), pod.namespace),
+      "main",
+    ],
     ["Sidecar", sidecarBadge, "tight"],
     ["Detail", (pod) => pod.detail && h("span.note.clamp", {}, prose(pod.detail)), "text"],
     ["Agent", (pod) => pod.agent],
@@ -41,9 +50,15 @@ export function podsPage() {
     });
     return [toolbar(searchBox("Search pods"), choice), list(worstFirst(rows))];
   };
-  const none = empty("pods", "No pods yet", "A new pod in a namespace labelled `pillion.dev/inject=enabled` gets the sidecar.");
+  const none = empty(
+    "pods",
+    "No pods yet",
+    "A new pod in a namespace labelled `pillion.dev/inject=enabled` gets the sidecar.",
+  );
   return () => [
-    heading("Pods", { about: "Open a pod to see what it may call, and to try a tool as it would." }),
+    heading("Pods", {
+      about: "Open a pod to see what it may call, and to try a tool as it would.",
+    }),
     notices("pods"),
     card(null, null, whenListed("pods", section("pods"), none, show)),
   ];
@@ -56,11 +71,20 @@ export function podPage(visit, namespace, name) {
     const isAskable = !pod || hasSidecar(pod);
     if (isAskable) sidecar ??= sidecarView(visit, namespace, name);
     const isWell = pod?.health === "ok";
-    const about = [namespace, pod?.workload, pod?.agent && `Agent ${pod.agent}`, isWell && pod.detail].filter(Boolean).join(" · ");
+    const about = [
+      namespace,
+      pod?.workload,
+      pod?.agent && `Agent ${pod.agent}`,
+      isWell && pod.detail,
+    ]
+      .filter(Boolean)
+      .join(" · ");
     return [
       heading(name, { trail: [["Pods", ["pods"]]], beside: pod && sidecarBadge(pod), about }),
       !isWell && pod?.detail && callout(pod.health, pod.detail),
-      isAskable ? sidecar() : card(null, null, empty("pods", "This pod has no sidecar, so it has no tools")),
+      isAskable
+        ? sidecar()
+        : card(null, null, empty("pods", "This pod has no sidecar, so it has no tools")),
     ];
   };
 }
@@ -69,16 +93,32 @@ function sidecarView(visit, namespace, name) {
   const detail = visit.load(["pods", namespace, name], { every: 5000 });
   const calls = visit.load(["calls"], { query: { namespace, pod: name }, every: CALLS_EVERY_MS });
   const tryLink = (tool) => {
-    const props = { href: href(["pods", namespace, name, "try", tool.name]), "aria-label": `Try ${tool.name}` };
+    const props = {
+      href: href(["pods", namespace, name, "try", tool.name]),
+      "aria-label": `Try ${tool.name}`,
+    };
     return h("a.button.small", props, "Try");
   };
-  const about = (tool) => named(h("span.mono", {}, tool.name), h("span.clamp", {}, tool.problem ?? tool.description));
+  const about = (tool) =>
+    named(h("span.mono", {}, tool.name), h("span.clamp", {}, tool.problem ?? tool.description));
   const options = { size: 20, hasHeadings: false };
-  const tools = table("Tools", [["Tool", about, "main"], ["Traits", toolTags, "traits"], ["Action", tryLink, "number"]], options);
+  const tools = table(
+    "Tools",
+    [
+      ["Tool", about, "main"],
+      ["Traits", toolTags, "traits"],
+      ["Action", tryLink, "number"],
+    ],
+    options,
+  );
   const missing = table(
     "Missing tools",
     [
-      ["Tools", (row) => named(h("span.mono", {}, row.tools.join(", ")), `on ${row.server}`), "main"],
+      [
+        "Tools",
+        (row) => named(h("span.mono", {}, row.tools.join(", ")), `on ${row.server}`),
+        "main",
+      ],
       ["Why", (row) => prose(row.reason), "text"],
     ],
     { id: (row) => `${row.server} ${row.reason}`, size: 10 },
@@ -96,7 +136,9 @@ function sidecarView(visit, namespace, name) {
 
   const show = (data) => {
     const lacking = searched(data.missing, (row) => [row.server, row.tool]);
-    const troubledFirst = data.servers.toSorted((a, b) => (a.state === "ready") - (b.state === "ready"));
+    const troubledFirst = data.servers.toSorted(
+      (a, b) => (a.state === "ready") - (b.state === "ready"),
+    );
     return [
       data.problems.map((each) => callout("warning", each)),
       card(
@@ -106,10 +148,19 @@ function sidecarView(visit, namespace, name) {
           ? tools(searched(data.tools, (tool) => [tool.name, tool.server, tool.description]))
           : empty("pods", "This pod has no tools"),
       ),
-      lacking.length > 0 && card("May not call", h("span.note", {}, count(lacking.length, "tool")), missing(byReason(lacking))),
+      lacking.length > 0 &&
+        card(
+          "May not call",
+          h("span.note", {}, count(lacking.length, "tool")),
+          missing(byReason(lacking)),
+        ),
       data.servers.length > 0 && card("Its servers", null, servers(troubledFirst)),
       whenLoaded(calls, (found) =>
-        card("Recent calls", null, found.calls.length ? recent(found.calls) : noCalls(found.problems)),
+        card(
+          "Recent calls",
+          null,
+          found.calls.length ? recent(found.calls) : noCalls(found.problems),
+        ),
       ),
     ];
   };

@@ -12,7 +12,10 @@ import { table } from "../ui/table.js";
 
 export function queriesPage() {
   const name = (query) =>
-    named(link(["queries", query.namespace, query.name], query.name), h("span.clamp", {}, query.input));
+    named(
+      link(["queries", query.namespace, query.name], query.name),
+      h("span.clamp", {}, query.input),
+    );
   const list = table("Queries", [
     ["Query", name, "main"],
     ["Target", (query) => query.target],
@@ -62,10 +65,17 @@ export function queryPage(visit, namespace, name) {
       ),
     ),
     card("Input", null, padded(h("p.lines", {}, input))),
-    card("Answer", null, response ? padded(h("p.lines", {}, response)) : empty("queries", "There is no answer")),
+    card(
+      "Answer",
+      null,
+      response ? padded(h("p.lines", {}, response)) : empty("queries", "There is no answer"),
+    ),
   ];
   return () => [
-    heading(name, { trail: [["Queries", ["queries"]]], beside: detail.data && stateBadge(detail.data.query.phase) }),
+    heading(name, {
+      trail: [["Queries", ["queries"]]],
+      beside: detail.data && stateBadge(detail.data.query.phase),
+    }),
     whenLoaded(detail, show),
   ];
 }

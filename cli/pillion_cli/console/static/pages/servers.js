@@ -18,15 +18,25 @@ function authorization({ auth }) {
 }
 
 export function serversPage() {
-  const name = (server) => named(link(["servers", server.namespace, server.name], server.name), server.namespace);
+  const name = (server) =>
+    named(link(["servers", server.namespace, server.name], server.name), server.namespace);
   const changes = ({ namespace, name, pendingTools }) =>
-    pendingTools > 0 && h("div.note", {}, link(["changes", namespace, name], `${pendingTools} to review`));
+    pendingTools > 0 &&
+    h("div.note", {}, link(["changes", namespace, name], `${pendingTools} to review`));
   const list = table("Servers", [
     ["Server", name, "main"],
     ["Health", (server) => badge(server.health), "tight"],
-    ["Detail", (server) => h("span.note.clamp", {}, matchingTools(server) || prose(server.message)), "text"],
+    [
+      "Detail",
+      (server) => h("span.note.clamp", {}, matchingTools(server) || prose(server.message)),
+      "text",
+    ],
     ["Authorization", authorization, "tight"],
-    ["Tools", (server) => [server.toolCount !== null && count(server.toolCount, "tool"), changes(server)], "number"],
+    [
+      "Tools",
+      (server) => [server.toolCount !== null && count(server.toolCount, "tool"), changes(server)],
+      "number",
+    ],
   ]);
   const show = (servers) => {
     const found = searched(servers, (each) => [each.id, each.reason, ...each.toolNames]);
@@ -36,7 +46,11 @@ export function serversPage() {
     });
     return [toolbar(searchBox("Search servers and tools"), choice), list(worstFirst(rows))];
   };
-  const none = empty("servers", "No servers yet", "Apply an MCPServer, or make some with `pillion import mcp.json`.");
+  const none = empty(
+    "servers",
+    "No servers yet",
+    "Apply an MCPServer, or make some with `pillion import mcp.json`.",
+  );
   return () => [
     heading("Servers", { about: "Every MCP server, with those in trouble first." }),
     notices("servers"),
@@ -46,7 +60,9 @@ export function serversPage() {
 
 function matchingTools(server) {
   const wanted = searchWords();
-  const names = server.toolNames.filter((tool) => wanted.some((word) => tool.toLowerCase().includes(word)));
+  const names = server.toolNames.filter((tool) =>
+    wanted.some((word) => tool.toLowerCase().includes(word)),
+  );
   return names.length > 0 && `Has ${names.slice(0, 8).join(", ")}${names.length > 8 ? ", …" : ""}`;
 }
 
@@ -57,9 +73,20 @@ export function serverPage(visit, namespace, name) {
     named(h("span.mono", {}, tool.name), h("span.lines", {}, tool.description)),
     tool.problem && h("div.field-problem", {}, tool.problem),
   ];
-  const tools = table("Tools", [["Tool", about, "main"], ["Traits", toolTags, "traits"]], { hasHeadings: false });
+  const tools = table(
+    "Tools",
+    [
+      ["Tool", about, "main"],
+      ["Traits", toolTags, "traits"],
+    ],
+    { hasHeadings: false },
+  );
   const tryLink = (pod) =>
-    h("a.button.small", { href: href(["pods", pod.namespace, pod.name], { q: name }) }, "See its tools");
+    h(
+      "a.button.small",
+      { href: href(["pods", pod.namespace, pod.name], { q: name }) },
+      "See its tools",
+    );
   const pods = table(
     "Pods",
     [
@@ -70,11 +97,15 @@ export function serverPage(visit, namespace, name) {
   );
 
   const show = (server) => (data) => [
-    data.problems.filter((each) => each !== server?.message).map((each) => callout("warning", each)),
+    data.problems
+      .filter((each) => each !== server?.message)
+      .map((each) => callout("warning", each)),
     card(
       "Settings",
       null,
-      padded(facts([["Namespace", namespace], ...data.facts.map(({ label, value }) => [label, value])])),
+      padded(
+        facts([["Namespace", namespace], ...data.facts.map(({ label, value }) => [label, value])]),
+      ),
     ),
     card(
       "Tools",
@@ -92,19 +123,31 @@ export function serverPage(visit, namespace, name) {
     return [
       heading(name, {
         trail: [["Servers", ["servers"]]],
-        beside: server && [badge(server.health), server.auth && h("span.tag", {}, authorization(server))],
+        beside: server && [
+          badge(server.health),
+          server.auth && h("span.tag", {}, authorization(server)),
+        ],
         actions: server?.canLogIn && signIn.startButton(server),
       }),
       signIn.status(),
       server?.message && server.health !== "ok" && callout(server.health, server.message),
       server?.pendingTools > 0 &&
-        callout("waiting", `Withheld until you accept the change: ${count(server.pendingTools, "tool")}.`, {
-          symbol: "changes",
-          action: review,
-        }),
+        callout(
+          "waiting",
+          `Withheld until you accept the change: ${count(server.pendingTools, "tool")}.`,
+          {
+            symbol: "changes",
+            action: review,
+          },
+        ),
       whenLoaded(detail, show(server)),
       notices("pods"),
-      server && card("Pods that reach it", null, whenListed("pods", callers, empty("pods", "No pod reaches this server"), pods)),
+      server &&
+        card(
+          "Pods that reach it",
+          null,
+          whenListed("pods", callers, empty("pods", "No pod reaches this server"), pods),
+        ),
     ];
   };
 }

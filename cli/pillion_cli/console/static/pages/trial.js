@@ -24,7 +24,11 @@ export function trialPage(visit, namespace, pod, name) {
 
   const ask = (tool, text) => {
     const warning = `Its server does not rule out that it deletes or overwrites data. The call is real, and is made as ${pod}.`;
-    return confirmed(`Call ${tool.name}?`, [h("p", {}, warning), code(text, "Arguments")], "Call it");
+    return confirmed(
+      `Call ${tool.name}?`,
+      [h("p", {}, warning), code(text, "Arguments")],
+      "Call it",
+    );
   };
 
   async function call(tool, text, isConfirmed) {
@@ -43,21 +47,33 @@ export function trialPage(visit, namespace, pod, name) {
     if (text === null || (tool.destructive && !(await ask(tool, text)))) return;
     [held, earlierCalls] = [null, new Set(live.approvals?.map((each) => each.uid))];
     await action.run(() => call(tool, text, tool.destructive));
-    if (action.result) announce(action.result.isError ? "The tool gave an error" : "The tool answered");
+    if (action.result)
+      announce(action.result.isError ? "The tool gave an error" : "The tool answered");
   }
 
   function waiting(tool) {
     const isNew = (each) =>
-      each.namespace === namespace && each.pod === pod && each.server === tool.server && !earlierCalls.has(each.uid);
+      each.namespace === namespace &&
+      each.pod === pod &&
+      each.server === tool.server &&
+      !earlierCalls.has(each.uid);
     const found = !held && waitingCalls(live.approvals).find(isNew);
     if (found) held = decision(visit, namespace, found.name);
     if (!held) return card("Result", null, empty("waiting", "Calling…"));
-    return [callout("waiting", "A call from this pod now waits for approval.", { role: "status" }), held()];
+    return [
+      callout("waiting", "A call from this pod now waits for approval.", { role: "status" }),
+      held(),
+    ];
   }
 
   function show({ tools }) {
     const tool = tools.find((each) => each.name === name);
-    if (!tool) return card(null, null, empty("search", "This pod has no such tool", "The pod's page says why a tool is missing."));
+    if (!tool)
+      return card(
+        null,
+        null,
+        empty("search", "This pod has no such tool", "The pod's page says why a tool is missing."),
+      );
     editor ??= argumentEditor(tool.inputSchema ?? {});
     const onsubmit = (event) => {
       event.preventDefault();
@@ -78,7 +94,11 @@ export function trialPage(visit, namespace, pod, name) {
           h("button.button.primary", send, "Call"),
         ),
       ),
-      h("div.stack", {}, action.isBusy ? waiting(tool) : (failure(action.error) ?? result(action.result))),
+      h(
+        "div.stack",
+        {},
+        action.isBusy ? waiting(tool) : (failure(action.error) ?? result(action.result)),
+      ),
     );
   }
 

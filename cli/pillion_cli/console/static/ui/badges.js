@@ -10,7 +10,16 @@ export const HEALTH = { ok: "Healthy", warning: "Warning", failure: "Failing", u
 const TONES = {
   ok: ["ok", "success", "task", "done", "ready", "approved", "used", "authorized"],
   waiting: ["pending", "running", "connecting", "provisioning", "queued"],
-  warning: ["refused", "denied", "withheld", "approval_timeout", "timedout", "lapsed", "required", "input-required"],
+  warning: [
+    "refused",
+    "denied",
+    "withheld",
+    "approval_timeout",
+    "timedout",
+    "lapsed",
+    "required",
+    "input-required",
+  ],
   failure: ["error", "failed", "tool_error", "protocol_error", "timeout", "unreachable"],
 };
 const POLICIES = {
@@ -41,7 +50,11 @@ export function toolTags(tool) {
   return h(
     "span.tags",
     {},
-    tool.readOnly ? tag("Read-only") : tool.destructive ? tag("Destructive", "failure") : tag("Writes"),
+    tool.readOnly
+      ? tag("Read-only")
+      : tool.destructive
+        ? tag("Destructive", "failure")
+        : tag("Writes"),
     tool.policy.map((each) => tag(POLICIES[each] ?? each, "waiting")),
   );
 }

@@ -12,7 +12,11 @@ export const CALLS_EVERY_MS = 3000;
 export function callTable({ size, hasPod = true } = {}) {
   const pod = (call) => link(["pods", call.namespace, call.pod], call.pod);
   const columns = [
-    ["Time", (call) => h("time.note", { datetime: call.at, title: call.at }, clock(call.at)), "tight"],
+    [
+      "Time",
+      (call) => h("time.note", { datetime: call.at, title: call.at }, clock(call.at)),
+      "tight",
+    ],
     ["Call", what, "main"],
     hasPod && ["Pod", pod, "roomy"],
     ["Outcome", (call) => stateBadge(call.outcome), "tight"],

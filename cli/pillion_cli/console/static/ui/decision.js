@@ -62,8 +62,19 @@ export function decision(visit, namespace, name, next = () => null) {
             h(
               "div.field.grow",
               {},
-              h("label", { for: "reason" }, "Reason ", h("span.field-type", {}, "optional; the model reads it if you deny")),
-              h("input", { id: "reason", maxlength: 500, autocomplete: "off", readonly: isOff, oninput }),
+              h(
+                "label",
+                { for: "reason" },
+                "Reason ",
+                h("span.field-type", {}, "optional; the model reads it if you deny"),
+              ),
+              h("input", {
+                id: "reason",
+                maxlength: 1000,
+                autocomplete: "off",
+                readonly: isOff,
+                oninput,
+              }),
             ),
             button("Deny", decide(call, "Denied"), { isOff }),
             button("Approve", decide(call, "Approved"), { kind: "primary", isOff }),
@@ -84,7 +95,12 @@ function size(text) {
 function outcome(call, phase, action) {
   const by = call.decidedBy ? ` by ${call.decidedBy}` : "";
   const advice = call.reason && `Reason: ${call.reason}`;
-  if (phase === "Approved" || phase === "Used") return callout("ok", `Approved${by}.`, { advice, action });
-  if (phase === "Denied") return callout("warning", `Denied${by}. The call is not sent.`, { advice, action });
-  return callout("unknown", `This call no longer waits.${by && ` It was decided${by}.`}`, { advice, action });
+  if (phase === "Approved" || phase === "Used")
+    return callout("ok", `Approved${by}.`, { advice, action });
+  if (phase === "Denied")
+    return callout("warning", `Denied${by}. The call is not sent.`, { advice, action });
+  return callout("unknown", `This call no longer waits.${by && ` It was decided${by}.`}`, {
+    advice,
+    action,
+  });
 }

@@ -40,7 +40,9 @@ export function graph() {
       return d && h("path", { class: kind, d });
     };
     const node = (verb, other) => (each) => {
-      const partners = edges.filter((edge) => touches(edge, each.id)).map((edge) => edge[other].name);
+      const partners = edges
+        .filter((edge) => touches(edge, each.id))
+        .map((edge) => edge[other].name);
       const isDim = focus && focus !== each.id && !lit.some((edge) => touches(edge, each.id));
       const [on, off] = [choose({ name, id: each.id }), choose(null)];
       const events = { onpointerenter: on, onfocus: on, onpointerleave: off, onblur: off };
@@ -49,11 +51,20 @@ export function graph() {
         { key: each.id, class: starts.has(each.under) ? "under" : null },
         h(
           "a.node",
-          { href: each.href, class: isDim ? "dim" : null, title: `${each.name}: ${each.note}`, ...events },
+          {
+            href: each.href,
+            class: isDim ? "dim" : null,
+            title: `${each.name}: ${each.note}`,
+            ...events,
+          },
           icon(each.symbol),
           h("span.grow", {}, h("span.name", {}, each.name), h("span.note", {}, each.note)),
           h("span.health", { class: each.health }, icon(each.health)),
-          h("span.unseen", {}, `${HEALTH[each.health]}. ${verb} ${partners.join(", ") || "nothing drawn here"}.`),
+          h(
+            "span.unseen",
+            {},
+            `${HEALTH[each.health]}. ${verb} ${partners.join(", ") || "nothing drawn here"}.`,
+          ),
         ),
       );
     };
@@ -65,7 +76,10 @@ export function graph() {
       h(
         "svg",
         { viewBox: `0 0 1 ${rows}`, preserveAspectRatio: "none", "aria-hidden": true },
-        lines("plain", edges.filter((edge) => !isBroken(edge))),
+        lines(
+          "plain",
+          edges.filter((edge) => !isBroken(edge)),
+        ),
         lines("broken", edges.filter(isBroken)),
         lines("lit", lit),
       ),

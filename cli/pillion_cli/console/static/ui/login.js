@@ -44,7 +44,9 @@ function offer(address) {
   // The address comes from the server's own metadata, so only a web page is ever linked to.
   const url = URL.parse(address);
   if (!["https:", "http:"].includes(url?.protocol)) {
-    return failure({ message: "The server's login address is not a web page, so it is not offered." });
+    return failure({
+      message: "The server's login address is not a web page, so it is not offered.",
+    });
   }
   const props = { href: url.href, target: "_blank", rel: "noopener noreferrer" };
   return callout("waiting", `Sign in at ${url.host}.`, {

@@ -93,7 +93,11 @@ function topBar() {
     ),
     namespaceChoice(),
     h("span.pulse", { class: tone }, state),
-    h("button.button.quiet", { type: "button", onclick, "aria-label": theme, title: theme }, icon("theme")),
+    h(
+      "button.button.quiet",
+      { type: "button", onclick, "aria-label": theme, title: theme },
+      icon("theme"),
+    ),
   );
 }
 

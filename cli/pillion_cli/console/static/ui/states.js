@@ -18,7 +18,13 @@ export function loading() {
 }
 
 export function empty(symbol, title, advice) {
-  return h("div.empty", {}, icon(symbol), h("p.name", {}, title), advice && h("p", {}, prose(advice)));
+  return h(
+    "div.empty",
+    {},
+    icon(symbol),
+    h("p.name", {}, title),
+    advice && h("p", {}, prose(advice)),
+  );
 }
 
 export function callout(tone, message, { advice, action, symbol = tone, role } = {}) {
@@ -33,7 +39,8 @@ export function callout(tone, message, { advice, action, symbol = tone, role } =
 
 export function failure(error, action) {
   if (!error) return null;
-  if (error.kind !== "forbidden") return callout("failure", error.message, { role: "alert", action });
+  if (error.kind !== "forbidden")
+    return callout("failure", error.message, { role: "alert", action });
   const advice = "The console acts with your own rights. Everything else still works.";
   return callout("warning", error.message, { symbol: "lock", role: "alert", advice });
 }
@@ -61,7 +68,8 @@ export function isUnreadable(name) {
 /** `show(rows)` if a section has rows. Otherwise it says why not, and `none` only if it knows. */
 export function whenListed(name, rows, none, show) {
   if (rows?.length) return show(rows);
-  if (isUnreadable(name)) return empty("lock", "This cannot be shown", "The notice above says why.");
+  if (isUnreadable(name))
+    return empty("lock", "This cannot be shown", "The notice above says why.");
   return rows ? none : loading();
 }
 

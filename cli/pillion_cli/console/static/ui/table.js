@@ -34,7 +34,8 @@ export function table(label, columns, { id = byName, size = 50, hasHeadings = tr
     const isHeld = isPointedAt && shown.length > 0 && document.querySelector("tbody:hover");
     const latest = new Map(isHeld ? identified(rows, id) : wanted);
     shown = isHeld ? shown.map(([key, row]) => [key, latest.get(key) ?? row]) : wanted;
-    if (!shown.length) return empty("search", "Nothing matches", "Try fewer words, or another filter.");
+    if (!shown.length)
+      return empty("search", "Nothing matches", "Try fewer words, or another filter.");
     const isBehind = wanted.some(([key], index) => key !== shown[index]?.[0]);
 
     const heading = ([title, , kind]) => h("th", { scope: "col", class: kind }, title);
