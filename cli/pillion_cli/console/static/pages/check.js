@@ -37,7 +37,8 @@ export function checkPage() {
       each.message,
     ]);
     const [choice, rows] = grouped(found, {
-      Problems: (each) => each.result !== "ok",
+      Problems: (each) => ["failure", "warning"].includes(each.result),
+      "Not checked": (each) => each.result === "unknown",
       Passed: (each) => each.result === "ok",
     });
     return [toolbar(searchBox("Search findings"), choice), list(worstFirst(rows, "result"))];

@@ -87,6 +87,7 @@ function whatNeedsYou() {
     ["failure", "warning"].includes(each.result),
   );
   const failures = findings.filter((each) => each.result === "failure");
+  const worst = failures[0] ?? findings[0];
   const problems = [
     ...troubled("servers")
       .filter((server) => server.health === "failure" || !changedIds.has(server.id))
@@ -115,7 +116,7 @@ function whatNeedsYou() {
     tone: failures.length ? "failure" : "warning",
     symbol: "check",
     title: `The check found ${count(findings.length, "problem")}`,
-    note: (failures[0] ?? findings[0]).message,
+    note: [worst.object, worst.message].filter(Boolean).join(": "),
     verb: "Open",
     parts: ["check"],
   };

@@ -46,7 +46,12 @@ export function trialPage(visit, namespace, pod, name) {
     const text = action.isBusy ? null : editor.read();
     if (text === null || (tool.destructive && !(await ask(tool, text)))) return;
     [held, earlierCalls] = [null, new Set(live.approvals?.map((each) => each.uid))];
-    await action.run(() => call(tool, text, tool.destructive));
+    const outcome = document.querySelector(".outcome");
+    const calling = action.run(() => call(tool, text, tool.destructive));
+    outcome.scrollIntoView({ block: "nearest" });
+    await calling;
+    // The button that decided a held call has gone, and the focus would be lost with it.
+    if (document.activeElement === document.body) outcome.focus({ preventScroll: true });
     if (action.result)
       announce(action.result.isError ? "The tool gave an error" : "The tool answered");
   }
@@ -95,8 +100,8 @@ export function trialPage(visit, namespace, pod, name) {
         ),
       ),
       h(
-        "div.stack",
-        {},
+        "div.stack.outcome",
+        { tabindex: -1 },
         action.isBusy ? waiting(tool) : (failure(action.error) ?? result(action.result)),
       ),
     );

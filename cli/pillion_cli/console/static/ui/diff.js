@@ -10,7 +10,9 @@ export function diff(lines) {
   const line = (text, index) => {
     if (!KINDS[text[0]]) return h("div", {}, h("span.sign"), h("span", {}, text.slice(2)));
     const [kind, tag, spoken] = KINDS[text[0]];
-    const [before, middle, after] = split(text.slice(2), partners.get(index)?.slice(2));
+    // Where some words are stressed, a line that is all new must not look quieter than they do.
+    const partner = partners.get(index) ?? (partners.size ? text.match(/^. */)[0] : text);
+    const [before, middle, after] = split(text.slice(2), partner.slice(2));
     return h(
       "div",
       { class: kind },
@@ -39,7 +41,6 @@ function pairs(lines) {
 
 // Splits a line round the words in which it differs from its partner.
 function split(text, partner) {
-  if (partner === undefined) return [text, "", ""];
   const [own, other] = [text, partner].map((each) => each.match(/\w+|[^]/gu) ?? []);
   const most = Math.min(own.length, other.length);
   let [start, end] = [0, 0];
