@@ -37,6 +37,8 @@ def test_the_broker_reads_no_secret_and_cannot_decide_and_approvers_can_only_dec
     assert rights(objects, "ClusterRole", "pillion-broker") == {
         "toolapprovals": ["get", "list", "watch", "create", "delete"],
         "toolapprovals/status": ["patch"],
+        "queries": ["get", "list", "watch"],
+        "queries/status": ["patch"],
         "pods": ["get"],
         "configmaps": ["get"],
         "events": ["create"],

@@ -81,6 +81,7 @@ def test_the_typescript_client(run, tmp_path):
     ("script", "name"),
     [("openai_agents_sdk.py", "scripted"), ("pydantic_ai_agent.py", "openai-chat:scripted")],
 )
+@pytest.mark.long
 def test_a_framework(script, name, run, model):
     output = run(installed("venv/bin/python"), EXAMPLES / script, name, "sidecars")
     assert "docs results for sidecars" in output

@@ -46,10 +46,16 @@ def test_whatever_narrows_access_is_required():
         socket="/run/a.sock",
         limits=Limits(1),
         overrides=config.Overrides(require=("X",)),
+        audit_arguments="digest",
+        tool=config.DeclaredTool("t"),
+        dpop_key="key",
+        identity=config.Identity("perUser"),
     )
-    built = config.build([narrow], [Agent("a", deny=("x",), rules=rules, gates=gates)])
-    assert set(built.servers[0].requires) == config.FEATURES - {"agent.deny"}
-    assert built.agents[0].requires == ("agent.deny", "approval", "rules")
+    agent = Agent("a", template=config.PromptTemplate("Hi"), deny=("x",), rules=rules, gates=gates)
+    built = config.build([narrow], [agent])
+    of_agents = {"agent.deny", "agent.template"}
+    assert set(built.servers[0].requires) == config.FEATURES - of_agents
+    assert set(built.agents[0].requires) == of_agents | {"approval", "rules"}
 
 
 def test_an_agent_with_a_field_that_a_sidecar_does_not_know_is_withheld_there():
@@ -65,7 +71,7 @@ def test_an_agent_with_a_field_that_a_sidecar_does_not_know_is_withheld_there():
         LimitedAgent(
             "plain",
             "Hi",
-            (NarrowedTool("s", "t"),),
+            tools=(NarrowedTool("s", "t"),),
             headers={"s": {"K": "v"}},
             secret_headers=("K",),
         ),

@@ -73,8 +73,17 @@ def scored(revision):
     return set(yaml.safe_load((package / f"requirements/{revision}.yaml").read_text())["server"])
 
 
-@pytest.mark.parametrize("upstream", ["both", "legacy", "modern"])
-@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+@pytest.mark.parametrize(
+    ("revision", "upstream"),
+    [
+        (LEGACY, "both"),
+        (MODERN, "both"),
+        (MODERN, "legacy"),
+        pytest.param(LEGACY, "legacy", marks=pytest.mark.long),
+        pytest.param(LEGACY, "modern", marks=pytest.mark.long),
+        pytest.param(MODERN, "modern", marks=pytest.mark.long),
+    ],
+)
 def test_the_suite_passes(proxy, revision, upstream, tmp_path, capsys):
     required = scored(revision)
     assert len(required) == SCORED[revision]

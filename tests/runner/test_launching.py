@@ -72,6 +72,7 @@ class Runner(Process):
         super().__exit__(*error)
 
 
+@pytest.mark.long
 async def test_an_npm_server_gets_its_own_variables_and_none_of_pillions(tmp_path, registries):
     launch = Launch(npm=mirror.EVERYTHING, env={"TOKEN": TOKEN})
     withheld = {"PILLION_POD_IP": "x", "KUBERNETES_SERVICE_HOST": "x"}
@@ -84,6 +85,7 @@ async def test_an_npm_server_gets_its_own_variables_and_none_of_pillions(tmp_pat
         assert not withheld.keys() & seen.keys()
 
 
+@pytest.mark.long
 async def test_changed_settings_start_the_server_again_and_the_process_stays(tmp_path, registries):
     command = (str(mirror.FOLDER / "node_modules/.bin/mcp-server-everything"),)
     with Runner(tmp_path, Launch(command=command, env={"MODE": "first"})) as started:
@@ -95,6 +97,7 @@ async def test_changed_settings_start_the_server_again_and_the_process_stays(tmp
         assert started.popen.wait(30) == 0
 
 
+@pytest.mark.long
 async def test_a_pypi_server_is_installed_with_the_further_packages_it_names(tmp_path, registries):
     command = (f"--with={mirror.TIME}", "mcp-server-time")
     launch = Launch(pypi=mirror.GIT, command=command, args=("--local-timezone=UTC",))
@@ -113,6 +116,7 @@ async def test_a_pypi_server_is_installed_with_the_further_packages_it_names(tmp
         (Launch(pypi="typing-extensions"), r"\(it has: none\); name one in command"),
     ],
 )
+@pytest.mark.long
 def test_a_package_that_cannot_be_used_is_reported_with_the_cause(
     tmp_path, registries, launch, said
 ):

@@ -92,6 +92,7 @@ def test_the_controller_reaches_the_api_server(peer, spawn):
     wait_until(lambda: peer.paths, "a request from the controller")
 
 
+@pytest.mark.long
 def test_the_cli_reaches_the_api_server_and_the_login_api(peer, tmp_path):
     def log_out(ca):
         env = {"KUBECONFIG": str(peer.kubeconfig), "SSL_CERT_FILE": str(ca)}
@@ -128,6 +129,7 @@ def test_the_check_of_the_webhooks_certificate_accepts_it(peer, authority, monke
 
 
 @pytest.mark.parametrize("is_trusted", [True, False])
+@pytest.mark.long
 def test_spans_reach_a_collector_only_if_its_authority_is_trusted(peer, is_trusted):
     env = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": peer.url,

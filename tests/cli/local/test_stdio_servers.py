@@ -83,6 +83,7 @@ def complaints(done):
     return re.sub(r"(?m)^Waiting for .* to start\n", "", done.stderr)
 
 
+@pytest.mark.long
 def test_the_example_runs_through_npx():
     example = ROOT / "examples/stdio"
     folder = Path(published("everything")[-1]).parents[1]
@@ -147,6 +148,7 @@ def test_several_files_give_one_agent_their_tools_and_none_of_their_keys(save):
     assert (variables["MODEL_KEY"], variables["AGENTS_OWN"]) == ("k4", "k5")
 
 
+@pytest.mark.long
 def test_a_server_that_does_not_start_is_withheld_with_the_cause(save):
     servers = {
         "time": entry("time"),
@@ -180,6 +182,7 @@ def test_a_server_that_does_not_start_is_withheld_with_the_cause(save):
 
 
 @pytest.mark.parametrize("flag", ["--servers=My Time", "--agent=clock"])
+@pytest.mark.long
 def test_only_the_chosen_servers_start(save, tmp_path, flag):
     servers = {"My Time": entry("time"), "other": shell(f"touch {tmp_path}/ran")}
     if "servers" in flag:
@@ -205,6 +208,7 @@ def test_only_the_chosen_servers_start(save, tmp_path, flag):
 
 
 @pytest.mark.parametrize("ending", ["exit", "kill"])
+@pytest.mark.long
 def test_no_server_outlives_the_run(save, tmp_path, ending):
     pids = tmp_path / "pids"
     file = save(

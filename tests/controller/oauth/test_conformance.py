@@ -42,11 +42,7 @@ REFUSALS = {
     "iss-normalized": "names another issuer (iss)",
     "scope-retry-limit": "--scope",
 }
-QUICK = {
-    ("scope-step-up", "2026-07-28"),
-    ("basic-cimd", "2025-11-25"),
-    ("client-credentials-jwt", None),
-}
+QUICK = {("scope-step-up", "2026-07-28")}
 CASES = [
     *((scenario, revision) for revision, scenarios in SCORED.items() for scenario in scenarios),
     *((scenario, None) for scenario in UNSCORED + MISSED),

@@ -228,6 +228,7 @@ async def test_a_proxy_with_no_gate_loads_nothing_of_approval(rig):
     environment = {"PYTHONPROFILEIMPORTTIME": "1", "PILLION_BROKER_URL": "https://127.0.0.1:9"}
     _, proxy, agent = await rig.path(env=environment)
     assert succeeded(await agent.call("one__echo"))
-    assert "pillion_runtime.proxy.calls.pipeline" in proxy.output
-    assert "approval" not in proxy.output
-    assert "broker" not in proxy.output
+    imports = "\n".join(line for line in proxy.output.splitlines() if line.startswith("import "))
+    assert "pillion_runtime.proxy.calls.pipeline" in imports
+    assert "approval" not in imports
+    assert "broker" not in imports

@@ -43,6 +43,7 @@ def named(name):
 
 
 @pytest.mark.parametrize("era", ["legacy", "sse"])
+@pytest.mark.long
 async def test_256_clients_at_once_each_read_their_own_choice(rig, era):
     server, proxy, _ = await database(rig, era)
     agents = [await rig.agent(proxy) for _ in range(256)]
@@ -161,6 +162,7 @@ async def test_a_change_of_credentials_or_a_spell_of_being_withheld_is_a_loss_to
     assert server.dropped == []
 
 
+@pytest.mark.long
 async def test_an_evicted_session_is_told_and_those_without_state_go_first(rig):
     server, _, agent = await database(rig, agent_era="modern")
     server.always["GET"] = lambda call: asyncio.sleep(0, web.Response(status=405))
