@@ -236,7 +236,8 @@ def _refusals(grant: Grant, setup: Setup) -> Callable[[str], str | None]:
     policy = replace(grant.server.tools, read_only=False, pins=None)
     exact = dataclasses.replace(grant, server=replace(grant.server, tools=policy))
     allow = policy.allow and tuple(map(_folded, policy.allow))
-    policy = replace(policy, allow=allow, deny=tuple(map(_folded, policy.deny)))
+    reasons = {_folded(each): f"it matches {each!r} in {_POLICY}.deny" for each in policy.deny}
+    policy = replace(policy, allow=allow, deny=tuple(reasons), reasons=reasons | policy.reasons)
     folded = dataclasses.replace(grant, server=replace(grant.server, tools=policy))
 
     def refusal(name: str) -> str | None:

@@ -27,6 +27,10 @@ def without_executor(setup: Setup) -> Iterator[Note]:
     for query in setup.objects.parsed(QUERY, setup.name, Query):
         if query.phase in FINAL_PHASES or not (target := target_of(setup, query)):
             continue
+        # A target that does not exist has a finding, or a status, of its own.
+        kind = plan.KINDS.get(target.type)
+        if not (kind and setup.objects.get(kind, setup.name, target.name)):
+            continue
         if not any(query_api.selects(*each, target.type, target.name) for each in lists):
             wanted = target.name if target.type == "agent" else f'"{query_api.EVERY}"'
             yield warning(

@@ -121,7 +121,7 @@ BROKEN = {
         ("failure", f"{POD}[pillion.dev/models]", 'no Model "large"'),
     ),
     "waits for nothing": (
-        [deployment("waits", wait_for="wiki")],
+        [deployment("waits", wait_for="absent")],
         ("failure", f"{POD}[pillion.dev/wait-for]", "never starts"),
     ),
     "runs a remote server": (
