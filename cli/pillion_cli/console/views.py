@@ -19,7 +19,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 # The live sections.
 
 
-class About(View, kw_only=True):
+class About(View, frozen=True, kw_only=True):
     """What the console is looking at."""
 
     mode: Literal["cluster", "local"]
@@ -31,7 +31,7 @@ class About(View, kw_only=True):
     version: str
 
 
-class Notice(View, kw_only=True):
+class Notice(View, frozen=True, kw_only=True):
     """Why a part of the page is missing or may be out of date."""
 
     kind: Literal["forbidden", "disconnected", "stale", "absent"]
@@ -41,7 +41,7 @@ class Notice(View, kw_only=True):
     fix: str | None = None
 
 
-class Namespace(View, kw_only=True):
+class Namespace(View, frozen=True, kw_only=True):
     """A namespace that has servers or Agents, or is labelled for injection."""
 
     name: str
@@ -49,7 +49,7 @@ class Namespace(View, kw_only=True):
     injection: str | None = None
 
 
-class Server(View, kw_only=True):
+class Server(View, frozen=True, kw_only=True):
     """A server, as `pillion status` shows it."""
 
     id: str
@@ -68,7 +68,7 @@ class Server(View, kw_only=True):
     pending_tools: int = 0
 
 
-class Pod(View, kw_only=True):
+class Pod(View, frozen=True, kw_only=True):
     """A pod that has a sidecar or should have one. A local proxy is one pod."""
 
     namespace: str
@@ -84,7 +84,7 @@ class Pod(View, kw_only=True):
     servers: tuple[str, ...] = ()
 
 
-class Agent(View, kw_only=True):
+class Agent(View, frozen=True, kw_only=True):
     """An Agent, and the ids of the servers whose tools it has."""
 
     namespace: str
@@ -95,7 +95,7 @@ class Agent(View, kw_only=True):
     servers: tuple[str, ...] = ()
 
 
-class HeldCall(View, kw_only=True):
+class HeldCall(View, frozen=True, kw_only=True):
     """A call that waits for a person, or did."""
 
     namespace: str
@@ -117,7 +117,7 @@ class HeldCall(View, kw_only=True):
     reason: str | None = None
 
 
-class PendingChange(View, kw_only=True):
+class PendingChange(View, frozen=True, kw_only=True):
     """A pinned server's tool that is withheld until someone accepts it."""
 
     namespace: str
@@ -125,7 +125,7 @@ class PendingChange(View, kw_only=True):
     tool: str
 
 
-class Query(View, kw_only=True):
+class Query(View, frozen=True, kw_only=True):
     """A Query. `input` is cut to one line."""
 
     namespace: str
@@ -139,7 +139,7 @@ class Query(View, kw_only=True):
     tokens: int | None = None
 
 
-class Finding(View, kw_only=True):
+class Finding(View, frozen=True, kw_only=True):
     """A line of `pillion check`."""
 
     check: str
@@ -153,7 +153,7 @@ class Finding(View, kw_only=True):
     field: str | None = None
 
 
-class Findings(View, kw_only=True):
+class Findings(View, frozen=True, kw_only=True):
     """The latest run of the checks. `checked_at` is None until the first has ended."""
 
     checked_at: str | None = None
@@ -161,7 +161,7 @@ class Findings(View, kw_only=True):
     findings: tuple[Finding, ...] = ()
 
 
-class Overview(View, kw_only=True):
+class Overview(View, frozen=True, kw_only=True):
     """All that is live. Each field is a section, and None means that it is still loading."""
 
     about: About
@@ -179,14 +179,14 @@ class Overview(View, kw_only=True):
 # The details.
 
 
-class Fact(View, kw_only=True):
+class Fact(View, frozen=True, kw_only=True):
     """A line of a table of settings."""
 
     label: str
     value: str
 
 
-class Tool(View, kw_only=True):
+class Tool(View, frozen=True, kw_only=True):
     """A tool of a server, or one that a pod may call."""
 
     # In a pod, the name to call it by.
@@ -203,7 +203,7 @@ class Tool(View, kw_only=True):
     problem: str | None = None
 
 
-class ServerDetail(View, kw_only=True):
+class ServerDetail(View, frozen=True, kw_only=True):
     """A server's settings and tools."""
 
     facts: tuple[Fact, ...] = ()
@@ -211,7 +211,7 @@ class ServerDetail(View, kw_only=True):
     problems: tuple[str, ...] = ()
 
 
-class PodServer(View, kw_only=True):
+class PodServer(View, frozen=True, kw_only=True):
     """A server as one pod's sidecar finds it."""
 
     name: str
@@ -220,7 +220,7 @@ class PodServer(View, kw_only=True):
     reason: str | None = None
 
 
-class MissingTool(View, kw_only=True):
+class MissingTool(View, frozen=True, kw_only=True):
     """A tool that a pod's server has and the pod may not call."""
 
     server: str
@@ -228,7 +228,7 @@ class MissingTool(View, kw_only=True):
     reason: str
 
 
-class PodDetail(View, kw_only=True):
+class PodDetail(View, frozen=True, kw_only=True):
     """What `pillion tools --all` shows."""
 
     tools: tuple[Tool, ...] = ()
@@ -237,14 +237,14 @@ class PodDetail(View, kw_only=True):
     problems: tuple[str, ...] = ()
 
 
-class HeldCallDetail(View, kw_only=True):
+class HeldCallDetail(View, frozen=True, kw_only=True):
     """A held call with its whole arguments, as indented text that keeps every digit."""
 
     call: HeldCall
     arguments: str
 
 
-class Change(View, kw_only=True):
+class Change(View, frozen=True, kw_only=True):
     """What `pillion diff` shows of one tool."""
 
     tool: str
@@ -257,7 +257,7 @@ class Change(View, kw_only=True):
     problem: str | None = None
 
 
-class QueryDetail(View, kw_only=True):
+class QueryDetail(View, frozen=True, kw_only=True):
     """A Query's whole input and answer."""
 
     query: Query
@@ -265,7 +265,7 @@ class QueryDetail(View, kw_only=True):
     response: str | None = None
 
 
-class Call(View, kw_only=True):
+class Call(View, frozen=True, kw_only=True):
     """A finished call. It holds neither arguments nor result."""
 
     at: str
@@ -285,14 +285,14 @@ class Call(View, kw_only=True):
     held_ms: float | None = None
 
 
-class Calls(View, kw_only=True):
+class Calls(View, frozen=True, kw_only=True):
     """Recent calls, newest first, and a sentence for each pod that could not be asked."""
 
     calls: tuple[Call, ...] = ()
     problems: tuple[str, ...] = ()
 
 
-class Result(View, kw_only=True):
+class Result(View, frozen=True, kw_only=True):
     """What a tried tool answered."""
 
     is_error: bool
@@ -303,7 +303,7 @@ class Result(View, kw_only=True):
     duration_ms: float
 
 
-class Login(View, kw_only=True):
+class Login(View, frozen=True, kw_only=True):
     """A login. While it is pending, the page offers `url` as a link to a new tab."""
 
     state: Literal["pending", "authorized", "failed"]
@@ -314,7 +314,7 @@ class Login(View, kw_only=True):
 # What the page sends.
 
 
-class Decision(View, kw_only=True):
+class Decision(View, frozen=True, kw_only=True):
     """A person's answer to the held call with this `uid`."""
 
     uid: str
@@ -322,7 +322,7 @@ class Decision(View, kw_only=True):
     reason: str = ""
 
 
-class Acceptance(View, kw_only=True):
+class Acceptance(View, frozen=True, kw_only=True):
     """The change that a person was shown, and accepts."""
 
     tool: str
@@ -330,7 +330,7 @@ class Acceptance(View, kw_only=True):
     digest: str
 
 
-class Trial(View, kw_only=True):
+class Trial(View, frozen=True, kw_only=True):
     """A call to make. `arguments` is a JSON object as text, so that numbers keep every digit."""
 
     tool: str

@@ -196,13 +196,13 @@ def held_call(record: ToolApproval) -> views.HeldCall:
         pod=call.pod,
         agent=call.agent,
         query=call.query and visible(call.query),
-        user=call.user and visible(f"{call.user.display} ({call.user.subject})".lstrip()),
+        user=visible(f"{call.user.display} ({call.user.subject})".lstrip()) if call.user else None,
         server=visible(call.server),
         tool=visible(call.tool),
         created_at=record.metadata.creation_timestamp,
         deadline=call.deadline,
         on_timeout=call.on_timeout,
-        decided_by=decision and visible(decision.by),
+        decided_by=visible(decision.by) if decision else None,
         reason=visible(decision.reason) if decision and decision.reason else None,
     )
 
