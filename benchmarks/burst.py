@@ -15,14 +15,19 @@ CALLS = 1000
 SERVERS = 50
 # Long enough for idle sockets to close, and for the sweep after that.
 REST_SECONDS = 12
-ERAS = {"modern": "Modern", "legacy": "Legacy"}
+# The era and the size of each call's arguments.
+LOADS = {
+    "Modern, small arguments": ("modern", 0),
+    "Legacy, small arguments": ("legacy", 0),
+    "Modern, 30 KB of arguments": ("modern", 30_000),
+}
 
 
 async def measure(quick: bool) -> dict[str, Any]:
-    return {name: await _burst(era) for era, name in ERAS.items()}
+    return {name: await _burst(*load) for name, load in LOADS.items()}
 
 
-async def _burst(era: str) -> dict[str, float]:
+async def _burst(era: str, size: int) -> dict[str, float]:
     server, everyone = await scripted.Scripted(era).start(), asyncio.Barrier(CALLS)
 
     async def echo(call: scripted.Call) -> object:
@@ -36,7 +41,8 @@ async def _burst(era: str) -> dict[str, float]:
             async with connect(proxy.url, era) as client:
 
                 async def call(n: int) -> None:
-                    params = {"name": f"s{n % SERVERS}__echo", "arguments": {"n": n}}
+                    arguments = {"n": n, "text": "x" * size}
+                    params = {"name": f"s{n % SERVERS}__echo", "arguments": arguments}
                     result = await client.request("tools/call", params)
                     if result["content"][0]["text"] != str(n):
                         raise WrongReply(f"call {n} got {str(result)[:200]}")
@@ -56,6 +62,6 @@ def targets(result: dict[str, Any]) -> list[Target]:
 
 
 def blocks(result: dict[str, Any]) -> dict[str, str]:
-    head = ("Era", "MiB before", "Peak MiB", f"MiB after {REST_SECONDS} s")
+    head = ("Calls", "MiB before", "Peak MiB", f"MiB after {REST_SECONDS} s")
     rows = [(name, *row.values()) for name, row in result.items()]
     return {"burst": f"{table(head, rows)}\n\n{target_table(targets(result))}"}

@@ -23,7 +23,7 @@ from tests.support.processes import ROOT
 SMALL, LARGE = 100, 1_000_000
 # Result size, connections, rounds and the seconds of a turn. A shared machine's speed drifts
 # within a second, so the turns that measure latency are short and many.
-LOADS = ((SMALL, 1, 45, 0.1), (SMALL, 32, 9, TURN_SECONDS), (LARGE, 1, 7, TURN_SECONDS))
+LOADS = ((SMALL, 1, 35, 0.1), (SMALL, 32, 9, TURN_SECONDS), (LARGE, 1, 9, 0.2))
 REPLIES = {"json": "JSON", "stream": "SSE"}
 SERVERS = ("tools", "more")
 PODS = 5000

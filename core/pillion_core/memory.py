@@ -10,6 +10,7 @@ import asyncio
 FREE_BYTES = 64 << 10
 SHARED_BYTES = 16 << 20
 OVERDRAFTS = 2
+AHEAD_BYTES = 1 << 20
 
 
 class Budget:
@@ -45,6 +46,19 @@ class Allowance:
                 self._overdrawn = True
             else:
                 await budget.released.wait()
+
+    def ahead(self) -> int:
+        """How much more of a large message may be read at once, which it covers without waiting.
+
+        Nothing once half of the budget is taken, so that this keeps nobody else waiting for long.
+        """
+        budget = self._budget
+        if not self._held or budget.left < SHARED_BYTES // 2 or self._overdrawn:
+            return 0
+        more = max(self.last_size + AHEAD_BYTES - FREE_BYTES - self._held, 0)
+        budget.left -= more
+        self._held += more
+        return AHEAD_BYTES
 
     def hand_to(self, heir: "Allowance") -> None:
         heir._held += self._held

@@ -3,7 +3,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pillion_core.memory import FREE_BYTES, OVERDRAFTS, Allowance, Budget
+from pillion_core.memory import FREE_BYTES, OVERDRAFTS, SHARED_BYTES, Allowance, Budget
 
 STEP = FREE_BYTES
 
@@ -42,3 +42,19 @@ async def test_one_stalled_source_does_not_stop_another():
     await asyncio.wait_for(Allowance(budget).cover(1 << 20, "other"), 30)
     assert not second.done()
     second.cancel()
+
+
+async def test_room_to_read_ahead_is_counted_and_leaves_half_of_the_budget_to_others():
+    budget = Budget()
+    small, readers = Allowance(budget), [Allowance(budget) for _ in range(20)]
+    await small.cover(FREE_BYTES, "a")
+    assert small.ahead() == 0
+    granted = []
+    for reader in readers:
+        await reader.cover(FREE_BYTES + 1, "a")
+        granted.append(reader.ahead())
+    assert sum(granted) == SHARED_BYTES // 2
+    assert budget.left == SHARED_BYTES - sum(granted) - len(readers)
+    for reader in readers:
+        reader.release()
+    assert budget.left == SHARED_BYTES

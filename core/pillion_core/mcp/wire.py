@@ -189,6 +189,11 @@ def strict_object(data: bytes | Raw, what: str, known: Container[str] = _KNOWN_K
     try:
         if len(data) > MAX_VALUES:
             _check_keys(data, dict[_Key, Raw], what)
+        elif Raw(encode(usual := _decode_fields(data))) == Raw(data):
+            # Most clients write compact JSON. If that comes back the same, no key was repeated.
+            if not _USUAL_KEYS.issuperset(usual):
+                _check_case([*usual], what, known)
+            return usual
         pairs = _decode_keys(data)
     except msgspec.ValidationError:
         raise Malformed(f"{what} must be a JSON object") from None

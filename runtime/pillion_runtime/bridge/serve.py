@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 import socket
+import time
 
 import uvloop
 
@@ -44,11 +45,12 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
 
         async def keep_up() -> None:
             await asyncio.shield(pool.first_start)
+            sweeper = heap.Sweeper()
             while True:
                 await asyncio.sleep(_SWEEP_SECONDS)
                 app.sessions.end_idle()
                 server.drop_stalled()
-                heap.sweep()
+                sweeper.sweep(time.monotonic())
 
         upkeep = background.spawn(keep_up())
         try:

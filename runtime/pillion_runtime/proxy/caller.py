@@ -25,11 +25,13 @@ CONVERSATION_HEADER = conventions.SESSION_HEADER.lower().encode()
 USER_HEADER = conventions.USER_HEADER.lower().encode()
 TOOL_SEARCH_HEADER = conventions.TOOL_SEARCH_HEADER.lower().encode()
 OWN_HEADERS = (OVERRIDES_HEADER, CONVERSATION_HEADER, USER_HEADER, TOOL_SEARCH_HEADER)
-_OWN_META = (
-    conventions.OVERRIDES_META,
-    conventions.SESSION_META,
-    conventions.USER_META,
-    conventions.TOOL_SEARCH_META,
+_OWN_META = frozenset(
+    (
+        conventions.OVERRIDES_META,
+        conventions.SESSION_META,
+        conventions.USER_META,
+        conventions.TOOL_SEARCH_META,
+    )
 )
 _NO_OVERRIDES: RunOverrides = {}
 _NO_ARGUMENTS = Raw(b"{}")
@@ -142,15 +144,17 @@ class Call:
         params = message.params or {}
         params.pop("_meta", None)
         params.pop("task", None)
-        in_meta = named_in_meta = user_in_meta = search_in_meta = None
-        if meta:
-            in_meta = meta.pop(conventions.OVERRIDES_META, None)
-            named_in_meta = meta.pop(conventions.SESSION_META, None)
-            user_in_meta = meta.pop(conventions.USER_META, None)
-            search_in_meta = meta.pop(conventions.TOOL_SEARCH_META, None)
-            for key in protocol.ENVELOPE_KEYS:
-                meta.pop(key, None)
-        standing, headers = caller.standing_headers, http.headers
+        for key in protocol.ENVELOPE_KEYS if meta else ():
+            meta.pop(key, None)
+        standing, headers, method = caller.standing_headers, http.headers, message.method or ""
+        conversation = caller.conversation or conversations.anonymous
+        # Most requests say nothing to the proxy itself.
+        if not standing and headers.keys().isdisjoint(OWN_HEADERS) and _OWN_META.isdisjoint(meta):
+            return cls(caller, method, params, meta, _NO_OVERRIDES, conversation, http, peer)
+        in_meta = meta.pop(conventions.OVERRIDES_META, None)
+        named_in_meta = meta.pop(conventions.SESSION_META, None)
+        user_in_meta = meta.pop(conventions.USER_META, None)
+        search_in_meta = meta.pop(conventions.TOOL_SEARCH_META, None)
         sources = (standing.get(OVERRIDES_HEADER), headers.get(OVERRIDES_HEADER), in_meta)
         given = _NO_OVERRIDES if sources.count(None) == 3 else overrides.parse(*sources)
         jwt = _given(headers.get(USER_HEADER, standing.get(USER_HEADER)), user_in_meta)
@@ -158,23 +162,12 @@ class Call:
             headers.get(TOOL_SEARCH_HEADER, standing.get(TOOL_SEARCH_HEADER)), search_in_meta
         )
         header = headers.get(CONVERSATION_HEADER, standing.get(CONVERSATION_HEADER))
-        if header is None and named_in_meta is None:
-            conversation = caller.conversation or conversations.anonymous
-        else:
+        if header is not None or named_in_meta is not None:
             conversation = conversations.named(_conversation_name(header, named_in_meta))
             if caller.is_legacy and jwt is None:
                 conversation.client = caller
         return cls(
-            caller,
-            message.method or "",
-            params,
-            meta,
-            given,
-            conversation,
-            http,
-            peer,
-            jwt,
-            tool_search=search,
+            caller, method, params, meta, given, conversation, http, peer, jwt, tool_search=search
         )
 
     def act_for(self, user: User) -> None:

@@ -7,12 +7,14 @@ import os
 import resource
 import signal
 import socket
+import time
 
 import uvloop
 
 from pillion_core import background, log
 from pillion_core.client.http.network import Network
 from pillion_core.errors import PillionError
+from pillion_runtime.proxy.calls.stages import deadline
 from pillion_runtime.proxy.endpoints import reply
 from pillion_runtime.proxy.endpoints.admin import Admin
 from pillion_runtime.proxy.endpoints.app import App
@@ -94,9 +96,11 @@ def _on_signal(stop: asyncio.Event, number: int) -> None:
 
 
 async def _keep_up(app: App, config_file: ConfigFile, ports: list[connections.Listener]) -> None:
+    sweeper = heap.Sweeper()
     for tick in itertools.count():
         await asyncio.sleep(POLL_SECONDS)
         reply.watch_pending()
+        deadline.set_pending()
         try:
             config_file.check()
         except Exception as error:
@@ -108,4 +112,4 @@ async def _keep_up(app: App, config_file: ConfigFile, ports: list[connections.Li
                 server.sweep()
             for port in ports:
                 port.drop_stalled()
-            heap.sweep()
+            sweeper.sweep(time.monotonic())

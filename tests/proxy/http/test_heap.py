@@ -40,8 +40,20 @@ async def test_a_large_request_has_its_cycles_collected():
 def test_a_sweep_collects_what_small_requests_left():
     messages = [fail(Message(), Unauthorized(401)) for _ in range(50)]
     assert all(message() for message in messages)
-    heap.sweep()
+    heap.Sweeper().sweep(0)
     assert not any(message() for message in messages)
+
+
+def test_a_collection_that_was_put_off_is_made_up_for():
+    sweeper, message = heap.Sweeper(), Message()
+    message.itself, others = message, [Message() for _ in range(100)]
+    sweeper.sweep(0)
+    message = weakref.ref(message)
+    others += [Message() for _ in range(200)]
+    sweeper.sweep(0)
+    assert message() is not None
+    sweeper.sweep(3600)
+    assert message() is None
 
 
 def test_an_error_that_is_kept_holds_no_message():

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from yarl import URL
 
 from pillion_core.client.http.dialing import Dialer, Guard, Route
+from pillion_core.client.http.lingering import Lingering
 from pillion_core.client.http.pool import Pool
 from pillion_core.mcp.redaction import Redactor
 from pillion_core.memory import Budget
@@ -44,6 +45,7 @@ class Network:
 
     def __init__(self, guard: Guard | None = None) -> None:
         self.budget = Budget()
+        self.lingering = Lingering()
         # By host and port, for the credentials that all of a pod's callers share.
         self.redactors: defaultdict[tuple[str | None, int | None], Redactor] = defaultdict(Redactor)
         self._guard = guard

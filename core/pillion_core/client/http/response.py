@@ -12,7 +12,6 @@ from pillion_core.server_errors import OutcomeUnknown
 # The socket is not read while more than this waits for the reader. It is also the most that one
 # piece of a compressed body may swell to.
 WAITING_BYTES = 2 * FREE_BYTES
-_LINGER_SECONDS = 0.25
 # With this window size, zlib reads the headers of both gzip and deflate.
 _ANY_HEADER = zlib.MAX_WBITS | 32
 
@@ -28,6 +27,7 @@ class Response:
         "_failure",
         "_headers",
         "_inflater",
+        "_room",
         "_transport",
         "_waiting",
         "_waiting_bytes",
@@ -48,6 +48,7 @@ class Response:
         self._transport: asyncio.Transport | None = transport
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
+        self._room = WAITING_BYTES
         self._arrival: asyncio.Future[None] | None = None
         self._failure: str | None = None
         coding = headers.get(b"content-encoding")
@@ -80,8 +81,12 @@ class Response:
     def is_read(self) -> bool:
         return not (self._transport or self._waiting or self._failure)
 
-    async def next_chunk(self) -> bytes:
-        """The next decoded bytes of the body, or none at its end."""
+    async def next_chunk(self, ahead: int = 0) -> bytes:
+        """The next decoded bytes of the body, or none at its end.
+
+        A reader that has room for `ahead` more bytes spares the socket a pause after each read.
+        """
+        self._room = WAITING_BYTES + ahead
         while True:
             if self._waiting:
                 chunk = self._take()
@@ -117,18 +122,19 @@ class Response:
             self._transport.abort()
             self.end("the connection was lost before its answer was whole")
 
-    def finish(self) -> None:
-        """Waits briefly for the end of an answered response, so that its connection is reused."""
+    def skip_rest(self) -> bool:
+        """Lets the end of the body arrive unread. False if it has come already."""
+        self._room = WAITING_BYTES
         if self._transport:
             self._transport.resume_reading()
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.close)
+        return self._transport is not None
 
     def feed(self, data: bytes) -> None:
         """Takes a piece of the body from the socket."""
         if self._transport:
             self._waiting.append(data)
             self._waiting_bytes += len(data)
-            if self._waiting_bytes > WAITING_BYTES:
+            if self._waiting_bytes > self._room:
                 self._transport.pause_reading()
             self._wake()
 
@@ -143,8 +149,12 @@ class Response:
             self._arrival.set_result(None)
 
     def _take(self) -> bytes:
-        chunk = b"".join(self._waiting)
-        self._waiting, self._waiting_bytes = [], 0
+        """Small pieces are joined. A large one is not, since its reader will copy it anyway."""
+        if len(self._waiting[0]) > FREE_BYTES:
+            chunk = self._waiting.pop(0)
+        else:
+            chunk, self._waiting = b"".join(self._waiting), []
+        self._waiting_bytes -= len(chunk)
         return chunk
 
     def _inflate(self, packed: bytes) -> bytes:
@@ -157,10 +167,11 @@ class Response:
             chunk = inflater.decompress(packed, WAITING_BYTES)
         except zlib.error:
             self.close()
-            self._failure = "its answer is not validly compressed"
+            self._waiting, self._failure = [], "its answer is not validly compressed"
             return b""
         rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         # After a full piece, zlib may still hold output although it has taken all the input.
         if rest or (len(chunk) == WAITING_BYTES and not inflater.eof):
-            self._waiting, self._waiting_bytes = [rest], len(rest)
+            self._waiting.insert(0, rest)
+            self._waiting_bytes += len(rest)
         return chunk

@@ -94,7 +94,7 @@ class ReplyReader:
             await self._request.allowance.cover(size, self._origin.server.name)
             if response.is_read:
                 return b"".join(chunks)
-            chunks.append(await response.next_chunk())
+            chunks.append(await response.next_chunk(self._request.allowance.ahead()))
             size += len(chunks[-1])
         raise ServerError(TOO_LARGE)
 
@@ -116,7 +116,7 @@ class ReplyReader:
                 )
             await self._request.allowance.cover(parser.kept, self._origin.server.name)
             await self._receiver.caught_up(self._request.id)
-            chunk = await response.next_chunk()
+            chunk = await response.next_chunk(self._request.allowance.ahead())
         # Some servers leave out the last empty line. The id of such an event must not count,
         # since the event may just as well have been cut.
         last_id = parser.last_id

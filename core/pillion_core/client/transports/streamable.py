@@ -62,7 +62,7 @@ class Streamable:
             if isinstance(error, OutcomeUnknown) and cut and cut.last_id and not self._is_modern:
                 return await self._resume(request, cut, error)
             raise
-        response.finish()
+        self._origin.network.lingering.add(response)
         return answer
 
     async def post(self, message: bytes) -> Refusal | None:

@@ -124,7 +124,7 @@ class Http:
     async def body(self) -> bytes:
         if int(self.headers.get(b"content-length", 0)) > wire.MAX_MESSAGE_BYTES:
             raise _too_large()
-        if self._awaits_invitation():
+        if not self.is_whole and self._awaits_invitation():
             del self.headers[b"expect"]
             await self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
         while not self._is_over:
@@ -134,8 +134,9 @@ class Http:
             if self.is_whole:
                 # A server may keep a request for long, so from here on others must not wait for it.
                 self.allowance.release()
-                # Only a socket that is read shows a hang-up.
-                self._socket.read_on()
+                if self.size > FREE_BYTES:
+                    # Only a socket that is read shows a hang-up.
+                    self._socket.read_on()
                 chunks, self._chunks = self._chunks, []
                 return b"".join(chunks)
             arrival = self._arrival = asyncio.Future()
@@ -202,12 +203,13 @@ class Http:
         _settle(self._gone)
 
     def _awaits_invitation(self) -> bool:
-        return not self.is_whole and self.headers.get(b"expect", b"").lower() == b"100-continue"
+        return self.headers.get(b"expect", b"").lower() == b"100-continue"
 
     def _start(self, status: int, framing: bytes, headers: HeaderList) -> bytes:
         assert not self.started, "a request has one response"
         # A client that was not invited may never send the body that it has announced.
-        self.is_last = self.is_last or self._awaits_invitation()
+        if not self.is_whole and self._awaits_invitation():
+            self.is_last = True
         made = head(status, framing, headers, is_last=self.is_last)
         self.started = True
         return made

@@ -32,10 +32,12 @@ _HANDLERS: dict[str, Callable[[ServerRegistry, Call], Awaitable[Result]]] = {
 }
 
 
-async def answer(registry: ServerRegistry, call: Call) -> Result:
+def answer(registry: ServerRegistry, call: Call) -> Awaitable[Result]:
     # A tool call admits itself, because its refusal is logged.
-    if call.method == "tools/call":
-        return await tools.answer(registry, call)
+    return (tools.answer if call.method == "tools/call" else _admit_and_answer)(registry, call)
+
+
+async def _admit_and_answer(registry: ServerRegistry, call: Call) -> Result:
     handler = _HANDLERS.get(call.method)
     if handler is None:
         raise not_found(call.method)

@@ -2,11 +2,12 @@
 
 import asyncio
 import gzip
+import random
 import zlib
 
 import pytest
 
-from pillion_core.client.http import pool
+from pillion_core.client.http import lingering, pool
 from pillion_core.client.http.response import WAITING_BYTES
 from pillion_core.server_errors import NotRun, OutcomeUnknown
 from tests.core.client.http.conftest import answer, whole
@@ -165,6 +166,29 @@ async def test_a_body_that_is_not_read_stays_with_the_sender(server, send):
     first = await response.next_chunk()
     assert len(first) < 1 << 20
     assert first + await whole(response) == body
+
+
+async def test_a_reader_with_room_ahead_gets_large_and_compressed_bodies_whole(server, send):
+    body = random.Random(0).randbytes(3 << 19)
+    packed = answer(gzip.compress(body, 1), b"Content-Encoding: gzip\r\n")
+    for sent in (answer(body), packed):
+        server.script.append(sent)
+        response, chunks = await send(), []
+        while chunk := await response.next_chunk(ahead=1 << 20):
+            chunks.append(chunk)
+        assert b"".join(chunks) == body
+
+
+async def test_a_response_that_lingers_is_closed_unless_it_ends(monkeypatch, server, send):
+    monkeypatch.setattr(lingering, "_ROUND_SECONDS", 0.01)
+    waiting = lingering.Lingering()
+    for _ in range(2):
+        server.script.append(CHUNKED + b"3\r\nabc\r\n")
+        waiting.add(await send())
+        await eventually(lambda: not server.open)
+    waiting.add(await send())
+    await whole(await send())
+    assert server.connections == [1, 2, 3, 3]
 
 
 async def test_given_headers_replace_the_usual_ones_and_stay_on_their_lines(server, send):

@@ -13,6 +13,16 @@ from pillion_runtime.proxy.calls.routed import Handler, RoutedCall
 LONGEST_CALL_SECONDS = 24 * 3600.0
 # Any other request may take as long as connecting may, and at least this long.
 MIN_REQUEST_SECONDS = 30.0
+# A timer is costly, and most calls end before the next round of `set_pending`, which is sooner
+# than this. So a longer alarm gets its timer only then.
+_SOON_SECONDS = 1.0
+
+_pending: set["_Alarm"] = set()
+
+
+def set_pending() -> None:
+    while _pending:
+        _pending.pop().set()
 
 
 async def stage(rest: Handler, call: RoutedCall) -> Fields:
@@ -35,7 +45,7 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
             raise
         raise _timed_out(call, f"{name} of {seconds:g} s") from None
     finally:
-        alarm.timer.cancel()
+        alarm.unset()
         # The two refer to each other, and would otherwise wait for the garbage collector.
         call.clock = None
 
@@ -43,24 +53,37 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
 class _Alarm:
     """Cancels the running task when the time is up."""
 
-    __slots__ = ("_call", "_seconds", "has_rung", "task", "timer")
+    __slots__ = ("_call", "_seconds", "_timer", "has_rung", "task")
 
     def __init__(self, call: RoutedCall, seconds: float) -> None:
         task = asyncio.current_task()
         assert task
         self.task, self.has_rung = task, False
         self._call, self._seconds = call, seconds
-        self.timer = task.get_loop().call_later(seconds, self._ring)
+        self._timer: asyncio.TimerHandle | None = None
+        if seconds < _SOON_SECONDS:
+            self.set()
+        else:
+            _pending.add(self)
+
+    def set(self) -> None:
+        left = max(self._call.deadline - time.monotonic(), 0)
+        self._timer = self.task.get_loop().call_later(left, self._ring)
+
+    def unset(self) -> None:
+        _pending.discard(self)
+        if self._timer:
+            self._timer.cancel()
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
-        self.timer.cancel()
+        self.unset()
         left = self._call.deadline - time.monotonic()
         try:
             yield
         finally:
             self._call.deadline = time.monotonic() + left
-            self.timer = self.task.get_loop().call_later(max(left, 0), self._ring)
+            self.set()
 
     def _ring(self) -> None:
         call, seconds = self._call, self._seconds
@@ -68,7 +91,7 @@ class _Alarm:
         # meanwhile, because toolCallTimeout is a limit for the whole call.
         left = min(call.original.caller.answered_at + seconds - time.monotonic(), seconds)
         if call.tool_name is None and left > 0:
-            self.timer = self.task.get_loop().call_later(left, self._ring)
+            self._timer = self.task.get_loop().call_later(left, self._ring)
         else:
             self.has_rung = True
             self.task.cancel()
