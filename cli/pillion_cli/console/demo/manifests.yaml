@@ -100,3 +100,19 @@ spec:
     metadata: {labels: {app: reporter}}
     spec:
       containers: [{name: agent, image: your-agent}]
+---
+# On a cluster, this is what would run the Query.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: executor}
+spec:
+  selector: {matchLabels: {app: executor}}
+  template:
+    metadata:
+      labels: {app: executor}
+      annotations: {pillion.dev/agents: "*"}
+    spec:
+      containers:
+        - name: agent
+          image: your-agent
+          securityContext: {capabilities: {drop: [ALL]}}

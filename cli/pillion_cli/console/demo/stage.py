@@ -13,8 +13,10 @@ from pathlib import Path
 
 import yaml
 
+from pillion_cli.checks.files.given import Given
 from pillion_cli.console.demo import agents
 from pillion_cli.console.local import pins, source
+from pillion_cli.console.local.checks import Checks
 from pillion_cli.files.manifests import Manifest
 from pillion_cli.local import stdio_servers
 from pillion_core.client.probe import probe
@@ -38,8 +40,9 @@ def opened() -> Iterator[source.LocalSource]:
         objects.append(_first_pins(f"{values['wiki']}/mcp"))
         Path(folder, "search.txt").write_text(_POISONED, "utf-8")
         plan = stdio_servers.plan_of(objects, [], NAMESPACE, None, os.environ)
+        checks = Checks(NAMESPACE, objects, Given(has_broker=True))
         with (
-            source.running("Sample servers", plan, objects, lambda: objects) as shown,
+            source.running("Sample servers", plan, objects, checks) as shown,
             agents.at_work(shown, plan, objects),
         ):
             yield shown

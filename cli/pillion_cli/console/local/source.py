@@ -2,12 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import click
 import yaml
 
+from pillion_cli.checks.files.given import Given
 from pillion_cli.cluster import sidecar_client
 from pillion_cli.console import shared_views, views
 from pillion_cli.console.local import pins, servers
@@ -36,11 +37,9 @@ def open_files(files: Sequence[str], namespace: str | None) -> Iterator["LocalSo
     plan = stdio_servers.plan_of(objects, entries, namespace, None, os.environ)
     for warning in plan.warnings:
         click.echo(f"Warning: {warning}", err=True)
-
-    def reread() -> list[Manifest]:
-        return objects if "-" in files else stdio_servers.read(files, None)[0]
-
-    with running(", ".join(files), plan, objects, reread) as source:
+    # A client's file names programs on this machine, which is no fault while it runs here.
+    checks = Checks(plan.rendered.namespace, objects, Given(for_cluster=not entries), files)
+    with running(", ".join(files), plan, objects, checks) as source:
         print_endpoints(source)
         try:
             yield source
@@ -50,21 +49,15 @@ def open_files(files: Sequence[str], namespace: str | None) -> Iterator["LocalSo
 
 @contextlib.contextmanager
 def running(
-    title: str,
-    plan: stdio_servers.Plan,
-    objects: list[Manifest],
-    reread: Callable[[], list[Manifest]],
+    title: str, plan: stdio_servers.Plan, objects: list[Manifest], checks: Checks
 ) -> Iterator["LocalSource"]:
-    """`reread` gives the objects as they are by now, for the checks."""
     files = plan.rendered
     with bridges.start(plan, None, _LOG_LEVEL) as started:
         found = servers.servers_of(files, started, plan.stdio)
-        checks = Checks(files.namespace, objects, reread)
         source = LocalSource(
             title, files, started, found, checks, Queries(files.namespace, objects)
         )
         with source.proxies.running(started), source.listings.polling():
-            checks.run()
             yield source
 
 

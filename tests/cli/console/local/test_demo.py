@@ -98,6 +98,12 @@ def test_the_query_has_run(page):
     assert detail["response"] == "docs results for release notes"
 
 
+def test_the_checks_find_the_flaws_of_the_manifests(page):
+    findings = page.get("overview")["findings"]["findings"]
+    flawed = {each["object"] for each in findings if each["result"] in ("warning", "failure")}
+    assert flawed == {"Deployment reporter", "MCPServer tickets"}, findings
+
+
 def test_the_key_reaches_no_route(page):
     for path in ("overview", "calls", "servers/demo/docs", "pods/demo/all-servers"):
         assert page.key not in str(page.get(path))

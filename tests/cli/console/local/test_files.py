@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
-import yaml
 
 from pillion_cli.console import server
 from pillion_cli.console.local.source import open_files
@@ -63,6 +62,11 @@ def count(page, name):
     return httpx2.post(f"{page.proxy}/tools/call", json=body, timeout=60).json()
 
 
+def failures(page):
+    findings = page.get("overview")["findings"]["findings"]
+    return [each["object"] for each in findings if each["result"] == "failure"]
+
+
 def accept_count(page):
     for change in page.get("servers/default/guarded/changes"):
         if change["tool"] == "count":
@@ -108,19 +112,21 @@ def test_an_agent_cannot_decide_on_its_own_call(page):
 def test_checking_again_reads_the_files_and_says_that_they_changed(page):
     assert page.post("check").status_code == 200
     assert page.get("overview")["notices"] == []
-    annotations = {"pillion.dev/tool-search": "perhaps"}
-    pod = {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": "odd", "annotations": annotations},
-        "spec": {"containers": [{"name": "agent", "image": "agent"}]},
-    }
-    (page.folder / "more.yaml").write_text(f"{MANIFESTS}---\n{yaml.safe_dump(pod)}")
+    assert failures(page) == []
+    (page.folder / "more.yaml").write_text(MANIFESTS.replace("pin: true", "pinned: true"))
     assert page.post("check").status_code == 200
-    overview = page.get("overview")
-    assert [notice["kind"] for notice in overview["notices"]] == ["stale"]
-    failures = [each for each in overview["findings"]["findings"] if each["result"] == "failure"]
-    assert "Pod odd" in [each["object"] for each in failures]
+    assert [notice["kind"] for notice in page.get("overview")["notices"]] == ["stale"]
+    assert "MCPServer guarded" in failures(page)
+
+
+@pytest.mark.long
+def test_the_findings_for_manifests_are_those_of_check(tmp_path):
+    manifests = write_files(tmp_path)[1]
+    checks = json.loads(invoke("check", "-f", manifests, "-o", "json").stdout)["checks"]
+    with open_files([manifests], None) as source:
+        shown = [(each.result, each.fix) for each in source.overview().findings.findings]
+    assert len(shown) > 1
+    assert shown == [(each["result"], each["fix"]) for each in checks]
 
 
 def test_a_cluster_cannot_be_named_beside_files():
