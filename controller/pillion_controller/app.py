@@ -16,7 +16,7 @@ from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from pillion_controller.leading import lead
-from pillion_controller.machinery import listening, metrics, own_token
+from pillion_controller.machinery import listening, metrics, own_token, process
 from pillion_controller.machinery.events import Events
 from pillion_controller.machinery.leader import Election
 from pillion_controller.oauth.login_api.router import router
@@ -53,6 +53,7 @@ class Settings:
 
 
 async def run(settings: Settings) -> None:
+    process.configure()
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
     stop = asyncio.Event()

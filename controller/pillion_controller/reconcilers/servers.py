@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 from dataclasses import dataclass, replace
 
 from pillion_controller.machinery import metrics
@@ -31,6 +32,8 @@ from pillion_kube.resources.mcpserver import MCPServer, MCPServerStatus
 
 _RETRY_TOOLS_SECONDS = 15.0
 _RETRY_TURN_SECONDS = 1.0
+# A new server whose probe ends within this time is spared a status that only says to wait.
+_FIRST_STATUS_SECONDS = 1.0
 # Token endpoints can hang, and must not keep each other's tokens from being refreshed.
 _CONCURRENT_REFRESHES = 1000
 
@@ -66,6 +69,7 @@ class Servers:
         self.probes = Probes(context, authorizer, self.loop.add)
         self.tools = ToolSync(cluster, self.loop.add)
         self._large_catalogue = asyncio.Lock()
+        self._first_status_at: dict[Key, float] = {}
         self._mirror = cluster.mirrors[MCP_SERVER]
         self._mirror.listeners.append(self._changed)
         self._runs, self._platform = runs, context.platform
@@ -118,6 +122,11 @@ class Servers:
                     async with self._large_catalogue if is_large else contextlib.nullcontext():
                         finding = await self._follow(server, outcome)
                     finding = status.under_mode(finding, server, found.result, self._platform)
+        if finding is None and not server.status.conditions:
+            now = time.monotonic()
+            if (due := self._first_status_at.setdefault(key, now + _FIRST_STATUS_SECONDS)) > now:
+                return due - now
+        self._first_status_at.pop(key, None)
         if not server.spec.pillion.tools.pin:
             self._reviewer.forget(key)
         is_pinned = found.has_pins or history.was_pinned(server)
@@ -198,6 +207,7 @@ class Servers:
 
     def _forget(self, key: Key) -> None:
         self._cluster.forget(self.loop, key)
+        self._first_status_at.pop(key, None)
         self.probes.stop(key)
         self._authorizer.forget(key)
         self._reviewer.forget(key)
