@@ -21,7 +21,7 @@ from pillion_controller.broker.queries.service import Queries
 from pillion_controller.broker.serving import Api
 from pillion_controller.broker.user import Trust
 from pillion_controller.broker.users.absent import NoUsers
-from pillion_controller.machinery import listening
+from pillion_controller.machinery import listening, process
 from pillion_controller.machinery.events import Events
 from pillion_core import __version__, log
 from pillion_core.serving_certificate import ServingCertificate
@@ -70,6 +70,7 @@ class Settings:
 
 
 async def run(settings: Settings) -> None:
+    process.configure()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

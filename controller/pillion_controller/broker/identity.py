@@ -73,8 +73,12 @@ class Identities:
         async with self._turns.setdefault(digest, asyncio.Lock()):
             until, pod = self._known.get(digest, (0.0, None))
             if pod is None or until < time.monotonic():
-                pod = await self._review(token, address)
+                # Behind a mesh all callers have one address, so a token that has passed before
+                # must not depend on that address's allowance.
+                pod = await self._review(token, None if pod else address)
                 self._remember(digest, pod)
+        if pod is None:
+            raise Refused("unauthenticated", _NOT_A_PODS)
         if self._namespaces and pod.namespace not in self._namespaces:
             raise Refused(
                 "forbidden",
@@ -88,20 +92,22 @@ class Identities:
             )
         return pod
 
-    async def _review(self, token: str, address: str) -> Pod:
-        # Anything in the cluster can send a token, and each costs the API server a request.
-        if not self._strangers.take(address, time.monotonic()):
-            raise Refused("rate-limited", "too many bad tokens have come from this address")
+    async def _review(self, token: str, stranger: str | None) -> Pod | None:
+        """`stranger` is the address that the token came from, unless it has passed before."""
         question = {"spec": {"token": token, "audiences": [AUDIENCE]}}
         async with self._reviews:
+            # Anything in the cluster can send a token, and each costs the API server a request.
+            # Those that still wait for their turn do not count, so many pods may start at once.
+            if stranger is not None and not self._strangers.take(stranger, time.monotonic()):
+                raise Refused("rate-limited", "too many bad tokens have come from this address")
             answer = await self._kube.request("POST", path_of(_TOKEN_REVIEW, ""), json=question)
-        if (pod := pod_of(answer.get("status") or {})) is None:
-            raise Refused("unauthenticated", _NOT_A_PODS)
-        self._strangers.give_back(address)
+        if (pod := pod_of(answer.get("status") or {})) and stranger is not None:
+            self._strangers.give_back(stranger)
         return pod
 
-    def _remember(self, digest: bytes, pod: Pod) -> None:
+    def _remember(self, digest: bytes, pod: Pod | None) -> None:
         self._known.pop(digest, None)
-        self._known[digest] = time.monotonic() + _REMEMBER_SECONDS, pod
+        if pod:
+            self._known[digest] = time.monotonic() + _REMEMBER_SECONDS, pod
         if len(self._known) > _MAX_REMEMBERED:
             del self._known[next(iter(self._known))]

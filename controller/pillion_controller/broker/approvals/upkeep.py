@@ -3,6 +3,7 @@
 Every replica does all of it, with no leader. Of two that write the same step, one succeeds.
 """
 
+import asyncio
 import functools
 import time
 
@@ -36,11 +37,11 @@ def _was_sent(record: ToolApproval) -> bool:
 
 
 class Upkeep:
-    """The loop over all records, and when each waiting pod was last seen to run."""
+    """The loop over all records, and the waiting pods that were just seen to run."""
 
     def __init__(self, kube: Kube, store: Store, retention: float) -> None:
         self._kube, self._store, self._retention = kube, store, retention
-        self._alive_at: dict[str, float] = {}
+        self._alive: set[str] = set()
         self._loop = Loop("approvals", self._tend)
         store.listeners.append(self._loop.add)
 
@@ -63,14 +64,15 @@ class Upkeep:
         return min(POD_CHECK_SECONDS, max(phases.ends_at(record) - time.time(), 0.1))
 
     async def _has_pod(self, record: ToolApproval) -> bool:
-        call, now = record.spec.request, time.monotonic()
-        if now - self._alive_at.get(call.pod_uid, -POD_CHECK_SECONDS) < POD_CHECK_SECONDS - 1:
+        call = record.spec.request
+        if call.pod_uid in self._alive:
             return True
         pod = Pod(record.metadata.namespace, call.pod, call.pod_uid, call.service_account)
         if await pods.find(self._kube, pod) is None:
             return False
-        recent = {uid: at for uid, at in self._alive_at.items() if now - at < POD_CHECK_SECONDS}
-        self._alive_at = recent | {call.pod_uid: now}
+        self._alive.add(call.pod_uid)
+        loop = asyncio.get_running_loop()
+        loop.call_later(POD_CHECK_SECONDS - 1, self._alive.discard, call.pod_uid)
         return True
 
     async def _expire(self, record: ToolApproval) -> float | None:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Mapping
 
 from pillion_controller.broker import pods
@@ -23,11 +24,14 @@ _Selects = Callable[[str, str], bool]
 
 
 class Dispatch:
-    """Keeps this replica's waiting pods from trying the same Query."""
+    """Owns the lines of waiting pods, and keeps them from trying the same Query."""
 
     def __init__(self, kube: Kube, board: Board) -> None:
         self._kube, self._board = kube, board
         self._claiming: set[Key] = set()
+        # Requests that would take the same Queries stand in one line. Only its first one watches
+        # the queue, so that a new Query does not wake every idle executor.
+        self._lines = weakref.WeakValueDictionary[tuple[str | None, ...], asyncio.Lock]()
 
     async def take(
         self, pod: Pod, take: Take, has_left: Callable[[], Awaitable[bool]]
@@ -36,22 +40,35 @@ class Dispatch:
         if not self._board.has_read(pod.namespace):
             raise Refused("unavailable", "the broker has not yet read this namespace's Queries")
         until = time.monotonic() + take.wait
-        selects = _selection(pod, await pods.sidecar_flags(self._kube, pod))
+        flags = await pods.sidecar_flags(self._kube, pod)
+        selects = _selection(pod, flags)
         if earlier := await self._earlier(pod, take):
             return earlier
-        has_waited = False
-        while not await has_left():
-            with self._board.changes([(pod.namespace, "")]) as changed:
-                query, pause = self._next(pod, take, selects)
+        wish = pod.namespace, take.revision, flags.get("--agents"), flags.get("--models")
+        line, has_waited = self._lines.setdefault(wish, asyncio.Lock()), False
+        with contextlib.suppress(TimeoutError):
+            while not await has_left():
+                query, _ = self._next(pod, take, selects)
                 if query is None:
                     if (left := until - time.monotonic()) <= 0 or self._board.is_closing:
                         break
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), min(left, pause))
+                    async with asyncio.timeout(left), line:
+                        await self._await_offer(pod, take, selects)
                     has_waited = True
                 elif claimed := await self._claim(pod, take, selects, query, has_waited):
                     return claimed
         return None
+
+    async def _await_offer(self, pod: Pod, take: Take, selects: _Selects) -> None:
+        """Returns when a Query is on offer, or this replica is about to exit."""
+        while not self._board.is_closing:
+            with self._board.changes([(pod.namespace, "")]) as changed:
+                query, pause = self._next(pod, take, selects)
+                if query:
+                    return
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await changed.wait()
 
     async def _earlier(self, pod: Pod, take: Take) -> Query | None:
         """What this very request got before, in an answer that was lost."""
