@@ -10,11 +10,11 @@ import time
 import click
 
 from benchmarks import report
-from benchmarks.cluster import approvals, fleet, pods, queries
+from benchmarks.cluster import approvals, broker, fleet, pods, queries
 from tests.support.processes import ROOT
 
 # Each has `measure(quick)`, and `targets` and `blocks` of what that returns.
-PARTS = {"fleet": fleet, "pods": pods, "approvals": approvals, "queries": queries}
+PARTS = {"fleet": fleet, "pods": pods, "approvals": approvals, "queries": queries, "broker": broker}
 
 
 def enter_sandbox(needs_images: bool) -> None:
@@ -37,7 +37,7 @@ def main(parts: tuple[str, ...], quick: bool) -> None:
     """
     names = parts or tuple(PARTS)
     if "PILLION_SANDBOX" not in os.environ:
-        enter_sandbox(not {"fleet", "queries"}.issuperset(names))
+        enter_sandbox(not {"fleet", "queries", "broker"}.issuperset(names))
     targets = []
     for name in names:
         part, start = PARTS[name], time.monotonic()

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import os
 import tempfile
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from typing import Any
 import httpx2
 
 from benchmarks.cluster import readings
+from benchmarks.cluster.readings import cpu_seconds, kubernetes_cpu_seconds
 from benchmarks.cluster.upstream import Upstream
 from benchmarks.report import table, target_table
 from benchmarks.targets import Target
@@ -31,6 +31,8 @@ SERVERS_PER_NAMESPACE = 5
 TOOLS_PER_SERVER = 10
 # A third of the default, so that a short rest sees every server polled.
 POLL_SECONDS = 20
+# Half of what the first release took, on two cores of an AMD EPYC.
+CONVERGE_SECONDS = 22.5
 WRITE_VERBS = {"POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}
 WRITABLE = {"mcpservers", "tools", "agents", "secrets", "configmaps", "events", "pods"}
 
@@ -60,12 +62,13 @@ def run(upstream: Upstream, namespaces: int) -> dict[str, Any]:
         kubeconfig = plane.kubeconfig_for(SYSTEM, f"{RELEASE}-controller")
         with Controller(kubeconfig, loopback=False) as controller:
             pid, idle_writes = controller.popen.pid, writes(api)
-            start = time.perf_counter()
+            start, idle_cpu = time.perf_counter(), (cpu_seconds(pid), kubernetes_cpu_seconds())
             create(api, [each for name in names for each in servers(upstream, name)])
-            wait_until(lambda: is_done(controller, count), "the controller", 900, interval=0.25)
-            # Events are sent from a queue of their own, one for each server.
+            wait_until(lambda: is_done(controller, count), "the controller", 150, interval=0.25)
+            seconds = time.perf_counter() - start
+            busy_cpu = cpu_seconds(pid) - idle_cpu[0], kubernetes_cpu_seconds() - idle_cpu[1]
             wait_until(lambda: writes(api)["POST events 201"] >= count, "Events", interval=0.25)
-            seconds, busy_writes = time.perf_counter() - start, writes(api)
+            busy_writes = writes(api)
             check(api, namespaces)
 
             start, cpu = time.perf_counter(), cpu_seconds(pid)
@@ -78,6 +81,8 @@ def run(upstream: Upstream, namespaces: int) -> dict[str, Any]:
                 "namespaces": namespaces,
                 "converge_seconds": seconds,
                 "converge_writes": (busy_writes - idle_writes).total() - count,
+                "controller_cpu_seconds": busy_cpu[0],
+                "kubernetes_cpu_seconds": busy_cpu[1],
                 "peak_mib": readings.mebibytes(pid, "VmHWM"),
                 "rest_millicores": 1000 * (cpu_seconds(pid) - cpu) / (time.perf_counter() - start),
                 "rest_probes": controller.metric("probes_total") - probes,
@@ -109,8 +114,12 @@ def create(api: httpx2.Client, objects: list[tuple[str, dict[str, Any]]]) -> Non
 
 
 def is_done(controller: Controller, count: int) -> bool:
-    available = controller.metric("mcpservers", available="True")
-    return bool(available == count and controller.metric("backlog") == 0)
+    return bool(
+        controller.metric("mcpservers", available="True") == count
+        and controller.metric("backlog") == 0
+        # Events are sent from a queue of their own, one for each server.
+        and controller.metric("api_writes_total", kind="Event") >= count
+    )
 
 
 def check(api: httpx2.Client, namespaces: int) -> None:
@@ -137,17 +146,13 @@ def writes(api: httpx2.Client) -> Counter[str]:
     return counts
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def targets(result: dict[str, Any]) -> list[Target]:
     small, large = result["sizes"]
     growth = large["converge_seconds"] / small["converge_seconds"]
     return [
         Target("Time to converge, large over small", growth, large["servers"] / small["servers"]),
-        Target("Controller's peak MiB", large["peak_mib"], 200),
+        Target("Seconds to converge", large["converge_seconds"], CONVERGE_SECONDS),
+        Target("Controller's peak MiB", large["peak_mib"], 150),
         Target("Writes at rest", small["rest_writes"] + large["rest_writes"], 0),
     ]
 
@@ -158,6 +163,8 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
         "namespaces": "Namespaces",
         "converge_seconds": "Seconds to converge",
         "converge_writes": "Writes to converge",
+        "controller_cpu_seconds": "Controller's CPU seconds",
+        "kubernetes_cpu_seconds": "Kubernetes' CPU seconds",
         "peak_mib": "Peak MiB",
         "rest_probes": "Probes at rest",
         "rest_millicores": "Millicores at rest",

@@ -21,6 +21,9 @@ from tests.support.waiting import wait_until
 
 # The agent's container says when it began, by the clock that this process reads too.
 ANNOUNCE = ("sh", "-c", "date +%s.%N; exec sleep infinity")
+LISTING_SECONDS = 1.0
+# Half of what injection added in the first release.
+ADDED_SECONDS = 0.75
 KEEP_CALLING = """
 import os, time, urllib.request
 call = b'{"name": "keyed__read", "arguments": {"n": 1, "size": 10}}'
@@ -96,21 +99,41 @@ def webhook(api: httpx2.Client, system: Kubectl) -> dict[str, float]:
 
 
 def start(api: httpx2.Client, spaces: dict[str, Kubectl], count: int) -> dict[str, Any]:
-    times: dict[str, list[float]] = {name: [] for name in spaces}
+    """A pod with a sidecar waits for the kubelet's next listing of containers, once a second.
+
+    The last such pod started at a listing, so each round begins at another offset from that one.
+    """
+    idle = manifests.container("idle", "sleep", "infinity") | {"restartPolicy": "Always"}
+    kinds: dict[str, tuple[Kubectl, dict[str, Any]]] = {
+        "idle": (spaces["plain"], {"initContainers": [idle]}),
+        "injected": (spaces["injected"], {}),
+        "plain": (spaces["plain"], {}),
+    }
+    times: dict[str, list[float]] = {name: [] for name in kinds}
+    listed_at = time.time()
     for number in range(count):
-        for name, kubectl in spaces.items():
-            times[name].append(start_one(api, pods_path(kubectl), f"agent-{number}"))
-    return {name: summary(values) for name, values in times.items()}
+        for name, (kubectl, spec) in kinds.items():
+            pod = manifests.agent_pod(f"{name}-{number}", command=ANNOUNCE, **spec)
+            time.sleep((listed_at + number / count - time.time()) % LISTING_SECONDS)
+            begun = time.time()
+            started = start_one(api, pods_path(kubectl), pod)
+            times[name].append(started - begun)
+            listed_at = listed_at if name == "plain" else started
+    return {
+        name: summary(values) | {"mean": statistics.mean(values)} for name, values in times.items()
+    }
 
 
-def start_one(api: httpx2.Client, path: str, name: str) -> float:
+def start_one(api: httpx2.Client, path: str, pod: dict[str, Any]) -> float:
+    """When the agent's process began."""
+    name = pod["metadata"]["name"]
+
     def announced() -> str:
         response = api.get(f"{path}/{name}/log?container=agent")
         return response.text if response.is_success else ""
 
-    begun = time.time()
-    api.post(path, json=manifests.agent_pod(name, command=ANNOUNCE)).raise_for_status()
-    return float(wait_until(announced, f"pod {name}", interval=0.2)) - begun
+    api.post(path, json=pod).raise_for_status()
+    return float(wait_until(announced, f"pod {name}", interval=0.2))
 
 
 def secret_change(
@@ -144,9 +167,14 @@ def secret_change(
     return summary(times) | {"pods": len(names)}
 
 
+def added_seconds(result: dict[str, Any], kind: str) -> float:
+    return float(result["start_seconds"][kind]["mean"] - result["start_seconds"]["plain"]["mean"])
+
+
 def targets(result: dict[str, Any]) -> list[Target]:
-    sidecar = result["sidecar"]
+    sidecar, added = result["sidecar"], added_seconds(result, "injected")
     return [
+        Target("Mean seconds that injection adds to a start", added, ADDED_SECONDS),
         Target("Seconds from a Secret's change to its use", result["secret_seconds"]["p99"], 5),
         Target("Sidecar's peak MiB, against its limit", sidecar["peak_mib"], sidecar["limit_mib"]),
     ]
@@ -158,6 +186,9 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
         "Admit a pod, not injected (ms)": result["admission_ms"]["plain"],
         "Admit a pod, injected (ms)": result["admission_ms"]["injected"],
         "Start its container, not injected (s)": result["start_seconds"]["plain"],
+        "Start its container, after a sidecar that only sleeps (s)": result["start_seconds"][
+            "idle"
+        ],
         "Start its container, injected (s)": result["start_seconds"]["injected"],
         f"A Secret's change is in use in all {secret['pods']} pods (s)": secret,
     }
@@ -168,6 +199,7 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
             result["webhook"]["mean_ms"],
         ),
         ("The webhook's peak memory (MiB)", result["webhook"]["peak_mib"]),
+        ("Mean seconds that the sleeping sidecar adds to a start", added_seconds(result, "idle")),
         ("An idle sidecar's memory (MiB)", sidecar["idle_mib"]),
     ]
     tables = [

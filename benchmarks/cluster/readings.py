@@ -1,6 +1,7 @@
 """Figures read from outside Pillion: from the API server and from the kernel."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -22,6 +23,21 @@ def api_samples(api: httpx2.Client, name: str) -> list[Sample]:
 def mebibytes(pid: int, field: str = "VmRSS") -> float:
     """Resident memory; with `VmHWM`, its peak."""
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def kubernetes_cpu_seconds() -> float:
+    """Of the etcd, API server and controller manager that this process has started."""
+    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    return sum(
+        cpu_seconds(int(pid))
+        for pid in children
+        if Path(f"/proc/{pid}/comm").read_text().startswith(("etcd", "kube-"))
+    )
 
 
 def container_status(pod: dict[str, Any], name: str) -> dict[str, Any]:
