@@ -102,6 +102,13 @@ def test_conditions_choose_parts_of_a_body_and_a_parameter_may_be_a_number():
     assert json.loads(body.fill({"tag": "x"}, {"n": "seven"})) == {"n": "seven", "tag": "x"}
 
 
+@pytest.mark.parametrize("word", ["NaN", "Infinity", "[-Infinity]"])
+def test_a_number_that_only_python_knows_never_reaches_a_json_body(word):
+    assert json.loads(Body('{"n": {{.n}}}', None).fill({}, {"n": word})) == {"n": word}
+    with pytest.raises(TemplateError, match="not JSON"):
+        Body(f'{{"n": {word}}}', None).check({})
+
+
 def test_an_argument_that_names_a_key_cannot_replace_one_of_the_tools():
     body = Body('{"role": "user", "{{.input.key}}": "admin"}', None)
     with pytest.raises(TemplateError, match="a key twice"):

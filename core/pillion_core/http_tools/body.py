@@ -105,11 +105,22 @@ def _is_json(text: str) -> bool:
 
 def _check_json(text: str) -> None:
     try:
-        json.loads(text, object_pairs_hook=_check_keys, parse_int=str, parse_float=str)
+        json.loads(
+            text,
+            object_pairs_hook=_check_keys,
+            parse_int=str,
+            parse_float=str,
+            parse_constant=_refuse_constant,
+        )
     except json.JSONDecodeError as error:
         raise TemplateError(f"line {error.lineno}: filled in, the body is not JSON") from None
     except RecursionError:
         raise TemplateError("filled in, the body is nested too deeply") from None
+
+
+def _refuse_constant(word: str) -> None:
+    """Python reads NaN and Infinity as numbers, but JSON has no such words."""
+    raise TemplateError(f"filled in, the body is not JSON, which has no {word}")
 
 
 def _check_keys(pairs: list[tuple[str, object]]) -> None:
