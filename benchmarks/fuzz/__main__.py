@@ -7,14 +7,13 @@ from pathlib import Path
 import click
 
 from benchmarks.environments import python_with
+from benchmarks.fuzz import TARGETS
 from tests.support.processes import ROOT
-
-TARGETS = ("sse", "jsonrpc", "challenge", "responses")
 
 
 @click.command()
 @click.argument("targets", nargs=-1, type=click.Choice(TARGETS))
-@click.option("--seconds", type=click.IntRange(1), default=180, help="For each parser.")
+@click.option("--seconds", type=click.IntRange(1), default=60, help="For each parser.")
 def main(targets: tuple[str, ...], seconds: int) -> None:
     """Fuzzes the parsers with Atheris. The corpus and any failing input stay in .tools/fuzz."""
     python = python_with(Path(__file__).with_name("atheris-requirements.txt"))

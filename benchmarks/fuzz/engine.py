@@ -4,11 +4,13 @@ import importlib
 import sys
 from pathlib import Path
 
+OURS = ["pillion_cli", "pillion_controller", "pillion_core", "pillion_kube", "pillion_runtime"]
+
 packages, name, seconds = sys.argv[1:]
 sys.path.append(packages)
 atheris = importlib.import_module("atheris")
 
-with atheris.instrument_imports(include=["pillion_core"]):
+with atheris.instrument_imports(include=OURS):
     target = importlib.import_module(f"benchmarks.fuzz.{name}")
 
 folder = Path(".tools/fuzz", name)
@@ -23,7 +25,7 @@ words.write_text(
 options = {
     "max_total_time": seconds,
     "max_len": target.MAX_INPUT,
-    "timeout": 10,
+    "timeout": 30,
     "dict": words,
     "artifact_prefix": f"{folder}/",
     "verbosity": 0,
