@@ -9,6 +9,7 @@ import click
 import uvloop
 
 from benchmarks import (
+    availability,
     burst,
     chart,
     growth,
@@ -17,7 +18,6 @@ from benchmarks import (
     peers,
     report,
     rules,
-    soak,
     users,
 )
 from benchmarks.bridge import costs as bridge
@@ -34,7 +34,7 @@ PARTS = {
     "users": users,
     "large-results": large_results,
     "burst": burst,
-    "soak": soak,
+    "availability": availability,
     "bridge": bridge,
 }
 

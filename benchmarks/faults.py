@@ -1,4 +1,4 @@
-"""The seeded faults of the soak's servers, and their ledger of writes."""
+"""The seeded faults of the availability benchmark's servers, and their ledger of writes."""
 
 import asyncio
 import random
@@ -36,7 +36,7 @@ def read_ledger(path: Path) -> list[tuple[int, int]]:
 class Faults:
     def __init__(self, seed: str, ledger: str) -> None:
         self.seed = seed
-        # Unbuffered, since the soak kills servers.
+        # Unbuffered, since the benchmark kills servers.
         self.ledger = open(ledger, "ab", buffering=0)  # noqa: SIM115
         self.attempts = Counter[int]()
 

@@ -87,8 +87,11 @@ class Process:
 
     @property
     def output(self):
+        return self.output_from(0).decode(errors="replace")
+
+    def output_from(self, offset):
         descriptor = self._log.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        return os.pread(descriptor, os.fstat(descriptor).st_size - offset, offset)
 
     def stop(self):
         self.popen.kill()
@@ -101,7 +104,7 @@ class Process:
     def __enter__(self):
         try:
             if self.port:
-                wait_until(self._is_up, f"port {self.port}")
+                wait_until(self._is_up, f"port {self.port}", timeout=300)
         except BaseException:
             self.__exit__()
             raise

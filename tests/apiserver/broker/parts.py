@@ -26,6 +26,7 @@ class Broker(Process):
     def __init__(self, kubeconfig, folder, *flags, port=None):
         port, self._metrics_port = port or free_port(), free_port()
         self.url = f"https://127.0.0.1:{port}"
+        self.metrics_url = f"http://127.0.0.1:{self._metrics_port}/metrics"
         self._files = folder / f"{port}.crt", folder / f"{port}.key"
         self.renew_certificate()
         ports = f"--port={port}", f"--metrics-port={self._metrics_port}"
@@ -42,7 +43,7 @@ class Broker(Process):
 
     def metric(self, name, **labels):
         """The sum of the samples of `pillion_broker_NAME` that have these labels."""
-        page = httpx2.get(f"http://127.0.0.1:{self._metrics_port}/metrics", verify=TRUST).text
+        page = httpx2.get(self.metrics_url, verify=TRUST).text
         return sum(
             sample.value
             for family in text_string_to_metric_families(page)

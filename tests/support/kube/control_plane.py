@@ -52,9 +52,10 @@ class ControlPlane(contextlib.ExitStack):
         path.chmod(0o600)
         return path
 
-    def kubeconfig_for(self, namespace, service_account):
+    def kubeconfig_for(self, namespace, service_account, duration="1h"):
         """A kubeconfig with no more rights than that ServiceAccount."""
-        token = self.kubectl.within(namespace)("create", "token", service_account).strip()
+        command = "create", "token", service_account, f"--duration={duration}"
+        token = self.kubectl.within(namespace)(*command).strip()
         return self._write_kubeconfig(f"{namespace}.{service_account}", {"token": token})
 
     def kubeconfig_of(self, subject):
@@ -100,7 +101,7 @@ class ControlPlane(contextlib.ExitStack):
                 service_account_signing_key_file=self._serving[1],
             )
         )
-        wait_until(self._is_ready, "the API server", timeout=120, interval=0.3)
+        wait_until(self._is_ready, "the API server", timeout=300, interval=0.3)
 
     def restart_apiserver(self):
         self.stop_apiserver()

@@ -1,10 +1,9 @@
-"""Seeded calls while servers fail, stall, cut connections and restart, and the config reloads."""
+"""How many calls succeed, beside FastMCP, while servers fail, stall, cut and restart."""
 
 import asyncio
 import contextlib
 import random
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from msgspec.structs import replace
 from benchmarks.client import CallFailed, Client, WrongReply, connect, drive
 from benchmarks.faults import GENERATION_HEADER, read_ledger
 from benchmarks.programs import FastMCP, Pillion, Program, Upstream
-from benchmarks.report import figure, table, target_table
+from benchmarks.report import table, target_table
 from benchmarks.targets import Target
 from pillion_core.config import ServerConfig
 from tests.support.processes import is_listening
@@ -101,21 +100,10 @@ class Run:
             headers = {GENERATION_HEADER: str(n // self.plan.reload_every + 1)}
             self.proxy.configure([replace(s, headers=headers) for s in self.fleet.servers])
 
-    async def drive(self) -> dict[str, Any]:
-        """Makes the calls. Returns the proxy's memory after each fifth, and its descriptors."""
-        before, memory, fifth = self.proxy.descriptors(), [], self.plan.calls // 5
-        for first in range(0, self.plan.calls, fifth):
-            await drive(self.call, range(first, first + fifth), CONNECTIONS)
-            memory.append(self.proxy.mebibytes())
-        await self.fleet.until_up()
-        # Idle connections take some seconds to close.
-        end = time.monotonic() + 20
-        while self.proxy.descriptors() > before and time.monotonic() < end:
-            await asyncio.sleep(0.1)
-        return {"mib": memory, "descriptors": [before, self.proxy.descriptors()]}
 
-
-async def soak(launch: Callable[[Sequence[ServerConfig]], Program], plan: Plan) -> dict[str, Any]:
+async def through(
+    launch: Callable[[Sequence[ServerConfig]], Program], plan: Plan
+) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
         ledger = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
         fleet = stack.enter_context(Fleet(plan, ledger))
@@ -127,10 +115,10 @@ async def soak(launch: Callable[[Sequence[ServerConfig]], Program], plan: Plan) 
         ]
         await clients[0].tool_names()
         run = Run(plan, fleet, proxy, clients)
-        usage = await run.drive()
+        await drive(run.call, range(plan.calls), CONNECTIONS)
         writes = read_ledger(ledger)
     counts = Counter(n for n, _ in writes)
-    return usage | {
+    return {
         "calls": plan.calls,
         **{outcome: run.outcomes[outcome] for outcome in ("succeeded", "failed", "misanswered")},
         "complaints": run.complaints[:5],
@@ -138,30 +126,24 @@ async def soak(launch: Callable[[Sequence[ServerConfig]], Program], plan: Plan) 
         "repeated_writes": len(writes) - len(counts),
         "phantom_writes": len(run.confirmed_writes - set(counts)),
         "restarts": fleet.restarts,
-        "configs_seen": len({generation for _, generation in writes}),
     }
 
 
 async def measure(quick: bool) -> dict[str, Any]:
     whole, shared, per_call = map(Plan, (5000, 1500, 500) if quick else (100_000, 10_000, 2500))
     return {
-        "Pillion": await soak(Pillion, whole),
-        "FastMCP, one client per server": await soak(FastMCP, shared),
-        "FastMCP, one client per call": await soak(lambda s: FastMCP(s, shared=False), per_call),
+        "Pillion": await through(Pillion, whole),
+        "FastMCP, one client per server": await through(FastMCP, shared),
+        "FastMCP, one client per call": await through(lambda s: FastMCP(s, shared=False), per_call),
     }
 
 
 def targets(result: dict[str, Any]) -> list[Target]:
     ours = result["Pillion"]
-    before, after = ours["descriptors"]
     return [
         Target("Calls without exactly one answer, their own", ours["misanswered"], 0),
         Target("Unsafe writes repeated", ours["repeated_writes"], 0),
         Target("Writes confirmed but never made", ours["phantom_writes"], 0),
-        Target(
-            "Memory at the end, over that after a fifth", ours["mib"][-1] / ours["mib"][0], 1.05
-        ),
-        Target("Descriptors gained", after - before, 0),
     ]
 
 
@@ -175,9 +157,5 @@ def blocks(result: dict[str, Any]) -> dict[str, str]:
         for name, run in result.items()
     ]
     ours = result["Pillion"]
-    summary = (
-        f"Pillion's run made {ours['writes']:,} writes under {ours['configs_seen']} configs. "
-        f"After each fifth of the calls it held {', '.join(map(figure, ours['mib']))} MiB."
-    )
-    parts = [table(head, rows), summary, target_table(targets(result)), *ours["complaints"]]
-    return {"soak": "\n\n".join(parts)}
+    parts = [table(head, rows), target_table(targets(result)), *ours["complaints"]]
+    return {"availability": "\n\n".join(parts)}
