@@ -32,7 +32,8 @@ def check(data: bytes) -> None:
     # Whatever a result holds, it is the answer's own id that counts.
     text = data.decode(errors="ignore")
     result = {"result": {"id": 8, "text": text, "last": {"id": 9}}}
-    for answer in ({"jsonrpc": "2.0", "id": 7} | result, result | {"jsonrpc": "2.0", "id": 7}):
+    version, own = {"jsonrpc": "2.0"}, {"id": 7}
+    for answer in (version | own | result, version | result | own, result | version | own):
         whole = json.dumps(answer).encode()
         for banner in (b"", b"Ready. "):
             [message] = stdout.read(banner + whole)

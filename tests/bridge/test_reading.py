@@ -43,6 +43,12 @@ def test_an_answer_that_is_too_long_is_known_by_its_own_id(order, result, separa
     assert stdout.read(ends(line + b"\r")).id == 4711
 
 
+def test_a_line_that_stops_early_is_not_blamed_on_an_id_inside_its_result():
+    assert stdout.read(b'{"jsonrpc":"2.0","result":{"row":{"id":9}') == []
+    assert stdout.read(b'{"jsonrpc":"2.0","id":7,"result":{"row":{"id":9}').id == 7
+    assert stdout.read(b'{"jsonrpc":"2.0","result":{"row":NaN},"id":7}').id == 7
+
+
 @given(st.lists(st.binary(max_size=4) | st.sampled_from([b'{"', b'"jsonrpc"', b'result":', b"}"])))
 def test_no_line_raises(parts):
     assert isinstance(stdout.read(b"".join(parts)), list | stdout.Unreadable)

@@ -6,6 +6,8 @@ The protocol allows only messages there, but servers also print banners and logs
 import re
 from typing import NamedTuple
 
+import msgspec
+
 from pillion_core.mcp import wire
 from pillion_core.mcp.wire import Message
 from pillion_runtime.bridge.child.lines import EXCERPT_BYTES, TooLong
@@ -45,7 +47,17 @@ def read(line: bytes | TooLong) -> list[Message] | Unreadable:
             return wire.parse_from_server(line[start:])
         except wire.Malformed:
             return []
-    return _unreadable(line[:EXCERPT_BYTES], line[-EXCERPT_BYTES:], "is not valid JSON-RPC")
+    # A line that stops early may end with an id from inside its result, which is another call's.
+    end = b"" if _stops_early(line) else line[-EXCERPT_BYTES:]
+    return _unreadable(line[:EXCERPT_BYTES], end, "is not valid JSON-RPC")
+
+
+def _stops_early(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
 
 
 def _unreadable(start: bytes, end: bytes, problem: str) -> list[Message] | Unreadable:
