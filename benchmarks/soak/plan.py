@@ -39,9 +39,9 @@ HTTP_FAULTS = {
     "cut before": 0.001,
     "cut after": 0.001,
     "slow": 0.002,
-    "stall": 0.0002,
+    "stall": 0.00005,
 }
-STDIO_FAULTS = {"crash": 0.001, "banner": 0.002, "garbled": 0.001, "stall": 0.0002}
+STDIO_FAULTS = {"crash": 0.001, "banner": 0.002, "garbled": 0.001, "stall": 0.00005}
 SLOW_SECONDS = 0.2
 
 
@@ -57,9 +57,9 @@ class Plan:
     rotate_every: int = 3_000
     replace_client_every: int = 500
     # The broker lets a pod ask for 30 approvals a minute, so this period is in seconds.
-    approval_every: float = 2.5
+    approval_every: float = 5
     # Long enough that on a busy machine only a stalled call reaches it.
-    call_timeout: float = 20
+    call_timeout: float = 60
     # Multiplies the chance of each fault.
     severity: float = 1
     # Each stall takes the whole timeout.

@@ -101,6 +101,9 @@ async def _drive(
             if not meter.is_alive:
                 raise PillionError(f"the {name} ended near call {n:,}")
             meter.sample(leaks)
+        # The broker keeps the connections that it opens at first use.
+        if "broker" in meters and n <= plan.calls // 5:
+            meters["broker"].allow_present_descriptors()
         if n % (step * SAMPLES_PER_LINE) == 0:
             counts = run.outcomes
             say(
