@@ -63,10 +63,10 @@ def main(parts: tuple[str, ...], quick: bool, envoy: bool) -> None:
         click.echo("\n\n".join([*blocks.values(), f"({time.monotonic() - start:.0f} s)\n"]))
         missed += [target for target in part.targets(result) if not target.is_met]
         if not quick:
-            report.publish(name, result, blocks, bridge.PAGE if part is bridge else report.PAGE)
+            report.publish(name, result, blocks)
             if part is peers:
                 drawn = chart.draw(peers.chart_groups(result))
-                report.PAGE.with_suffix(".svg").write_text(drawn, "utf-8")
+                (report.DOCS / "performance.svg").write_text(drawn, "utf-8")
     for target in missed:
         click.echo(f"Missed: {target.what} is {target.value:.3g}, over {target.at_most:.3g}")
     sys.exit(bool(missed))

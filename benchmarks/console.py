@@ -11,7 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.report import table
+from benchmarks.report import publish, table
 from pillion_cli.console.server import serving
 from tests.console.browser import FLAGS
 from tests.console.made_up import MadeUp, fleet
@@ -68,7 +68,9 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=require_tool("chromium"), args=FLAGS)
         found = [measure(browser.new_page(), size) for size in SIZES]
     rows = [[name, *(f"{each[name]:.0f} ms" for each in found)] for name in found[0]]
-    print(table(["Step", *(f"{size:,} servers" for size in SIZES)], rows))
+    block = table(["Step", *(f"{size:,} servers" for size in SIZES)], rows)
+    print(block)
+    publish("console", dict(zip(map(str, SIZES), found, strict=True)), {"console": block})
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from benchmarks.targets import Target
 from pillion_core.errors import PillionError
 
 RESULTS = Path(__file__).parent / "results"
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def machine() -> str:
@@ -25,21 +25,18 @@ def machine() -> str:
     )
 
 
-def publish(
-    part: str, result: Mapping[str, Any], blocks: Mapping[str, str], file: Path = PAGE
-) -> None:
+def publish(part: str, result: Mapping[str, Any], blocks: Mapping[str, str]) -> None:
     """Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->`, for each block."""
     RESULTS.mkdir(exist_ok=True)
     stored = {"date": str(datetime.date.today()), "machine": machine(), "result": result}
     (RESULTS / f"{part}.json").write_text(json.dumps(_rounded(stored), indent=1) + "\n")
-    page = file.read_text()
     for name, block in blocks.items():
-        before, opening, rest = page.partition(f"<!-- {name} -->\n")
-        _, closing, after = rest.partition(f"<!-- /{name} -->")
-        if not closing:
-            raise PillionError(f"{file.name} has no markers for the block {name!r}")
-        page = f"{before}{opening}{block}\n{closing}{after}"
-    file.write_text(page)
+        opening, closing = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+        file = next((page for page in DOCS.glob("*.md") if closing in page.read_text()), None)
+        if file is None:
+            raise PillionError(f"no page in docs/ has the markers of the block {name!r}")
+        before, _, rest = file.read_text().partition(opening)
+        file.write_text(f"{before}{opening}{block}\n{closing}{rest.partition(closing)[2]}")
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

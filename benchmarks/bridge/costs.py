@@ -20,7 +20,6 @@ from benchmarks.rounds import Subject, interleave
 from benchmarks.targets import Target
 from tests.support.processes import ROOT
 
-PAGE = ROOT / "docs/bridge.md"
 PEERS = ("supergateway", "mcp-proxy")
 # What is measured, by the size of both argument and result and the number of connections.
 LOADS = {

@@ -31,7 +31,7 @@ def enter_sandbox(needs_images: bool) -> None:
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--quick", is_flag=True, help="Short, rough runs that leave the docs alone.")
 def main(parts: tuple[str, ...], quick: bool) -> None:
-    """Measures Pillion in a throwaway cluster, and rewrites its figures in docs/performance.md.
+    """Measures Pillion in a throwaway cluster, and rewrites its figures in docs/scale.md.
 
     Runs every part unless some are named. Fails on a wrong result or a missed target.
     """

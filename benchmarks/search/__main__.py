@@ -18,7 +18,6 @@ from benchmarks.targets import Target
 from pillion_core.errors import PillionError
 from pillion_core.mcp import names, wire
 
-PAGE = report.PAGE.with_name("tool-search.md")
 MANY = 5000
 ALL, HELD_OUT = "All", "Held out (odd lines)"
 # Whoever changes the ranking may look at the even lines of queries.jsonl, and no others.
@@ -127,7 +126,7 @@ def main(folder: Path, quick: bool) -> None:
         raise click.ClickException(str(error)) from None
     click.echo("\n\n".join([*blocks(result).values(), report.target_table(targets(result))]))
     if not quick:
-        report.publish("search", result, blocks(result), PAGE)
+        report.publish("search", result, blocks(result))
     sys.exit(not all(target.is_met for target in targets(result)))
 
 

@@ -29,7 +29,7 @@ async def _until_stopped(plan: Plan) -> dict[str, Any]:
 @click.option("--seed", default=1, help="Chooses the calls and their faults.")
 @click.option("--minutes", type=click.IntRange(1, 150), default=90, help="When to stop anyway.")
 @click.option("--broker/--no-broker", default=True, help="Users and approvals, on an API server.")
-@click.option("--docs/--no-docs", default=True, help="Write the figures into docs/performance.md.")
+@click.option("--docs/--no-docs", default=True, help="Write the figures into docs/reliability.md.")
 def main(calls: int, seed: int, minutes: int, broker: bool, docs: bool) -> None:
     """Sends calls through the proxy among faults, on loopback. Fails if any check does."""
     plan = Plan(calls, seed, has_broker=broker, seconds=minutes * 60)
