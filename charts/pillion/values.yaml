@@ -1,4 +1,4 @@
-# docs/install.md describes every value.
+# docs/values.md describes every value.
 
 # Serve only these namespaces, with Roles in place of cluster-wide rights. Empty: all.
 namespaces: []

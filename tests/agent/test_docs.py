@@ -1,11 +1,11 @@
-"""docs/agent.md names exactly the variables and metrics that the agent has."""
+"""The agent's pages name exactly the variables and metrics that it has."""
 
 import re
 
 from pillion_runtime.agent import metrics, settings, task
 from tests.support.processes import ROOT
 
-PAGE = (ROOT / "docs/agent.md").read_text()
+PAGE = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("agent", "executors", "queue"))
 
 
 def test_the_variables():

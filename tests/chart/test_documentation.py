@@ -11,7 +11,7 @@ from tests.support.kube.helm import CHART
 from tests.support.processes import ROOT
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
-PAGE = (ROOT / "docs/install.md").read_text()
+PAGE = (ROOT / "docs/values.md").read_text()
 
 
 def leaves(values, prefix=""):
@@ -23,7 +23,7 @@ def leaves(values, prefix=""):
 
 
 def test_the_page_gives_every_value_with_its_default():
-    rows = re.findall(r"^\| (`.+?`) \| `(.+?)` \|", PAGE.partition("\n## Values\n")[2], re.M)
+    rows = re.findall(r"^\| (`.+?`) \| `(.+?)` \|", PAGE, re.M)
     documented = {
         name: yaml.safe_load(default)
         for names, default in rows

@@ -16,7 +16,7 @@ def configure() -> None:
     gc.freeze()
     gc.set_threshold(10_000)
     # By default, asyncio fills a buffer of 256 KiB for each TLS connection, however idle it is.
-    sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES  # type: ignore[misc]
+    sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
     # Some container runtimes start a process with a soft limit of 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))

@@ -37,7 +37,8 @@ def _described(manifest: Manifest, namespace: str) -> views.QueryDetail:
     text, target = "", None
     try:
         spec = Query.parse(manifest.body).spec
-        text, target = spec.input, spec.target and f"{spec.target.type}/{spec.target.name}"
+        text = spec.input
+        target = f"{spec.target.type}/{spec.target.name}" if spec.target else None
         phase = "pending"
         message = (
             "With no cluster, nothing runs it by itself. Run it with "

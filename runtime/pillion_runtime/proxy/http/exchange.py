@@ -177,7 +177,7 @@ class Http:
     async def write(self, data: bytes) -> None:
         """Returns once the data has left, so a slow reader's waits where it is accounted for."""
         for part in _parts(data):
-            await self._send(b"%x\r\n%b\r\n" % (len(part), part))
+            await self._send(b"".join((b"%x\r\n" % len(part), part, b"\r\n")))
 
     async def end(self) -> None:
         await self._send(b"0\r\n\r\n")

@@ -147,7 +147,7 @@ class AgentSocket(asyncio.Protocol):
             self.transport.close()
 
     def drop_if_stalled(self, now: float) -> None:
-        for since in (self._awaited_since, self.backlog and self._unread_since):
+        for since in (self._awaited_since, self._unread_since if self.backlog else None):
             if since is not None and now - since > STALL_SECONDS:
                 self.transport.abort()
         is_idle = not self.unanswered and self._awaited_since is None

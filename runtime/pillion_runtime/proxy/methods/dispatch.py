@@ -1,6 +1,6 @@
 """Which function answers each method."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 
 from pillion_core.mcp import protocol, wire
 from pillion_core.mcp.wire import RpcError
@@ -32,7 +32,7 @@ _HANDLERS: dict[str, Callable[[ServerRegistry, Call], Awaitable[Result]]] = {
 }
 
 
-def answer(registry: ServerRegistry, call: Call) -> Awaitable[Result]:
+def answer(registry: ServerRegistry, call: Call) -> Coroutine[None, None, Result]:
     # A tool call admits itself, because its refusal is logged.
     return (tools.answer if call.method == "tools/call" else _admit_and_answer)(registry, call)
 
