@@ -10,7 +10,6 @@ from pillion_cli.commands import options
 from pillion_core import log
 from pillion_core.errors import PillionError
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _RETENTION_SECONDS = 120, 90 * 24 * 3600
 
 
@@ -69,9 +68,7 @@ def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> ob
     show_default=True,
     help="The HTTPS port. Outside a cluster, on loopback.",
 )
-@click.option("--tls-cert", type=_FILE, required=True, help="PEM certificate; reloaded on change.")
-@click.option("--tls-key", type=_FILE, required=True, help="Its PEM key.")
-@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics here, as HTTP.")
+@options.https_server
 @options.served_namespaces
 @click.option(
     "--max-open",
@@ -127,13 +124,6 @@ def _key_secret(ctx: click.Context, _: click.Parameter, value: str | None) -> ob
     help="The Secret with the key for users' tokens. An empty one is filled.",
 )
 @click.option("--allow-loopback", is_flag=True, help="Let issuers and providers be on loopback.")
-@click.option(
-    "--drain-seconds",
-    type=click.IntRange(0, 600),
-    default=0,
-    show_default=True,
-    help="How long to keep serving after a signal to stop.",
-)
 @options.log_level("info")
 def command(log_level: str, **settings: Any) -> None:
     """Record calls that wait for approval, verify users, hold their tokens, and hand out Queries.

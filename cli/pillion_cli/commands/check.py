@@ -26,15 +26,7 @@ _MARKS = {
 @options.pod("Also look inside this pod's sidecar.")
 @options.cluster
 @options.all_namespaces
-@click.option(
-    "-f",
-    "--filename",
-    "files",
-    multiple=True,
-    metavar="FILE",
-    help="Check manifests, a folder of them or - for standard input, and no cluster. "
-    "May be repeated.",
-)
+@options.files("Check manifests, a folder of them or - for standard input, and no cluster.")
 @click.option("-R", "--recursive", is_flag=True, help="With -f: also read folders inside folders.")
 @click.option(
     "--exists",

@@ -6,14 +6,7 @@ from pillion_cli.commands import options
 
 
 @click.command()
-@click.option(
-    "-f",
-    "--filename",
-    "files",
-    multiple=True,
-    metavar="FILE",
-    help="Start and show these manifests or this mcp.json, with no cluster. May be repeated.",
-)
+@options.files("Start and show these manifests or this mcp.json, with no cluster.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),

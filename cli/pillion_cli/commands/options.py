@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -124,6 +125,38 @@ def proxy(command: _Command) -> _Command:
         help="A local proxy. Default: $AGENT_MCP_URL, or http://127.0.0.1:7411/mcp.",
     )
     return pod("The pod whose sidecar to ask.")(url(cluster(command)))
+
+
+def files(help: str) -> Callable[[_Command], _Command]:
+    """Adds `files`, for a command that uses the cluster when it is given none."""
+    return click.option(
+        "-f", "--filename", "files", multiple=True, metavar="FILE", help=f"{help} May be repeated."
+    )
+
+
+def https_server(command: _Command) -> _Command:
+    """Adds `tls_cert`, `tls_key`, `metrics_port` and `drain_seconds`."""
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    for option in (
+        click.option(
+            "--drain-seconds",
+            type=click.IntRange(0, 600),
+            default=0,
+            show_default=True,
+            help="How long to keep serving after a signal to stop.",
+        ),
+        click.option(
+            "--metrics-port",
+            type=click.IntRange(1, 65535),
+            help="Serve /metrics here, over plain HTTP.",
+        ),
+        click.option("--tls-key", type=file, required=True, help="Its PEM key."),
+        click.option(
+            "--tls-cert", type=file, required=True, help="PEM certificate; reloaded on change."
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def log_level(default: str, help: str | None = None) -> Callable[[_Command], _Command]:

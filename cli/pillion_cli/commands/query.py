@@ -88,14 +88,7 @@ def _parameters(ctx: click.Context, _: click.Parameter, values: tuple[str, ...])
 )
 @click.option("--timeout", metavar="DURATION", help="The Query's timeout. Default: 30m.")
 @click.option("--attach", is_flag=True, help="Wait for query/NAME itself, and create nothing.")
-@click.option(
-    "-f",
-    "--filename",
-    "files",
-    metavar="FILE",
-    multiple=True,
-    help="Run on this machine, with these manifests and no cluster. May be repeated.",
-)
+@options.files("Run on this machine, with these manifests and no cluster.")
 @options.cluster
 @options.formats("text", "json", help="Default: text. With json, the whole Query.")
 def command(

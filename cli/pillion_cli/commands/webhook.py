@@ -9,24 +9,14 @@ from pillion_cli.commands import options
 from pillion_cli.files import injection_settings
 from pillion_core import log
 
-_PORT = click.IntRange(1, 65535)
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command("webhook")
-@click.option("--port", type=_PORT, default=8443, show_default=True, help="The HTTPS port.")
-@click.option("--tls-cert", type=_FILE, required=True, help="PEM certificate; reloaded on change.")
-@click.option("--tls-key", type=_FILE, required=True, help="Its PEM key.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8443, show_default=True, help="The HTTPS port."
+)
+@options.https_server
 @injection_settings.options
 @click.option("--host", help="The address to listen on.  [default: all]")
-@click.option("--metrics-port", type=_PORT, help="Also serve /metrics here, over plain HTTP.")
-@click.option(
-    "--drain-seconds",
-    type=click.IntRange(0, 600),
-    default=0,
-    show_default=True,
-    help="How long to keep serving after SIGTERM.",
-)
 @options.log_level("info")
 def command(
     tls_cert: Path,

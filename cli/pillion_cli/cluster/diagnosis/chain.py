@@ -21,11 +21,6 @@ from pillion_kube.resources import kinds
 from pillion_kube.resources.kinds import Json
 
 
-def of_namespace(cluster: Cluster, name: str) -> list[Finding]:
-    """What `pillion check -n NAME` finds. Findings on the control plane have no namespace."""
-    return list(walk(cluster, name))
-
-
 def walk(cluster: Cluster, only: str | None, pod: str | None = None) -> Iterator[Finding]:
     """Checks one namespace or, with None, every labelled one."""
     if not (yield from _link("kubernetes", control_plane.version(cluster))):
