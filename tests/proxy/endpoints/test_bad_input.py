@@ -143,6 +143,23 @@ async def test_a_reader_that_stalls_holds_the_server_back_instead_of_filling_mem
         assert (await unread.read()).count(b"notifications/message") == 60
 
 
+async def test_a_notice_right_behind_a_large_one_is_not_dropped(rig):
+    server, _, agent = await rig.path()
+
+    async def chatty(call):
+        notices = [
+            event({"jsonrpc": "2.0", "method": "notifications/message", "params": params})
+            for params in ({"level": "info", "data": "x" * size} for size in (1 << 20, 1) * 5)
+        ]
+        stream = await call.stream()
+        await stream.write(b"".join([*notices, event(call.answer(text("done")))]))
+        return stream
+
+    server.next["tools/call"].append(chatty)
+    async with agent.post(GOOD) as reply:
+        assert (await reply.read()).count(b"notifications/message") == 10
+
+
 @pytest.mark.parametrize("era", ["modern", "sse"])
 async def test_sigterm_lets_calls_in_flight_finish(rig, era):
     server, proxy, agent = await rig.path("legacy", era)

@@ -103,10 +103,14 @@ class ReplyReader:
         size = count = 0
         while chunk:
             events = parser.feed(chunk)
-            if answer := self._find_in(events):
-                return answer
             size, count = size + len(chunk), count + len(events)
-            del events
+            events.reverse()
+            while events:
+                if answer := self._find_in(events.pop()):
+                    return answer
+                if events:
+                    # A caller drops notices while it has a backlog, which one large event makes.
+                    await self._receiver.caught_up(self._request.id)
             if size > MAX_STREAM_BYTES and parser.pending > wire.MAX_MESSAGE_BYTES:
                 raise ServerError(TOO_LARGE)
             if size > MAX_STREAM_BYTES or count > MAX_STREAM_EVENTS:
@@ -120,18 +124,16 @@ class ReplyReader:
         # Some servers leave out the last empty line. The id of such an event must not count,
         # since the event may just as well have been cut.
         last_id = parser.last_id
-        answer = self._find_in(parser.feed(_END_OF_EVENT))
+        events = parser.feed(_END_OF_EVENT)
         parser.last_id = last_id
-        return answer
+        return next(filter(None, map(self._find_in, events)), None)
 
-    def _find_in(self, events: list[sse.Event]) -> Message | None:
-        for event in events:
-            if not event.oversized:
-                if answer := self._find(event.data):
-                    return answer
-            elif not is_not_a_response(event.data):
-                raise ServerError(TOO_LARGE)
-        return None
+    def _find_in(self, event: sse.Event) -> Message | None:
+        if not event.oversized:
+            return self._find(event.data)
+        if is_not_a_response(event.data):
+            return None
+        raise ServerError(TOO_LARGE)
 
     def _find(self, data: bytes) -> Message | None:
         answer, awaited = None, self._request.id
