@@ -46,11 +46,13 @@ test-apiserver: $(VENV)
 	$(BIN)/pytest -m "not long" $(call SELECT,tests/apiserver)
 
 test-cluster: $(VENV) test-images
+	tests/bridge/install.sh
 	tests/cluster/install.sh
 	tests/oidc/install.sh
 	scripts/sandbox $(BIN)/pytest -m "not long" $(call SELECT,tests/cluster)
 
 test-long: $(VENV) test-images previous-images
+	tests/bridge/install.sh
 	tests/cluster/install.sh
 	tests/oidc/install.sh
 	tests/models/llama/install.sh

@@ -56,7 +56,10 @@ def result(team, tool, **arguments):
 
 def memory_image():
     """Node and the memory server: no shell, no Python, and an entrypoint that only it knows."""
-    node, modules = Path(require_tool("node")).resolve(), mirror.FOLDER.resolve() / "node_modules"
+    node, modules = (
+        Path(require_tool("node")).resolve(),
+        mirror.NPM_FOLDER.resolve() / "node_modules",
+    )
     program = modules / "@modelcontextprotocol/server-memory/dist/index.js"
     return build_image(
         "memory", [*with_libraries(node), modules], [placed(node)], [placed(program)]
@@ -170,7 +173,7 @@ def fresh(new_namespace):
 @pytest.mark.long
 def test_an_image_runs_with_a_command_or_behind_a_static_entrypoint(fresh):
     node, init = Path(require_tool("node")).resolve(), require_tool("catatonit")
-    modules = mirror.FOLDER.resolve() / "node_modules"
+    modules = mirror.NPM_FOLDER.resolve() / "node_modules"
     program = placed(modules / "@modelcontextprotocol/server-filesystem/dist/index.js")
     files = [*with_libraries(node), init, modules]
     image = build_image("files", files, [init, "--", placed(node), program], ["/absent"])

@@ -87,7 +87,7 @@ async def test_an_npm_server_gets_its_own_variables_and_none_of_pillions(tmp_pat
 
 @pytest.mark.long
 async def test_changed_settings_start_the_server_again_and_the_process_stays(tmp_path, registries):
-    command = (str(mirror.FOLDER / "node_modules/.bin/mcp-server-everything"),)
+    command = (str(mirror.NPM_FOLDER / "node_modules/.bin/mcp-server-everything"),)
     with Runner(tmp_path, Launch(command=command, env={"MODE": "first"})) as started:
         started.wait_healthy()
         started.write(Launch(command=command, env={"MODE": "second"}))

@@ -1,4 +1,4 @@
-"""An npm registry and a PyPI index that serve what `tests/cluster/install.sh` has downloaded.
+"""An npm registry and a PyPI index that serve what two install scripts have downloaded.
 
 The test cluster has no way out, so this is where the real npm and uv get the published servers.
 """
@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from tests.support.processes import ROOT, missing
 
-FOLDER = ROOT / ".tools/packages"
+NPM_FOLDER, PYPI_FOLDER = ROOT / ".tools/bridge", ROOT / ".tools/packages"
 EVERYTHING, FILESYSTEM, MEMORY = (
     f"@modelcontextprotocol/server-{name}@2026.8.31"
     for name in ("everything", "filesystem", "memory")
@@ -28,9 +28,10 @@ TIME, GIT = "mcp-server-time==2026.10.19", "mcp-server-git==2026.10.19"
 def _npm_packages():
     """Each package's folder, by name and version."""
     packages = defaultdict(dict)
-    for path in json.loads((FOLDER / "node_modules/.package-lock.json").read_bytes())["packages"]:
-        manifest = json.loads((FOLDER / path / "package.json").read_bytes())
-        packages[manifest["name"]][manifest["version"]] = FOLDER / path
+    installed = json.loads((NPM_FOLDER / "node_modules/.package-lock.json").read_bytes())
+    for path in installed["packages"]:
+        manifest = json.loads((NPM_FOLDER / path / "package.json").read_bytes())
+        packages[manifest["name"]][manifest["version"]] = NPM_FOLDER / path
     return dict(packages)
 
 
@@ -57,7 +58,7 @@ def _npm(path, origin):
 
 
 def _pypi(path, origin):
-    wheels = {wheel.name: wheel for wheel in (FOLDER / "wheels").iterdir()}
+    wheels = {wheel.name: wheel for wheel in (PYPI_FOLDER / "wheels").iterdir()}
     if path.endswith(".whl"):
         return "application/octet-stream", wheels[path].read_bytes()
     wanted = re.sub("[-.]", "_", path.strip("/"))
@@ -97,8 +98,9 @@ class _Server(ThreadingHTTPServer):
 @contextlib.contextmanager
 def serving(host="127.0.0.1", port=0):
     """Yields the origin, under which /npm and /pypi are the two registries."""
-    if not (FOLDER / "installed").exists():
-        missing("`tests/cluster/install.sh`")
+    for folder, tier in ((NPM_FOLDER, "bridge"), (PYPI_FOLDER, "cluster")):
+        if not (folder / "installed").exists():
+            missing(f"`tests/{tier}/install.sh`")
     with _Server((host, port), _Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
