@@ -116,7 +116,7 @@ function whatNeedsYou() {
     tone: failures.length ? "failure" : "warning",
     symbol: "check",
     title: `The check found ${count(findings.length, "problem")}`,
-    note: [worst.object, worst.message].filter(Boolean).join(": "),
+    note: [worst.object, worst.field, worst.message].filter(Boolean).join(": "),
     verb: "Open",
     parts: ["check"],
   };
