@@ -69,8 +69,9 @@ conformance: $(VENV)
 	tests/interop/install.sh
 	$(BIN)/pytest -q tests/interop/test_conformance.py
 
-bench: $(VENV)
-	$(BIN)/python -m benchmarks $(ARGS)
+# On the images' Python, because the interpreter is most of a call's cost.
+bench: $(VENV_313)/installed
+	$(VENV_313)/bin/python -m benchmarks $(ARGS)
 
 soak: $(VENV)
 	$(BIN)/python -m benchmarks.soak $(ARGS)
