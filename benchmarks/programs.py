@@ -23,6 +23,7 @@ from tests.support.processes import PILLION, ROOT, Process, free_port
 
 CORES = sorted(os.sched_getaffinity(0))
 HERE = Path(__file__).parent
+IMAGE_ENV = dict(re.findall(r"(PYTHON\w+)=(\S+)", (ROOT / "Dockerfile.runtime").read_text()))
 
 NGINX_CONFIG = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
@@ -106,7 +107,7 @@ class Pillion(Program):
         self.configure(servers)
         port = free_port()
         options = "--config", self.file, "--port", port, "--admin-port", free_port()
-        super().__init__(*launcher, "proxy", *options, *flags, port=port, **env)
+        super().__init__(*launcher, "proxy", *options, *flags, port=port, **IMAGE_ENV | env)
 
     def configure(self, servers: Sequence[config.ServerConfig]) -> None:
         draft = self.file.with_suffix(".new")
