@@ -6,6 +6,7 @@ from pathlib import Path
 from pillion_cli.files.clients import client_file, convert
 from pillion_cli.files.clients.variables import Surroundings
 from pillion_core.errors import PillionError
+from pillion_kube.resources.kinds import Json
 from pillion_kube.resources.mcpserver import MCPServer
 
 SEEDS = (
@@ -71,10 +72,18 @@ def check(data: bytes) -> None:
             _check_said(server.label, server.problem or "", *server.warnings)
             assert bool(server.objects) != bool(server.problem or server.disabled)
             for body in server.objects:
-                text = json.dumps(body, ensure_ascii=False).encode()
+                # This fails on half of a surrogate pair, which no manifest can hold.
+                json.dumps(body, ensure_ascii=False).encode()
                 if body["kind"] == "MCPServer":
                     MCPServer.parse(body)
-                    assert not for_cluster or VALUE.encode() not in text or VALUE.encode() in data
+                    assert not for_cluster or VALUE.encode() in data or not _shows_value(body)
+
+
+def _shows_value(body: Json) -> bool:
+    """A package's name and version may come from a variable. Neither can hold a login or query."""
+    run = body["spec"].get("pillion", {}).get("run", {})
+    package = "".join(run.get(kind, "") for kind in ("npm", "pypi", "image"))
+    return json.dumps(body).count(VALUE) > package.count(VALUE)
 
 
 def _check_said(*sentences: str) -> None:
