@@ -85,6 +85,8 @@ class Cluster(ControlPlane):
             # The node is a guest on this machine, and manages none of its resources.
             "cgroupsPerQOS": False,
             "enforceNodeAllocatable": [],
+            # Without those cgroups, the kubelet crashes when it takes a deleted pod for resized.
+            "featureGates": {"InPlacePodVerticalScaling": False},
             "evictionHard": {"memory.available": "100Mi"},
             "failSwapOn": False,
             "imageGCHighThresholdPercent": 100,
