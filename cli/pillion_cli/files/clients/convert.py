@@ -83,10 +83,10 @@ def convert(file: ClientFile, surroundings: Surroundings, *, for_cluster: bool) 
             entry = _entry(readers[written], filler)
             made = (_for_cluster if for_cluster else _for_this_machine)(name, entry, filler)
         except EntryError as error:
-            servers.append(known(problem=str(error)))
+            servers.append(known(problem=filler.without_values(str(error))))
             continue
         cwd = entry.server.cwd if isinstance(entry.server, Process) else None
-        warnings = list(dict.fromkeys(filler.warnings))
+        warnings = list(dict.fromkeys(map(filler.without_values, filler.warnings)))
         servers.append(known(objects=made, warnings=warnings, cwd=cwd or surroundings.workspace))
     return Conversion(servers, [f"{file.source}: {warning}" for warning in listed.warnings])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from pillion_cli.files.clients import syntax
 from pillion_cli.files.clients.entry import EntryError
 from pillion_cli.files.clients.fields import MAX_TEXT, as_text, quoted
+from pillion_core.mcp.redaction import MARK, MIN_LENGTH
 
 MAX_ADDED = 256 << 10
 
@@ -118,6 +119,16 @@ class Filler:
                 waiting += value.values() if isinstance(value, dict) else value
             elif isinstance(value, str):
                 self.taken += filter(self._is_private, _REFERENCE.findall(value))
+
+    def without_values(self, sentence: str) -> str:
+        """Hides each quotation that holds a private value, as one of `-e ${TOKEN}` would."""
+        # A quotation may have been cut, so a value is known by its start.
+        starts = [value[:MIN_LENGTH] for value in self.private if len(value) >= MIN_LENGTH]
+        return re.sub(
+            r'(?<=")[^"]+(?=")',
+            lambda found: MARK if any(start in found[0] for start in starts) else found[0],
+            sentence,
+        )
 
     def _is_private(self, name: str) -> bool:
         return bool(self.surroundings.environment.get(name)) and not is_general(name)

@@ -132,3 +132,13 @@ def test_any_entry_gives_valid_objects_or_a_message(root, base, keys, others, fo
 )
 def test_a_manifest_is_never_taken_for_a_clients_file(text):
     assert client_file.parse("a.yaml", None, text.encode(), expected=False) is None
+
+
+@pytest.mark.parametrize("value", ["hunter2hunter2", "hunter2" * 30, "hunter2/+="])
+@pytest.mark.parametrize("line", ["docker run -e ${KEY} image", "${KEY} serve", "npx --${KEY} p"])
+def test_a_message_never_quotes_a_variables_value(line, value):
+    program, *args = line.split()
+    server = one({"command": program, "args": args}, env={"KEY": value})
+    said = [server.problem or "", *server.warnings]
+    assert any(said)
+    assert "hunter2" not in " ".join(said)
