@@ -7,6 +7,8 @@ SEEDS = (
     b'args.a == "x" || args["b"] > 1 // args.c',
     b"'c' in args && has(args.b) && r'''\\''' != \"args\"",
     b'["x"].exists(v, args.a.startsWith(v)) ? args.b == 2 : size(args) == 3',
+    # The library's message about this one is cut inside a character.
+    "'\\\u0756'".encode(),
 )
 WORDS = (
     b"args",

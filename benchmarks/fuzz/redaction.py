@@ -6,7 +6,11 @@ from benchmarks.fuzz.inputs import APART, texts
 from pillion_core.mcp import wire
 from pillion_core.mcp.redaction import MARK, Redactor
 
-SEEDS = (b'/+="\\\xffbefore "\xff\\ after', b"\xc3\xa9\xf0\x9f\x98\x80\xff\\\xffu0041")
+SEEDS = (
+    b'/+="\\\xffbefore "\xff\\ after',
+    b"\xc3\xa9\xf0\x9f\x98\x80\xff\\\xffu0041",
+    *(piece * 40 + b"/" for piece in (b"\\", b'\\"', b"\\u", b"\\u005c")),
+)
 WORDS = (APART, b"\\", b'"', b"/", b"\t", b"\\u00", b"\xf0\x9f\x98\x80", b"\x7f")
 MAX_INPUT = 100
 

@@ -13,6 +13,7 @@ from tests.support.kube import manifests
 from tests.support.kube.cert_manager import CertManager
 from tests.support.kube.certificates import Authority
 from tests.support.kube.helm import SYSTEM
+from tests.support.kube.kubectl import condition
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
@@ -97,6 +98,10 @@ def test_a_waiting_call_is_told_of_and_outlasts_a_new_certificate_and_a_rollout(
         [name] = team.pending(1)
         told = json.loads(wait_until(lambda: namespace("logs", "chat"), "the notification"))
         assert told["metadata"]["event_payload"]["name"] == name
+        # The controller's first probe may have come before the server's pod was ready.
+        namespace.wait_for(
+            "mcpserver", "db", lambda it: condition(it, "Available").get("status") == "True"
+        )
         checks = data("check", "-n", here)["checks"]
         assert "sidecars trust the broker" in str(checks) and "pillion-broker has 2" in str(checks)
 

@@ -50,8 +50,8 @@ def program(expression: str) -> cel.Expression:
     shape = outline.of(expression)
     try:
         compiled = _environment(shape.words & _VARIABLES, shape.needs_strings).compile(expression)
-    except RuntimeError as error:
-        raise ExpressionError(_plain(str(error))) from None
+    except (RuntimeError, UnicodeDecodeError) as error:
+        raise _failure(error) from None
     if (kind := compiled.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
         raise ExpressionError(f"it must give true or false, not {kind.name().lower()}")
     return compiled
@@ -79,13 +79,21 @@ def run(compiled: cel.Expression, variables: Mapping[str, object], is_small: boo
     """The library cuts a string at a NUL character, so the variables must have none."""
     try:
         value = compiled.eval(None, variables, None, next(_arenas) if is_small else None)
-    except RuntimeError as error:
-        raise ExpressionError(_plain(str(error))) from None
+        answer = value.value()
+    except (RuntimeError, UnicodeDecodeError) as error:
+        raise _failure(error) from None
     # An error is a value here, whose text Python would take for true.
-    if (answer := value.value()) is True or answer is False:
+    if answer is True or answer is False:
         return answer is True
     is_error = value.type() == cel.Type.ERROR
     raise ExpressionError(_plain(answer) if is_error else "it gave neither true nor false")
+
+
+def _failure(error: RuntimeError | UnicodeDecodeError) -> ExpressionError:
+    # The library may cut its message inside a character, and then fails to decode it.
+    if isinstance(error, UnicodeDecodeError):
+        return ExpressionError(_plain(error.object.decode(errors="replace")))
+    return ExpressionError(_plain(str(error)))
 
 
 def _plain(message: str) -> str:

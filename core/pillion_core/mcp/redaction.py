@@ -20,6 +20,7 @@ MIN_LENGTH = 6
 # A server may still echo a credential that was replaced a moment ago.
 _GENERATIONS = 3
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+', re.DOTALL)
+_PIECE = re.compile(r"(\\*)([^\\]?)")
 
 
 class Redactor:
@@ -101,10 +102,26 @@ class _Finder:
 
     @cached_property
     def _escaped_secret(self) -> re.Pattern[str]:
-        def any_spelling(secret: str) -> str:
-            return "".join(rf"(?:\\{{1,8}}(?:{_escapes(c)})|{re.escape(c)})" for c in secret)
+        return re.compile("|".join(_PIECE.sub(_any_spelling, each) for each in self._secrets))
 
-        return re.compile("|".join(map(any_spelling, self._secrets)))
+
+def _any_spelling(piece: re.Match[str]) -> str:
+    """A pattern for a character and the backslashes before it.
+
+    They are taken together, since a pattern that could share a row of backslashes out among
+    several characters would try every way of doing so, and never finish.
+    """
+    count, character = len(piece[1]), piece[2]
+    alone = bare = ""
+    if character:
+        escapes, itself = _escapes(character), re.escape(character)
+        alone = rf"(?:\\{{1,8}}(?:{escapes})|{itself})"
+        bare = escapes if character in '/"' else f"{escapes}|{itself}"
+    if not count:
+        return alone
+    by_number = rf"(?:\\{{1,8}}u(?i:005c)){{{count}}}{alone}"
+    doubled = rf"\\{{{count},{9 * count + 8 * len(character)}}}+(?:{bare})"
+    return f"(?:{by_number}|{doubled})"
 
 
 def _escapes(character: str) -> str:
