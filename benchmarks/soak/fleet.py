@@ -83,6 +83,9 @@ class Fleet(contextlib.AbstractContextManager["Fleet"]):
                 *(
                     f"--port={port}",
                     "--secret=SERVER_TOKEN",
+                    # Clients vanish here several times a second, and each keeps its place until
+                    # the next reload.
+                    "--max-sessions=64",
                     *["--shared"] * (server.era == "modern"),
                 ),
                 *("--", sys.executable, "-S", "-m", "benchmarks.soak.stdio_server"),

@@ -1,5 +1,6 @@
 """What an agent sees of a stdio server, with the sidecar in front of the bridge."""
 
+import asyncio
 import contextlib
 import json
 
@@ -7,6 +8,7 @@ import mcp
 import pytest
 from mcp import MCPError
 
+from pillion_runtime.proxy.servers.server import REST_SECONDS
 from tests.bridge.bridges import published
 from tests.interop.clients import Kind, answering, connect, text
 from tests.interop.eras import LEGACY
@@ -66,3 +68,27 @@ async def test_a_published_server_can_ask_the_agent(bridge):
                 ("get-roots-list", {}),
             ):
                 assert "the agent" in text(await client.call_tool(f"stdio__{tool}", arguments))
+
+
+@pytest.mark.long
+@pytest.mark.timeout(240)
+async def test_a_conversation_that_was_left_gives_its_place_to_a_live_one(faulty):
+    bridge = faulty("--max-sessions=2", env=WITH_KEY)
+    with proxy_to(bridge) as proxy:
+        async with mcp.Client(f"{proxy.url}/mcp") as client:
+
+            async def count(conversation):
+                meta = {"pillion.dev/session": conversation}
+                try:
+                    return text(await client.call_tool("stdio__count", meta=meta))
+                except MCPError as error:
+                    return str(error)
+
+            assert [await count(name) for name in ("left", "paused")] == ["1", "1"]
+            assert "the most" in await count("new")
+            await asyncio.sleep(REST_SECONDS + 5)
+            assert await count("paused") == "2"
+            assert await count("new") == "1"
+            # The paused one has its stream again, so it keeps its place.
+            assert "the most" in await count("newer")
+            assert await count("paused") == "3"

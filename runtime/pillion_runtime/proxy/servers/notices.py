@@ -45,10 +45,13 @@ class Notices:
 
     def __init__(self, session: Holder) -> None:
         self.subscribers: dict[str, set[Caller]] = {}
+        # The stream has been closed by `rest`, and is not yet open again.
+        self.is_resting = False
         self._session = session
         self._confirmed: set[str] = set()
         self._gave_up = False
         self._holding: asyncio.Task[None] | None = None
+        self._waking: asyncio.Task[None] | None = None
 
     async def start(self, connection: Connection, wait: float = _OPENING_SECONDS) -> None:
         """Opens the stream in place of the one before, and returns once notices can arrive."""
@@ -60,10 +63,33 @@ class Notices:
                 async with asyncio.timeout(wait):
                     await opened.wait()
         finally:
+            self.is_resting = False
             if before:
                 before.cancel()
 
+    def rest(self) -> None:
+        """Closes the stream until `wake`. Servers take an open one for a client that is there."""
+        connection = self._session.connection
+        # Under HTTP+SSE the stream is the session.
+        is_optional = connection and connection.transport.name != "sse"
+        if is_optional and self._holding and not self._holding.done():
+            self.stop()
+            self.is_resting = True
+
+    def wake(self) -> asyncio.Task[None]:
+        """Ends once notices can arrive again. All who ask share one opening."""
+        if self._waking is None or self._waking.done():
+            self._waking = spawn(self._reopen())
+        return self._waking
+
+    async def _reopen(self) -> None:
+        if self.is_resting and (connection := self._session.connection):
+            await self.start(connection)
+            if connection is self._session.connection:
+                self._session.stream_resumed()
+
     def stop(self) -> None:
+        self.is_resting = False
         if self._holding and self._holding is not asyncio.current_task():
             self._holding.cancel()
 

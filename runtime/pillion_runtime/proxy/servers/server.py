@@ -33,6 +33,9 @@ MAX_IDLE_USER_ACCOUNTS = 2048
 MAX_USER_LIST_BYTES = 16 << 20
 # A list is kept at least this long, for the request that it was fetched for.
 _NEW_LIST_SECONDS = 5.0
+# Many clients leave without a word. After this long their session's stream is closed, so that a
+# server with few places can give theirs to a live client.
+REST_SECONDS = 60.0
 IDLE_SECONDS = 600.0
 IDLE_SECONDS_WITH_STATE = 12 * 3600.0
 
@@ -157,6 +160,10 @@ class Server:
             for owner, session in [*account.own.items()]:
                 if _has_expired(session, owner, now):
                     account.own.pop(owner).close()
+                elif _may_rest(session, owner, now):
+                    session.notices.rest()
+                elif session.notices.is_resting:
+                    session.notices.wake()
         self._forget_runs(keep=self.max_idle_accounts)
         if self.is_per_user and catalog.bytes_in_use() > MAX_USER_LIST_BYTES:
             self._forget_lists(keep=MAX_USER_LIST_BYTES * self.share)
@@ -221,3 +228,10 @@ def _has_expired(session: ServerSession, owner: Conversation, now: float) -> boo
         return False
     longest = IDLE_SECONDS_WITH_STATE if session.holds_state else IDLE_SECONDS
     return now - session.used_at > longest
+
+
+def _may_rest(session: ServerSession, owner: Conversation, now: float) -> bool:
+    # A client's stream says nothing about the conversations that it has only named.
+    client = owner.client
+    is_heard = isinstance(client, Caller) and client.is_listening and client.has(owner)
+    return session.is_idle and not is_heard and now - session.used_at > REST_SECONDS

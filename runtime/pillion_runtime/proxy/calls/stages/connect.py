@@ -13,6 +13,9 @@ async def stage(rest: Handler, call: RoutedCall) -> Fields:
         session = account.primary
     session.enter(original)
     try:
+        if session.notices.is_resting:
+            # A server may put its questions about this call on that stream.
+            await asyncio.shield(session.notices.wake())
         call.session, call.connection = session, session.connection or await session.connected()
         if original.caller.log_level and (setting := session.ask_for_logs(original.caller)):
             await asyncio.shield(setting)
