@@ -1,5 +1,7 @@
 """Tokens for a machine: the client credentials grant, with a secret or a signed assertion."""
 
+from __future__ import annotations
+
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -7,9 +9,9 @@ from collections.abc import Awaitable, Callable
 import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from mcp.client import oauth as sdk
 from msgspec.structs import replace
 
+from pillion_controller.oauth import sdk
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem, SecretProblem
 from pillion_controller.oauth.provider import Provider

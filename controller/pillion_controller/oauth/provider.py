@@ -4,14 +4,15 @@ This module gives those steps Pillion's transport, and sorts their errors by the
 refresh depends on: whether the provider itself refused.
 """
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 import httpx2
-from mcp.client import oauth as sdk
 
-from pillion_controller.oauth import habits, transport
+from pillion_controller.oauth import habits, sdk, transport
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ProviderError, Refused, Unavailable
 from pillion_controller.oauth.subject import Subject
@@ -26,7 +27,6 @@ _CALLBACK_PROBLEMS = {
     "iss_missing": "the provider promises to name itself (iss) in its answer, and did not",
     "iss_mismatch": "the answer names another issuer (iss) than the one that was asked",
 }
-_steps = sdk.OAuthSteps()
 
 
 class Provider:
@@ -88,7 +88,7 @@ class Provider:
     async def new_client(self, found: Discovered, scopes: Sequence[str]) -> sdk.RegisteredClient:
         """The client ID metadata document where the provider takes one, or a registration."""
         with _sorted("the registration"):
-            return await _steps.get_client(
+            return await sdk.OAuthSteps().get_client(
                 self._context(found.endpoints), _discovery(found), scopes
             )
 
@@ -96,7 +96,7 @@ class Provider:
         self, found: Discovered, client: sdk.RegisteredClient, scopes: Sequence[str]
     ) -> sdk.PendingAuthorization:
         with _sorted("the login"):
-            return await _steps.start_authorization(
+            return await sdk.OAuthSteps().start_authorization(
                 self._context(found.endpoints), _discovery(found), client, scopes
             )
 
@@ -105,7 +105,7 @@ class Provider:
         return await self._tokens(
             "the login",
             endpoints_of(pending.discovery.authorization_server),
-            lambda context: _steps.finish_authorization(context, pending, callback),
+            lambda context: sdk.OAuthSteps().finish_authorization(context, pending, callback),
         )
 
     async def request_tokens(
@@ -121,7 +121,7 @@ class Provider:
         return await self._tokens(
             "the token request",
             endpoints,
-            lambda context: _steps.request_tokens(context, where, client, scopes, **form),
+            lambda context: sdk.OAuthSteps().request_tokens(context, where, client, scopes, **form),
         )
 
     async def _tokens(
@@ -161,11 +161,13 @@ class Provider:
         ).model_copy(update={"access_token": secret.access})
         context = self._context(endpoints)
         with _sorted("the revocation"):
-            await _steps.revoke(context, tokens)
+            await sdk.OAuthSteps().revoke(context, tokens)
         if secret.refresh and secret.access:
             # Revoke the access token too, as some providers keep it valid. Others refuse this.
             with contextlib.suppress(sdk.OAuthError, ProviderError):
-                await _steps.revoke(context, tokens.model_copy(update={"refresh_token": None}))
+                await sdk.OAuthSteps().revoke(
+                    context, tokens.model_copy(update={"refresh_token": None})
+                )
         return True
 
 

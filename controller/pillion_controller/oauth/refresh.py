@@ -10,13 +10,15 @@ A lost answer may hide a redemption. Sending the token again then still loses no
 kept: its successor is gone either way, and many providers accept a prompt repeat.
 """
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import time
 
-from mcp.client.oauth import RegisteredClient
 from msgspec.structs import replace
 
+from pillion_controller.oauth import sdk
 from pillion_controller.oauth.errors import OAuthProblem, ProviderError, Refused
 from pillion_controller.oauth.provider import Provider
 from pillion_controller.oauth.store import Store
@@ -58,7 +60,7 @@ async def refresh(subject: Subject, seen: TokenSecret, running: set[asyncio.Task
     return await asyncio.shield(task)
 
 
-async def _redeem(subject: Subject, seen: TokenSecret, client: RegisteredClient | None) -> bool:
+async def _redeem(subject: Subject, seen: TokenSecret, client: sdk.RegisteredClient | None) -> bool:
     grant, store = seen.grant, subject.store
     assert grant and grant.endpoints and grant.resource
     provider = Provider(subject, dpop_key=grant.dpop_key)

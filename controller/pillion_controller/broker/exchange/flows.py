@@ -1,14 +1,15 @@
 """The requests of each flow, and the checks on what comes back."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import jwt
-from mcp.client import oauth as sdk
 
 from pillion_controller.broker.exchange.places import Place, Places, may_see_jwt
 from pillion_controller.broker.user import User
-from pillion_controller.oauth import client_credentials
+from pillion_controller.oauth import client_credentials, sdk
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import DiscoveryFailed, OAuthProblem
 from pillion_controller.oauth.provider import Provider

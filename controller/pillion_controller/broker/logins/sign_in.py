@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-from mcp.client.oauth import RegisteredClient
 from yarl import URL
 
 from pillion_controller.broker.issuers import jwts
 from pillion_controller.broker.issuers.issuer import Issuer, Metadata
 from pillion_controller.broker.logins.links import Link
 from pillion_controller.broker.user import Trust, User
+from pillion_controller.oauth import sdk
 from pillion_controller.oauth.errors import OAuthProblem
 from pillion_controller.oauth.provider import Provider
 from pillion_controller.tokens.record import Endpoints
@@ -67,7 +67,7 @@ async def finish(
         said = visible(answer.get("error", "it sent no code"), limit=100)
         raise OAuthProblem(f"{trust.issuer} did not sign you in ({said})")
     password = _client_secret(trust)
-    client = RegisteredClient(
+    client = sdk.RegisteredClient(
         issuer=metadata.issuer,
         client_id=trust.client_id,
         client_secret=password,

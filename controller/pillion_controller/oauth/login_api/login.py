@@ -1,5 +1,7 @@
 """The authorization code flow. It is kept in the token Secret, so any replica can finish it."""
 
+from __future__ import annotations
+
 import base64
 import contextlib
 import secrets
@@ -7,11 +9,10 @@ import time
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
-from mcp.client import oauth as sdk
 from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
-from pillion_controller.oauth import discovery
+from pillion_controller.oauth import discovery, sdk
 from pillion_controller.oauth.discovery import Discovered
 from pillion_controller.oauth.errors import ApiError, OAuthProblem, ProviderError
 from pillion_controller.oauth.provider import Provider, endpoints_of
