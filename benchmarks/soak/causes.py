@@ -65,7 +65,8 @@ class Causes:
         if cause := self._own(call, text):
             return cause
         events = [e for e in self.events[call.server.name] if e.party in (None, call.party)]
-        if "state was lost" in text:
+        # A read that fails for another cause may carry a note with these last words too.
+        if "did not run: the session's state was lost" in text:
             is_due = call.is_write and any(e.ended + NOTICE_SECONDS > wrote_at for e in events)
             return "Its session had ended since the last write" if is_due else None
         for event in events:
