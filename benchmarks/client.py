@@ -97,7 +97,7 @@ def messages(content_type: str, body: bytes) -> list[Any]:
 @contextlib.asynccontextmanager
 async def connect(url: str, era: str, timeout: float = 60) -> AsyncIterator[Client]:
     async with aiohttp.ClientSession(
-        # Below the 5 s after which uvicorn closes an idle connection.
+        # Below the 5 s after which FastMCP's uvicorn closes an idle connection.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
         timeout=aiohttp.ClientTimeout(total=timeout),
     ) as http:

@@ -37,7 +37,6 @@ async def searched_http(leaks: Leaks, timeout: float) -> AsyncIterator[aiohttp.C
             return body
 
     async with aiohttp.ClientSession(
-        # Below the 5 s after which the proxy closes an idle connection.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
         timeout=aiohttp.ClientTimeout(total=timeout),
         response_class=Response,

@@ -72,8 +72,9 @@ def test_writes_are_held_against_what_the_client_was_told(intent, written_at, er
         ("HTTP 401", [], Event("restart", 99), False),
         (f"exited before it answered; {MAYBE}", [], Event("crash", 101, 101), True),
         (f"exited before it answered; {MAYBE}", [], Event("crash", 101, 101, "other"), False),
-        ("state was lost", [], Event("reload", 60, 60), True),
-        ("state was lost", [], Event("reload", 10, 10), False),
+        ("did not run: the session's state was lost", [], Event("reload", 60, 60), True),
+        ("did not run: the session's state was lost", [], Event("reload", 10, 10), False),
+        (f"exited before it answered; {MAYBE}. Note: state was lost", [], Event("crash", 99), True),
     ],
 )
 def test_a_failure_needs_a_fault_on_record_and_that_faults_words(text, met, event, is_explained):
