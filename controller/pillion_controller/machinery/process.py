@@ -1,8 +1,9 @@
 """Python's and the kernel's defaults, set for a process that serves a whole cluster."""
 
 import gc
-import resource
 from asyncio import sslproto
+
+from pillion_core import open_files
 
 # A broker holds up to three connections for each sidecar.
 _OPEN_FILES = 65_536
@@ -17,6 +18,4 @@ def configure() -> None:
     gc.set_threshold(10_000)
     # By default, asyncio fills a buffer of 256 KiB for each TLS connection, however idle it is.
     sslproto.SSLProtocol.max_size = _TLS_BUFFER_BYTES
-    # Some container runtimes start a process with a soft limit of 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    open_files.allow(_OPEN_FILES)

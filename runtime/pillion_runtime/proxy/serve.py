@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import os
-import resource
 import signal
 import socket
 import time
 
 import uvloop
 
-from pillion_core import background, log
+from pillion_core import background, log, open_files
 from pillion_core.client.http.network import Network
 from pillion_core.errors import PillionError
 from pillion_runtime.proxy.calls.stages import deadline
@@ -34,11 +33,8 @@ _TICKS_PER_SWEEP = 10
 
 def run(settings: Settings) -> None:
     sockets = _bind("127.0.0.1", settings.port), _bind(settings.admin_host, settings.admin_port)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MAX_CONNECTIONS)), hard)
-        )
+        open_files.allow(4 * MAX_CONNECTIONS)
     tracing.configure()
     heap.configure()
     uvloop.run(_serve(settings, *sockets))
