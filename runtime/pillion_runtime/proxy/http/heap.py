@@ -9,6 +9,8 @@ import asyncio
 import gc
 import resource
 import time
+from collections.abc import Callable
+from functools import cache
 
 COLLECT_AFTER_BYTES = 8 << 20
 # Fewer new objects than one failure leaves.
@@ -63,17 +65,17 @@ class Sweeper:
             self._is_collection_owed = False
         elif has_worked:
             gc.collect(1)
-        if is_settling:
-            _give_back()
+        if is_settling and (trim := _malloc_trim()):
+            trim(0)
 
 
 def _pages_touched() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-def _give_back() -> None:
+@cache
+def _malloc_trim() -> Callable[[int], int] | None:
     """glibc keeps free memory that lies below any in use. Other C libraries have no such call."""
     import ctypes
 
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    return getattr(ctypes.CDLL(None), "malloc_trim", None)
